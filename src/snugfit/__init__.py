@@ -1,0 +1,1 @@
+"""Fit an ExecuTorch program into the memory its device has."""
