@@ -1,0 +1,9 @@
+"""The `snugfit` command."""
+
+from __future__ import annotations
+
+
+def main() -> None:
+    from snugfit.cli.app import run
+
+    run()

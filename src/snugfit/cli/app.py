@@ -1,0 +1,47 @@
+"""The verbs gathered into one command, and errors turned into exit codes."""
+
+from __future__ import annotations
+
+import gc
+import sys
+from typing import Annotated
+
+import typer
+
+from snugfit.errors import SnugfitError
+from snugfit.report.text import plain
+
+app = typer.Typer(
+    name="snugfit",
+    help="Fit an ExecuTorch program into the memory its device has. Exit codes: 0 yes, 1 no, 2 bad usage or input.",
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        import snugfit
+
+        print(f"snugfit {snugfit.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version and exit.")
+    ] = False,
+) -> None:
+    # A program is millions of small objects with few cycles; at the default rate, collection takes a third of a run.
+    gc.set_threshold(200_000, 20, 50)
+
+
+def run() -> None:
+    try:
+        app(prog_name="snugfit")
+    except SnugfitError as error:
+        print(f"snugfit: {plain(error)}", file=sys.stderr)
+        sys.exit(error.exit_code)

@@ -1,0 +1,1 @@
+"""The .pte and .ptd formats: bytes to plain data and back."""

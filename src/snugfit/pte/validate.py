@@ -1,0 +1,105 @@
+"""Check that every index in a Program leads somewhere, so that no other code has to."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+from snugfit.errors import InputError, UnsupportedError
+from snugfit.pte import program as p
+
+MAX_INSTRUCTIONS = 1_000_000
+MAX_VALUES = 10_000_000
+MAX_RANK = 64
+MAX_ARENAS = 1024
+MAX_BYTES = 2**56
+
+
+def validate(program: p.Program) -> None:
+    if any(index >= len(program.segments) for _, index in program.named_data or ()):
+        raise InputError("named data refers to a segment that is not in the file")
+    for table in (program.constant_segment, *(program.mutable_segments or ())):
+        if table and len(table.offsets) > 1 and table.segment >= len(program.segments):
+            raise InputError("tensor data refers to a segment that is not in the file")
+    if len({method.name for method in program.methods}) < len(program.methods):
+        raise InputError("two methods have the same name")
+    for method in program.methods:
+        try:
+            _validate_method(program, method)
+        except (InputError, UnsupportedError) as error:
+            raise type(error)(f"method {method.name!r}: {error}") from None
+
+
+def _limit(count: int, most: int, what: str) -> None:
+    if count > most:
+        raise UnsupportedError(f"{count:,} {what} is beyond the limit of {most:,}")
+
+
+def _within(indices: Iterable[int], count: int, what: str) -> None:
+    for index in indices:
+        if not 0 <= index < count:
+            raise InputError(f"{what} {index} does not exist; the file is damaged")
+
+
+def _validate_method(program: p.Program, method: p.Method) -> None:
+    values = method.values
+    _limit(len(values), MAX_VALUES, "values")
+    _limit(sum(len(chain.instructions) for chain in method.chains), MAX_INSTRUCTIONS, "instructions")
+    _limit(len(method.mem_ids), MAX_ARENAS, "arenas")
+    for size in method.arena_sizes[1:]:
+        if size < 0:
+            raise InputError("an arena has a negative size; the file is damaged")
+        _limit(size, MAX_BYTES, "bytes in an arena")
+    _within((*method.inputs, *method.outputs), len(values), "value")
+    _within((mem_id for mem_id, _ in method.arena_devices or ()), len(method.arena_sizes), "arena")
+    for delegate in method.delegates:
+        blobs = program.segments if delegate.in_segment else program.inline_delegate_data
+        _within([delegate.data_index], len(blobs), "delegate data")
+    for index, value in enumerate(values):
+        if isinstance(value, p.Tensor):
+            _validate_tensor(program, value, index)
+        elif isinstance(value, p.IntList):
+            _validate_members(values, value.items, (p.Int, p.Bool, p.Double, p.Null), index)
+        elif isinstance(value, p.TensorList):
+            _validate_members(values, value.items, p.Tensor, index)
+        elif isinstance(value, p.OptionalTensorList):
+            _validate_members(values, [item for item in value.items if item != -1], (p.Tensor, p.Null), index)
+    for chain in method.chains:
+        _within((*chain.inputs, *chain.outputs), len(values), "value")
+        for instruction in chain.instructions:
+            _validate_instruction(method, instruction, len(chain.instructions))
+
+
+def _validate_members(values: tuple[p.Value, ...], items: Iterable[int], kinds: Any, index: int) -> None:
+    for item in items:
+        if not 0 <= item < len(values) or not isinstance(values[item], kinds):
+            raise InputError(f"list {index} holds value {item}, which is not of its kind; the file is damaged")
+
+
+def _validate_tensor(program: p.Program, tensor: p.Tensor, index: int) -> None:
+    _limit(len(tensor.sizes), MAX_RANK, "dimensions")
+    if sorted(tensor.dim_order) != list(range(len(tensor.sizes))) or any(size < 0 for size in tensor.sizes):
+        raise InputError(f"tensor {index} has an impossible shape or dim order; the file is damaged")
+    if tensor.nbytes > MAX_BYTES or (tensor.allocation and tensor.allocation.offset > MAX_BYTES):
+        raise UnsupportedError(f"tensor {index} reaches beyond the limit of {MAX_BYTES:,} bytes")
+    if tensor.is_external and not tensor.name:
+        raise InputError(f"external tensor {index} has no name; the file is damaged")
+    if tensor.is_constant and not tensor.is_external:
+        program.constant(tensor)
+
+
+def _validate_instruction(method: p.Method, instruction: p.Instruction, chain_length: int) -> None:
+    count = len(method.values)
+    if isinstance(instruction, p.KernelCall):
+        _within([instruction.operator], len(method.operators), "operator")
+        _within(instruction.args, count, "value")
+    elif isinstance(instruction, p.DelegateCall):
+        _within([instruction.delegate], len(method.delegates), "delegate")
+        _within(instruction.args, count, "value")
+    elif isinstance(instruction, p.Move):
+        _within((instruction.source, instruction.destination), count, "value")
+    elif isinstance(instruction, p.JumpFalse):
+        _within([instruction.condition], count, "value")
+        _within([instruction.destination], chain_length + 1, "instruction")
+    else:
+        _within([instruction.value], count, "value")
