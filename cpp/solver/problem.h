@@ -1,0 +1,127 @@
+// The problem as the search sees it.
+//
+//   bytes                      An item is a rigid shape that slides up and down. Its pieces are the
+//     ^        +-----+         rectangles in use; they never overlap, and other items may fill the rest.
+//     |   +----+  b  |
+//     |   | a  |     |  +---+  Time is cut into sections: only the moments at which a new set of
+//     |   +----+-----+  | c |  pieces is live together are kept.
+//     +-------------------------> sections
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <vector>
+
+namespace snugfit {
+
+using Bytes = std::int64_t;
+using Offsets = std::vector<Bytes>;
+
+constexpr Bytes kNone = -1;
+constexpr Bytes kUnlimited = Bytes{1} << 61;
+
+template <class Container>
+int count(const Container& container) {
+  return static_cast<int>(container.size());
+}
+
+struct Range {
+  Bytes start, stop;
+};
+
+// Bytes [start, stop) during times [lower, upper), as the caller gave them.
+struct Use {
+  std::int64_t owner, lower, upper;
+  Bytes start, stop;
+};
+
+// Bytes [start, stop) during sections [first, last).
+struct Piece {
+  int first, last;
+  Bytes start, stop;
+
+  bool meets(const Piece& other) const { return first < other.last && other.first < last; }
+  Piece shifted(Bytes offset) const { return {first, last, start + offset, stop + offset}; }
+};
+
+// The offsets that leave `phase` when divided by `alignment`.
+struct Grid {
+  Bytes alignment = 1, phase = 0;
+
+  Bytes round_up(Bytes offset) const {
+    if ((alignment & (alignment - 1)) == 0) return offset + ((phase - offset) & (alignment - 1));
+    const Bytes rest = (phase - offset) % alignment;
+    return offset + (rest < 0 ? rest + alignment : rest);
+  }
+};
+
+struct Item {
+  Bytes size = 0;
+  Grid grid;
+  std::vector<Piece> pieces;  // ordered by time, then by bytes
+
+  int first() const { return pieces.empty() ? 0 : pieces.front().first; }
+  int last() const { return pieces.empty() ? 0 : pieces.back().last; }
+  double area() const;
+};
+
+struct Bank {
+  Bytes capacity = kUnlimited;
+  std::vector<Range> reserved;  // ascending and apart
+
+  // The lowest offset from `offset` up that is on the item's grid and keeps all its extent off reserved ranges.
+  Bytes lowest_allowed(Bytes size, const Grid& grid, Bytes offset) const {
+    offset = grid.round_up(offset);
+    if (size == 0) return offset;
+    for (const Range& range : reserved) {
+      if (offset + size <= range.start) break;
+      if (offset < range.stop) offset = grid.round_up(range.stop);
+    }
+    return offset;
+  }
+  Bytes usable() const;
+  // The lowest height under which `bytes` are not reserved.
+  Bytes height_holding(Bytes bytes) const;
+};
+
+struct Berth {
+  int bank;
+  Grid grid;
+};
+
+// An item that has not yet been given a bank.
+struct Request {
+  Item item;
+  Bytes pin = kNone, hint = kNone, traffic = 0;
+  std::vector<Berth> berths;  // fastest first
+
+  const Berth* berth_in(int bank) const;
+};
+
+struct Problem {
+  std::vector<Request> requests;
+  std::vector<Bank> banks;
+  std::vector<std::int64_t> times;  // by section: a time at which all its pieces are live
+
+  int sections() const { return count(times); }
+};
+
+// Gives each request the pieces that its uses add up to, and sorts and merges the reserved ranges.
+Problem make_problem(std::vector<Request> requests, std::vector<Use> uses, std::vector<Bank> banks);
+
+// Sorts ranges, drops empty ones and joins those that touch.
+void merge_ranges(std::vector<Range>& ranges);
+
+// Bytes in use by section, added piece by piece.
+class Load {
+ public:
+  explicit Load(int sections) : steps_(sections + 1) {}
+  void add(const std::vector<Piece>& pieces, const Grid& padding = {});
+  std::vector<Bytes> by_section() const;
+  Bytes peak() const;
+
+ private:
+  std::vector<Bytes> steps_;
+};
+
+}  // namespace snugfit
