@@ -1,0 +1,1 @@
+"""A method as dataflow over storages and views."""

@@ -1,0 +1,1 @@
+"""What each operator reads, writes, may do in place, folds to and is cut by."""

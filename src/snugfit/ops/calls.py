@@ -1,0 +1,200 @@
+"""Give every argument of every call in a method its role, by the table where it can, and cautiously otherwise."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from snugfit.ops import signatures as s
+from snugfit.ops.delegates import declared_roles
+from snugfit.ops.signatures import Signature
+from snugfit.pte import program as p
+
+
+@dataclass(frozen=True, slots=True)
+class Call:
+    name: str  # the operator, or the delegate's back end
+    signature: Signature
+    args: tuple[int, ...]
+    guessed: bool = False  # no table or delegate data gave the roles
+    in_flight: tuple[int, ...] = ()  # on a DMA wait: the sources, which are being read until now
+    fills_from: int | None = None  # on a row copy: the head of the loop that fills the destination from row 0
+
+
+def flat_instructions(method: p.Method) -> list[p.Instruction]:
+    """All chains as one, in the order they run."""
+    flat: list[p.Instruction] = []
+    for chain in method.chains:
+        base = len(flat)
+        flat += (
+            p.JumpFalse(i.condition, i.destination + base) if isinstance(i, p.JumpFalse) else i
+            for i in chain.instructions
+        )
+    return flat
+
+
+def members(values: Sequence[p.Value], index: int) -> tuple[int, ...]:
+    """The value itself, or what it lists."""
+    value = values[index]
+    return tuple(item for item in value.items if item >= 0) if isinstance(value, p.IndexList) else (index,)
+
+
+def operands(values: Sequence[p.Value], call: Call) -> Iterator[tuple[int, int, str]]:
+    """(position, value, role) for each tensor and scalar that a call names, directly or in a list."""
+    for position, (arg, role) in enumerate(zip(call.args, call.signature.roles, strict=True)):
+        value = values[arg]
+        if role == s.UNUSED or (role == s.ALIAS and arg == call.args[0]):
+            continue
+        if isinstance(value, p.IntList):
+            role = s.READ
+        for index in members(values, arg):
+            member = values[index]
+            if isinstance(member, p.Tensor):
+                yield position, index, s.READ if role == s.MODIFY and member.is_constant else role
+            elif isinstance(member, p.Int | p.Bool | p.Double):
+                yield position, index, role
+    for index in call.in_flight:
+        yield len(call.args), index, s.READ
+
+
+def resolve_calls(program: p.Program, method: p.Method) -> list[Call | None]:
+    """One entry for each of `flat_instructions`; None where it is not a call."""
+    instructions = flat_instructions(method)
+    names = [str(operator) for operator in method.operators]
+    seen = set(method.inputs)
+    calls: list[Call | None] = []
+    for instruction in instructions:
+        if isinstance(instruction, p.KernelCall):
+            calls.append(_kernel_call(method.values, names[instruction.operator], instruction.args, seen))
+        elif isinstance(instruction, p.DelegateCall):
+            calls.append(_delegate_call(program, method, instruction, seen))
+        else:
+            calls.append(None)
+            if isinstance(instruction, p.Move):
+                seen.update((instruction.source, instruction.destination))
+            continue
+        for arg in instruction.args:
+            seen.update(members(method.values, arg))
+    if s.DMA_WAIT in names or any(name in s.DMA_STARTS for name in names):
+        _pair_transfers(method.values, calls)
+    if s.COPY_ROW in names:
+        _find_fills(method.values, instructions, calls)
+    return calls
+
+
+def _is_fresh(values: Sequence[p.Value], arg: int, seen: set[int]) -> bool:
+    """Could the exporter have made this argument to receive a result?"""
+    return all(
+        index not in seen
+        and isinstance(tensor := values[index], p.Tensor)
+        and not (tensor.is_constant or tensor.is_initialised or tensor.name)
+        for index in members(values, arg)
+    )
+
+
+def _fits(values: Sequence[p.Value], signature: Signature, args: tuple[int, ...]) -> bool:
+    """Is this call laid out as the table expects? Another release may have given the operator other arguments."""
+    roles = signature.roles
+    if len(roles) != len(args):
+        return False
+    for arg, role in zip(args, roles, strict=True):
+        if role in (s.READ, s.UNUSED):
+            continue
+        value = values[arg]
+        if role == s.WRITE and roles[-1] == s.WRITE:
+            if not isinstance(value, p.Int | p.Bool | p.Double):
+                return False
+        elif not isinstance(value, p.Tensor) and (role != s.WRITE or not isinstance(value, p.TensorList)):
+            return False
+    if roles[-1] != s.UNUSED or args[-1] == args[-2]:
+        return True
+    results = [i for arg, role in zip(args, roles, strict=True) if role == s.WRITE for i in members(values, arg)]
+    return isinstance(values[args[-1]], p.TensorList) and list(members(values, args[-1])) == results
+
+
+def _kernel_call(values: Sequence[p.Value], name: str, args: tuple[int, ...], seen: set[int]) -> Call:
+    known = s.SIGNATURES.get(name)
+    if known and _fits(values, known, args):
+        return Call(name, known, args)
+    # An out variant ends with its results, and then the same again. All else may be read and written.
+    roles = [s.MODIFY] * len(args)
+    if len(args) > 1 and isinstance(values[args[-1]], p.Tensor | p.TensorList):
+        returned = members(values, args[-1])
+        count = 1 if members(values, args[-2]) == returned else len(returned)
+        if count == 1 and members(values, args[-2]) == returned or (count and args[-1 - count : -1] == returned):
+            elsewhere = {index for arg in args[: -1 - count] for index in members(values, arg)}
+            fresh = _is_fresh(values, args[-1], seen) and not elsewhere.intersection(returned)
+            roles[-1 - count :] = (s.WRITE if fresh else s.MODIFY) * count + s.UNUSED
+        elif name.partition(".")[0].endswith("_") and all(isinstance(values[args[i]], p.Tensor) for i in (0, -1)):
+            roles[-1] = s.ALIAS
+    return Call(name, Signature("".join(roles), ordered=True, opaque=True), args, guessed=True)
+
+
+def _delegate_call(program: p.Program, method: p.Method, call: p.DelegateCall, seen: set[int]) -> Call:
+    delegate, args = method.delegates[call.delegate], call.args
+    declared = declared_roles(delegate.backend, program.delegate_data(delegate), len(args))
+    # Inputs come first and outputs last, so of an unknown back end only the last argument is surely an output.
+    roles = [
+        s.MODIFY if role == s.WRITE and (args.count(arg) > 1 or not _is_fresh(method.values, arg, seen)) else role
+        for arg, role in zip(args, declared or s.MODIFY * (len(args) - 1) + s.WRITE, strict=False)
+    ]
+    return Call(delegate.backend, Signature("".join(roles), ordered=True, opaque=True), args, guessed=not declared)
+
+
+def _pair_transfers(values: Sequence[p.Value], calls: list[Call | None]) -> None:
+    """A transfer that nothing waits for runs until the last call, as far as anyone can tell."""
+
+    def place(index: int) -> object:
+        return getattr(values[index], "allocation", None) or index
+
+    running: list[Call] = []
+    last = max(index for index, call in enumerate(calls) if call) if any(calls) else 0
+    for index, call in enumerate(calls):
+        if not call:
+            continue
+        awaited = place(call.args[0]) if call.name == s.DMA_WAIT and not call.guessed else None
+        done = [start for start in running if index == last or place(start.args[-1]) == awaited]
+        if done:
+            ends = [start.args[0] for start in done] + [d.args[-1] for d in done if place(d.args[-1]) != awaited]
+            calls[index] = replace(call, in_flight=tuple(ends))
+            running = [start for start in running if start not in done]
+        if call.name in s.DMA_STARTS and not call.guessed:
+            running.append(call)
+
+
+def _find_fills(values: Sequence[p.Value], instructions: list[p.Instruction], calls: list[Call | None]) -> None:
+    """Mark row copies in loops that count 0, 1, ... and reset their counter, as `map` and `scan` do."""
+    writers: dict[int, int] = {}
+    for call in filter(None, calls):
+        for _, index, role in operands(values, call):
+            writers[index] = writers.get(index, 0) + (role in s.WRITES)
+    for instruction in instructions:
+        if isinstance(instruction, p.Move):
+            writers[instruction.destination] = writers.get(instruction.destination, 0) + 1
+    targets = {i.destination for i in instructions if isinstance(i, p.JumpFalse)}
+
+    for end, jump in enumerate(instructions):
+        if not isinstance(jump, p.JumpFalse) or not jump.destination < end - 2 or end + 1 == len(calls):
+            continue
+        step, test, reset = calls[end - 2], calls[end - 1], calls[end + 1]
+        if not (step and test and reset) or step.guessed or test.guessed or reset.guessed:
+            continue
+        names = [call.name.removeprefix("executorch_prim::") for call in (step, test, reset)]
+        if names != ["add.Scalar", "eq.Scalar", "sub.Scalar"]:
+            continue
+        counter, stride, limit = step.args[0], step.args[1], test.args[1]
+        if (step.args[2], test.args, reset.args) != (
+            counter,
+            (counter, limit, jump.condition),
+            (counter, limit, counter),
+        ):
+            continue
+        if (values[counter], values[stride], writers[counter], writers[stride]) != (p.Int(0), p.Int(1), 2, 0):
+            continue
+        # Only what every iteration runs: the stretch with no jump out of it or into it.
+        for index in range(end - 3, jump.destination - 1, -1):
+            if index + 1 in targets or isinstance(instructions[index], p.JumpFalse):
+                break
+            copy = calls[index]
+            if copy and copy.name == s.COPY_ROW and not copy.guessed and copy.args[2] == counter:
+                calls[index] = replace(copy, fills_from=jump.destination)

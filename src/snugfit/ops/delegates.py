@@ -1,0 +1,63 @@
+"""What a delegate's own data says about its arguments."""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Callable
+
+from snugfit.device import Device
+from snugfit.errors import SnugfitError
+from snugfit.ops.signatures import MODIFY, READ, WRITE
+from snugfit.pte.blob import Span
+from snugfit.pte.flat import Decoder, Table, Union
+from snugfit.pte.program import Delegate, Method
+
+XNNPACK_PADDING = 64  # XNNPACK reads past the end of its inputs
+
+_SKIP = "I"  # a field that is not followed
+_XNN_TENSOR = Table("a tensor", [_SKIP] * 4 + ["I", "I"], lambda *fields: fields[4:])
+_XNN_QUANTIZED = Table("a quantized tensor", [_XNN_TENSOR], lambda tensor: tensor or (0, 0))
+_XNN_VALUE = Table("value", [Union((tuple, _XNN_TENSOR), (list, _XNN_QUANTIZED))], lambda value: value)
+_XNN_GRAPH = Table("a graph", [_SKIP, _SKIP, [_XNN_VALUE]], lambda *fields: fields[2] or ())
+_XNN_INPUT, _XNN_OUTPUT = 1, 2
+_VULKAN_GRAPH = Table("a graph", [_SKIP] * 4 + ["[I"], lambda *fields: len(fields[4] or ()))
+
+
+def arena_padding(method: Method) -> int:
+    """Spare bytes that each arena needs at its end."""
+    return XNNPACK_PADDING if any("xnnpack" in delegate.backend.lower() for delegate in method.delegates) else 0
+
+
+def target_device(delegate: Delegate) -> Device | None:
+    spec = dict(delegate.compile_specs).get("target_device")
+    return Device.parse(spec.decode(errors="replace")) if spec else None
+
+
+def _graph(data: Span, magic: bytes) -> Decoder:
+    """Both back ends may put a header before their graph."""
+    if data.size >= 18 and data.view()[4:8] == magic:
+        data = data.part(*struct.unpack_from("<II", data.view(), 10))
+    return Decoder(data, strict=False)
+
+
+def _xnnpack(data: Span, count: int) -> str | None:
+    flags = {position: flag & 3 for position, flag in _graph(data, b"XH00").root(_XNN_GRAPH) if flag & 3}
+    if not flags or max(flags) >= count:
+        return None
+    return "".join({_XNN_INPUT: READ, _XNN_OUTPUT: WRITE}.get(flags.get(at, 0), MODIFY) for at in range(count))
+
+
+def _vulkan(data: Span, count: int) -> str | None:
+    outputs: int = _graph(data, b"VH00").root(_VULKAN_GRAPH)
+    return MODIFY * (count - outputs) + WRITE * outputs if 0 < outputs <= count else None
+
+
+_READERS: dict[str, Callable[[Span, int], str | None]] = {"XnnpackBackend": _xnnpack, "VulkanBackend": _vulkan}
+
+
+def declared_roles(backend: str, data: Span, count: int) -> str | None:
+    """The roles of a call's `count` arguments, if the back end is known and its data can be read."""
+    try:
+        return _READERS[backend](data, count) if backend in _READERS else None
+    except (SnugfitError, IndexError):
+        return None

@@ -1,0 +1,99 @@
+"""Which tensors of a program a target's pins name."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+
+from snugfit.errors import InputError, suggest
+from snugfit.ops import signatures as s
+from snugfit.ops.calls import Call, members, resolve_calls
+from snugfit.pte.program import Method, Program, Tensor
+from snugfit.target import Pin
+
+
+@dataclass(frozen=True)
+class PinnedTensor:
+    pin: Pin
+    method: str
+    value: int
+    instruction: int | None = None  # for an op: pin, with the argument's position
+    position: int | None = None
+
+
+def matches_operator(name: str, glob: str) -> bool:
+    """With or without the overload, so `aten::add` matches `aten::add.out`."""
+    return fnmatchcase(name, glob) or fnmatchcase(name.partition(".")[0], glob)
+
+
+def find_pinned(program: Program, pins: tuple[Pin, ...]) -> list[PinnedTensor]:
+    """Raise if a pin names nothing, or something that is not in an arena."""
+    names = [method.name for method in program.methods]
+    wanted = any(pin.kind == "op" for pin in pins)
+    calls = {method.name: resolve_calls(program, method) if wanted else [] for method in program.methods}
+    found = []
+    for pin in pins:
+        if pin.method is not None and pin.method not in names:
+            raise InputError(f"pin {pin.match!r}: unknown method {pin.method!r}{suggest(pin.method, names)}")
+        methods = [method for method in program.methods if pin.method in (None, method.name)]
+        hits = [(method, hit) for method in methods for hit in _matches(pin, method, calls[method.name])]
+        planned = [hit for method, hit in hits if getattr(method.values[hit.value], "allocation", None)]
+        if hits and not planned:
+            raise InputError(f"pin {pin.match!r} names a constant, a scalar or the caller's memory; no bank holds it")
+        most = max(len(_occurrences(pin, calls[method.name])) for method in methods) if methods else 0
+        if most and pin.nth and max(pin.nth) >= most:
+            raise InputError(f"pin {pin.match!r}: nth has {max(pin.nth)}, but the occurrences are 0 to {most - 1}")
+        if not hits:
+            raise InputError(f"pin {pin.match!r} matches nothing{_hint(pin, methods, bool(most))}")
+        found += planned
+    return found
+
+
+def _occurrences(pin: Pin, calls: list[Call | None]) -> list[tuple[int, Call]]:
+    glob = pin.subject if pin.kind == "op" else ""
+    return [(index, call) for index, call in enumerate(calls) if call and matches_operator(call.name, glob)]
+
+
+def _matches(pin: Pin, method: Method, calls: list[Call | None]) -> list[PinnedTensor]:
+    if pin.kind == "op":
+        return [
+            PinnedTensor(pin, method.name, value, index, position)
+            for nth, (index, call) in enumerate(_occurrences(pin, calls))
+            if pin.nth is None or nth in pin.nth
+            for position in _positions(pin, call)
+            for value in members(method.values, call.args[position])
+            if getattr(method.values[value], "nbytes", 1)
+        ]
+    if pin.kind == "state":
+        values = [
+            index for index, name in _state_names(method) if name == pin.subject or fnmatchcase(name, pin.subject)
+        ]
+    else:
+        listed = {"input": method.inputs, "output": method.outputs, "value": range(len(method.values))}[pin.kind]
+        values = list(listed[int(pin.subject) : int(pin.subject) + 1])
+    return [PinnedTensor(pin, method.name, value) for value in values]
+
+
+def _positions(pin: Pin, call: Call) -> list[int]:
+    roles = call.signature.roles
+    if pin.operand != "out":
+        return list(range(len(roles))[int(pin.operand[4:]) :][:1])
+    written = [position for position, role in enumerate(roles) if role == s.WRITE]
+    return written or [position for position, role in enumerate(roles) if role == s.MODIFY][-1:]
+
+
+def _state_names(method: Method) -> list[tuple[int, str]]:
+    return [(i, v.name) for i, v in enumerate(method.values) if isinstance(v, Tensor) and v.name and not v.is_constant]
+
+
+def _hint(pin: Pin, methods: list[Method], operator_found: bool) -> str:
+    if operator_found:
+        return f"; the operator has no tensor as {pin.operand}"
+    if pin.kind == "op":
+        used = [str(o) for m in methods for o in m.operators] + [d.backend for m in methods for d in m.delegates]
+        return suggest(pin.subject, used)
+    if pin.kind == "state":
+        hint = suggest(pin.subject, (name for method in methods for _, name in _state_names(method)))
+        return hint or "; no state has a name (export with emit_mutable_buffer_names=True)"
+    count = max((len(getattr(method, pin.kind + "s")) for method in methods), default=0)
+    return f"; the last one is {pin.kind}:{count - 1}" if count else ""

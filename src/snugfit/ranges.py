@@ -1,0 +1,85 @@
+"""A map from byte ranges to values."""
+
+from __future__ import annotations
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterable, Iterator
+from typing import Generic, TypeVar
+
+T = TypeVar("T")
+
+
+class RangeMap(Generic[T]):
+    """Disjoint half-open ranges, each with a value. A range that is cut keeps its value in both parts."""
+
+    __slots__ = ("_starts", "_stops", "_values")
+
+    def __init__(self) -> None:
+        self._starts: list[int] = []
+        self._stops: list[int] = []
+        self._values: list[T] = []
+
+    def __iter__(self) -> Iterator[tuple[int, int, T]]:
+        return zip(self._starts, self._stops, self._values, strict=True)
+
+    def __bool__(self) -> bool:
+        return bool(self._starts)
+
+    def copy(self) -> RangeMap[T]:
+        twin: RangeMap[T] = RangeMap()
+        twin._starts, twin._stops, twin._values = self._starts[:], self._stops[:], self._values[:]
+        return twin
+
+    def within(self, start: int, stop: int) -> list[tuple[int, int, T]]:
+        """What is mapped in [start, stop), clipped to it."""
+        if start >= stop:
+            return []
+        starts, stops, values = self._starts, self._stops, self._values
+        return [
+            (max(start, starts[i]), min(stop, stops[i]), values[i])
+            for i in range(bisect_right(stops, start), bisect_left(starts, stop))
+        ]
+
+    def gaps(self, start: int, stop: int) -> list[tuple[int, int]]:
+        """What is not mapped in [start, stop)."""
+        found = []
+        for low, high, _ in [*self.within(start, stop), (stop, stop, None)]:
+            if start < low:
+                found.append((start, low))
+            start = high
+        return found
+
+    def assign(self, start: int, stop: int, value: T) -> None:
+        if start < stop:
+            index = self.clear(start, stop)
+            self._starts.insert(index, start)
+            self._stops.insert(index, stop)
+            self._values.insert(index, value)
+
+    def clear(self, start: int, stop: int) -> int:
+        """Unmap [start, stop); return the position that such a range would take."""
+        starts, stops, values = self._starts, self._stops, self._values
+        first, last = bisect_right(stops, start), bisect_left(starts, stop)
+        if first >= last or start >= stop:
+            return first
+        if starts[first] < start:
+            starts.insert(first + 1, start)
+            stops.insert(first, start)
+            values.insert(first, values[first])
+            first, last = first + 1, last + 1
+        if stops[last - 1] > stop:
+            last -= 1
+            starts[last] = stop
+        del starts[first:last], stops[first:last], values[first:last]
+        return first
+
+
+def merged(ranges: Iterable[tuple[int, int]], *, touching: bool = True) -> list[tuple[int, int]]:
+    """The union of `ranges`, in order. Ranges that only touch are joined unless `touching` is false."""
+    union: list[tuple[int, int]] = []
+    for start, stop in sorted(ranges):
+        if union and start < union[-1][1] + touching:
+            union[-1] = (union[-1][0], max(stop, union[-1][1]))
+        elif start < stop:
+            union.append((start, stop))
+    return union
