@@ -6,6 +6,7 @@
 #include <chrono>
 #include <cstdint>
 #include <functional>
+#include <limits>
 #include <thread>
 
 namespace snugfit {
@@ -59,24 +60,30 @@ class Budget {
     const double now = clock_.elapsed();
     return {clock_, left() / parts, now + (deadline_ - now) / parts, this};
   }
-  // For work that must finish whatever the limits, unless the caller cancels.
-  Budget unlimited() { return {clock_, INT64_MAX / 2, 1e300, this}; }
+  // For a first plan of so many pieces, which is made even when the limits are already passed.
+  Budget grace(std::size_t pieces) {
+    return {clock_, kMillisecond + 10 * kMicrosecond * static_cast<Work>(pieces), kGrace, this};
+  }
   // For another thread; charges nobody.
-  Budget detached(Work work) const { return {clock_, std::min(work, left()), deadline_, nullptr}; }
+  Budget detached() const { return {clock_, left(), deadline_, nullptr}; }
 
   void spend(Work work) { spent_ += work; }
+  // Looks at the clock now, which exhausted() does only after some work.
+  void poll() {
+    next_reading_ = spent_ + 200 * kMicrosecond;
+    late_ = (clock_.read() >= deadline_ || clock_.cancelled()) && deadline_ != kGrace;
+  }
   Work spent() const { return spent_; }
   Work left() const { return std::max<Work>(0, limit_ - spent_); }
 
   bool exhausted() {
-    if (spent_ >= next_reading_) {
-      next_reading_ = spent_ + 200 * kMicrosecond;
-      late_ = clock_.read() >= deadline_ || clock_.cancelled();
-    }
+    if (spent_ >= next_reading_) poll();
     return late_ || spent_ >= limit_;
   }
 
  private:
+  static constexpr double kGrace = std::numeric_limits<double>::infinity();
+
   Budget(Clock& clock, Work work, double deadline, Budget* whole)
       : clock_(clock), limit_(work), deadline_(deadline), whole_(whole) {}
 
@@ -86,6 +93,23 @@ class Budget {
   Budget* const whole_;
   Work spent_ = 0, next_reading_ = 0;
   bool late_ = false;
+};
+
+// Luby's sequence 1, 1, 2, 1, 1, 2, 4, ...: run lengths that waste little when the right length is unknown.
+class Luby {
+ public:
+  std::int64_t next() {
+    const std::int64_t length = length_;
+    if ((turn_ & -turn_) == length_) {
+      ++turn_, length_ = 1;
+    } else {
+      length_ *= 2;
+    }
+    return length;
+  }
+
+ private:
+  std::int64_t turn_ = 1, length_ = 1;
 };
 
 // SplitMix64. The standard library's distributions differ from one implementation to the next.

@@ -7,6 +7,7 @@
 #include <nanobind/stl/vector.h>
 
 #include "overlap.h"
+#include "rules.h"
 #include "solver.h"
 
 namespace nb = nanobind;
@@ -94,6 +95,18 @@ NB_MODULE(_native, module) {
       .def_ro("tight_banks", &PythonResult::tight_banks)
       .def_ro("overload", &PythonResult::overload)
       .def_ro("error", &PythonResult::error);
+  nb::dict rules;
+  rules["section_load"] = +kSectionLoad;
+  rules["upper_load"] = +kUpperLoad;
+  rules["support"] = +kSupport;
+  rules["holes"] = +kHoles;
+  rules["symmetry"] = +kSymmetry;
+  rules["spanning"] = +kSpanning;
+  rules["splitting"] = +kSplitting;
+  rules["traffic_bound"] = +kTrafficBound;
+  rules["heuristics"] = +kHeuristics;
+  rules["stacking"] = +kStacking;
+  module.attr("RULES") = rules;
   module.def("solve", &solve_for_python);
   module.def("find_overlap", [](const Table& uses) { return find_overlap(read_uses(uses)); });
 }

@@ -19,7 +19,7 @@ void insert(std::vector<Range>& ranges, Range range) {
 
 }  // namespace
 
-Occupancy::Occupancy(const Bank& bank, int sections) : bank_(bank) {
+Occupancy::Occupancy(const Bank& bank, int sections, Bytes granule) : bank_(bank), padding_{granule, 0} {
   while (leaves_ < sections) leaves_ *= 2;
   nodes_.resize(2 * leaves_);
 }
@@ -41,8 +41,8 @@ void Occupancy::visit(const Piece& piece, Whole whole, Partial partial) {
 
 void Occupancy::take(const Piece& piece, Budget& budget) {
   const auto add = [&](Ranges& ranges) {
-    insert(ranges, {piece.start, piece.stop});
-    budget.spend(16 + count(ranges) / 16);
+    insert(ranges, {piece.start, padding_.round_up(piece.stop)});
+    budget.spend(24 + count(ranges) / 16);
   };
   const auto whole = [&](Node& node) {
     add(node.throughout);
@@ -78,8 +78,19 @@ Bytes Occupancy::lowest_fit(const Item& item, const Grid& grid, Bytes from, Byte
       }
     }
   }
-  budget.spend(3 * steps);
+  budget.spend(4 * steps);
   return offset;
+}
+
+Bytes Occupancy::on_top(const Item& item) {
+  Bytes offset = 0;
+  for (const Piece& piece : item.pieces) {
+    const auto clear = [&](const Ranges& ranges) {
+      if (!ranges.empty()) offset = std::max(offset, ranges.back().stop - piece.start);
+    };
+    visit(piece, [&](Node& node) { clear(node.anywhere); }, [&](Node& node) { clear(node.throughout); });
+  }
+  return bank_.lowest_allowed(item.size, item.grid, offset);
 }
 
 }  // namespace snugfit

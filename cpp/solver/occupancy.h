@@ -9,7 +9,8 @@ namespace snugfit {
 // A segment tree over sections whose nodes hold merged byte ranges.
 class Occupancy {
  public:
-  Occupancy(const Bank& bank, int sections);
+  // All pieces must begin at multiples of `granule`. The slivers below those count as taken, so that ranges merge.
+  Occupancy(const Bank& bank, int sections, Bytes granule = 1);
 
   void take(const Piece& piece, Budget& budget);
   void take(const Item& item, Bytes offset, Budget& budget) {
@@ -17,6 +18,8 @@ class Occupancy {
   }
   // The lowest offset from `from` up at which the item fits; or, once that exceeds `give_up`, some offset that does too.
   Bytes lowest_fit(const Item& item, const Grid& grid, Bytes from, Bytes give_up, Budget& budget);
+  // The lowest offset that is above all that the item meets. It takes no search.
+  Bytes on_top(const Item& item);
 
  private:
   using Ranges = std::vector<Range>;
@@ -34,6 +37,7 @@ class Occupancy {
   void visit(const Piece& piece, Whole whole, Partial partial);
 
   const Bank& bank_;
+  const Grid padding_;
   int leaves_ = 1;
   std::vector<Node> nodes_;
   std::vector<Cursor> cursors_;

@@ -64,6 +64,22 @@ double Item::area() const {
   return area;
 }
 
+bool Item::flat() const {
+  return std::all_of(pieces.begin(), pieces.end(), [](const Piece& piece) { return piece.start == 0; });
+}
+
+bool Item::connected() const {
+  const auto apart = [](const Piece& a, const Piece& b) { return a.last != b.first || a.stop <= b.start || b.stop <= a.start; };
+  return std::adjacent_find(pieces.begin(), pieces.end(), apart) == pieces.end();
+}
+
+bool Item::solid() const {
+  const auto at_top = [&](const Piece& piece) { return piece.stop == size; };
+  const auto at_bottom = [](const Piece& piece) { return piece.start == 0; };
+  return (flat() || connected()) && std::any_of(pieces.begin(), pieces.end(), at_top) &&
+         std::any_of(pieces.begin(), pieces.end(), at_bottom);
+}
+
 Bytes Bank::usable() const {
   Bytes usable = capacity;
   for (const Range& range : reserved) usable -= std::min(range.stop, capacity) - std::min(range.start, capacity);

@@ -63,6 +63,18 @@ struct Item {
   int first() const { return pieces.empty() ? 0 : pieces.front().first; }
   int last() const { return pieces.empty() ? 0 : pieces.back().last; }
   double area() const;
+  // The first piece that is live in `section` or later.
+  auto first_piece_after(int section) const {
+    return std::partition_point(pieces.begin(), pieces.end(), [&](const Piece& piece) { return piece.last <= section; });
+  }
+  // Every piece begins at the item's first byte.
+  bool flat() const;
+  // One range of bytes per section, each overlapping the one before.
+  bool connected() const;
+  // Nothing can pass through it, and it uses its first and its last byte.
+  bool solid() const;
+  // One rectangle, all of it in use.
+  bool plain() const { return pieces.size() == 1 && pieces[0].start == 0 && pieces[0].stop == size; }
 };
 
 struct Bank {

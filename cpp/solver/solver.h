@@ -38,6 +38,6 @@ struct Result {
 // Gets the best sum of heights so far (or kNone) and the bound; returns false to stop the search.
 using Poll = std::function<bool(Bytes, Bytes)>;
 
-Result solve(const Problem& problem, const Options& options, const Poll& poll = {});
+Result solve(Problem problem, const Options& options, const Poll& poll = {});
 
 }  // namespace snugfit

@@ -40,7 +40,7 @@ class Buffer:
     inside: tuple[str, int] | None = None
     """A parent's id and an offset in it. Buffers joined this way move as one and may share bytes."""
     hint: int | None = None
-    """A suggested offset. If all of a bank's buffers have one and they are valid, the search starts from them."""
+    """A suggested offset. If all buffers have one and together they are valid, the search starts from them."""
 
 
 @dataclass(frozen=True, slots=True)
