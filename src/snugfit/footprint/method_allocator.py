@@ -5,13 +5,35 @@ It is a bump allocator, so the order of requests and their alignment decide the 
 
 from __future__ import annotations
 
+from dataclasses import dataclass
+
 from snugfit.pte import program as p
 
+ALLOCATOR_ALIGNMENT = 8  # of the pool's first byte; the figures count no padding before it
+_MAX_RANK = 16  # the runtime's
 
-def method_allocator_bytes(method: p.Method, pointer_bits: int = 64, *, has_temp_allocator: bool = True) -> int:
-    """Without what delegates allocate for themselves."""
-    pointer = pointer_bits // 8
-    wide = pointer == 8
+
+@dataclass(frozen=True)
+class Sizes:
+    """Of the runtime's types that are not simply a few pointers."""
+
+    pointer: int
+    fallback_allocator: int
+    external_constant: int
+    tensor: int
+    delegate: int
+    value: int = 16
+
+
+SIZES = {64: Sizes(8, 48, 48, 64, 56), 32: Sizes(4, 28, 40, 32, 40)}
+
+
+def method_allocator_bytes(
+    method: p.Method, pointer_bits: int = 64, *, has_temp_allocator: bool = True, merges_data: bool = False
+) -> int:
+    """Without what delegates allocate for themselves. `merges_data` is what `merges_named_data` says."""
+    sizes = SIZES[pointer_bits]
+    pointer = sizes.pointer
     used = 0
 
     def take(size: int, alignment: int = pointer) -> None:
@@ -19,11 +41,11 @@ def method_allocator_bytes(method: p.Method, pointer_bits: int = 64, *, has_temp
         used += -used % alignment + size
 
     if not has_temp_allocator:
-        take(48 if wide else 28)
-    take(16 * len(method.values), 8)
+        take(sizes.fallback_allocator)
+    take(sizes.value * len(method.values), 8)
     take(len(method.inputs), 1)
     if external := sum(isinstance(v, p.Tensor) and v.is_external and v.is_constant for v in method.values):
-        take(external * (48 if wide else 40), 8)
+        take(external * sizes.external_constant, 8)
     for value in method.values:
         if isinstance(value, p.Tensor):
             rank = len(value.sizes)
@@ -31,7 +53,7 @@ def method_allocator_bytes(method: p.Method, pointer_bits: int = 64, *, has_temp
                 take(4 * rank, 4)
                 take(rank, 1)
             take(4 * rank, 4)
-            take(64 if wide else 32)
+            take(sizes.tensor)
         elif isinstance(value, p.IntList):
             take(pointer * len(value.items))
             take(8 * len(value.items), 8)
@@ -42,7 +64,8 @@ def method_allocator_bytes(method: p.Method, pointer_bits: int = 64, *, has_temp
             take(pointer * (3 * len(value.items) + 3))
         elif isinstance(value, p.String | p.BoolList | p.DoubleList):
             take(2 * pointer)
-    take(len(method.delegates) * (56 if wide else 40), 8 if method.delegates else pointer)
+    take(len(method.delegates) * sizes.delegate, 8)  # an empty list is aligned too
+    take(3 * pointer * merges_data)
     take(3 * pointer * sum(len(delegate.compile_specs) for delegate in method.delegates))
     take(4 * pointer * len(method.chains))
     for chain in method.chains:
@@ -56,7 +79,20 @@ def method_allocator_bytes(method: p.Method, pointer_bits: int = 64, *, has_temp
     return used
 
 
+def merges_named_data(program: p.Program) -> bool:
+    """Is a method loaded with a .ptd, which the runtime then joins with the file's own table of named data?"""
+    return program.named_data is not None and any(
+        isinstance(value, p.Tensor) and value.is_external for method in program.methods for value in method.values
+    )
+
+
+def loading_temp_bytes(method: p.Method, pointer_bits: int = 64) -> int:
+    """The least temp allocator that loading will look kernels up in. Below it, the method allocator pays."""
+    calls = (i for chain in method.chains for i in chain.instructions if isinstance(i, p.KernelCall))
+    return max((len(call.args) for call in calls), default=0) * (3 * SIZES[pointer_bits].pointer + _MAX_RANK)
+
+
 def instruction_bytes(arguments: int, new_tensor_ranks: list[int], pointer_bits: int = 64) -> int:
     """What one more kernel call costs, with the tensors that it brings."""
-    pointer = pointer_bits // 8
-    return pointer * (3 + arguments) + sum(16 + 8 * pointer + 4 * rank for rank in new_tensor_ranks)
+    sizes = SIZES[pointer_bits]
+    return sizes.pointer * (3 + arguments) + sum(sizes.value + sizes.tensor + 4 * rank for rank in new_tensor_ranks)

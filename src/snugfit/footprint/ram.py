@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 
 from snugfit.device import CPU, Device
-from snugfit.footprint.method_allocator import method_allocator_bytes
+from snugfit.footprint.method_allocator import ALLOCATOR_ALIGNMENT, merges_named_data, method_allocator_bytes
 from snugfit.footprint.scratch import scratch_bytes
 from snugfit.ops.sharing import SHARED_MEM_ID, shared_state_bytes
-from snugfit.pte.program import Program
+from snugfit.pte.program import Method, Program
+from snugfit.sizes import align_up
 from snugfit.target import Target
+
+ARENA_ALIGNMENT = 16
 
 
 @dataclass(frozen=True)
@@ -30,17 +33,63 @@ class Ram:
         return dict(totals)
 
 
+@dataclass(frozen=True)
+class ArenaBuffer:
+    """Memory that is one method's arena, or that of several in turn."""
+
+    methods: tuple[Method, ...]
+    size: int
+
+
 def measure_ram(program: Program, target: Target) -> Ram:
     """Methods' arenas add up, except those that they share."""
+    allocators = method_allocators(program, target)
+    return Ram(arena_totals(program, target), allocator_total(allocators), scratch_bytes(program))
+
+
+def arena_buffers(program: Program, target: Target) -> dict[tuple[int, Device], list[ArenaBuffer]]:
+    """By mem_id and device, in the order of the methods."""
     shares_state = bool(shared_state_bytes(program))
-    arenas: dict[tuple[int, Device], int] = {}
+    buffers: dict[tuple[int, Device], list[ArenaBuffer]] = defaultdict(list)
     for method in program.methods:
         for mem_id in method.mem_ids:
-            key, size = (mem_id, method.arena_device(mem_id)), method.arena_sizes[mem_id]
-            shared = target.share_arenas or (shares_state and mem_id == SHARED_MEM_ID)
-            arenas[key] = max(arenas.get(key, 0), size) if shared else arenas.get(key, 0) + size
-    allocator = sum(
-        method_allocator_bytes(method, target.pointer_bits, has_temp_allocator=target.has_temp_allocator)
-        for method in program.methods
-    )
-    return Ram(arenas, allocator, scratch_bytes(program))
+            found, size = buffers[mem_id, method.arena_device(mem_id)], method.arena_sizes[mem_id]
+            if found and (target.share_arenas or (shares_state and mem_id == SHARED_MEM_ID)):
+                found[0] = ArenaBuffer((*found[0].methods, method), max(found[0].size, size))
+            else:
+                found.append(ArenaBuffer((method,), size))
+    return dict(buffers)
+
+
+def arena_totals(program: Program, target: Target) -> dict[tuple[int, Device], int]:
+    """Arenas with one mem_id lie one after another, each aligned."""
+    return {
+        key: _in_a_row([buffer.size for buffer in buffers], arena_alignment(target, key[0]))
+        for key, buffers in arena_buffers(program, target).items()
+    }
+
+
+def arena_alignment(target: Target, mem_id: int) -> int:
+    bank = target.bank_with_id(mem_id)
+    return max(bank.alignment, ARENA_ALIGNMENT) if bank else ARENA_ALIGNMENT
+
+
+def method_allocators(program: Program, target: Target) -> list[int]:
+    """For each method."""
+    merges = merges_named_data(program)
+    return [
+        method_allocator_bytes(m, target.pointer_bits, has_temp_allocator=target.has_temp_allocator, merges_data=merges)
+        for m in program.methods
+    ]
+
+
+def allocator_total(allocators: list[int]) -> int:
+    """One pool that loads all these methods, in any order."""
+    return allocators[0] if len(allocators) == 1 else sum(align_up(size, ALLOCATOR_ALIGNMENT) for size in allocators)
+
+
+def _in_a_row(sizes: list[int], alignment: int) -> int:
+    end = 0
+    for size in filter(None, sizes):
+        end = align_up(end, alignment) + size
+    return end

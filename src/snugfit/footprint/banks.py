@@ -1,0 +1,149 @@
+"""What each bank of a target must hold.
+
+    offset 0                                                                              size
+    [first method's arena, with holes][next arena][scratch][method allocator][weights]...[reserved]
+        ^ reserved ranges
+
+Offsets in the first arena count from the start of the bank, so it must leave the reserved ranges below its end
+unused. The rest follows in one piece each, aligned and clear of reserved ranges.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from snugfit.device import Device
+from snugfit.footprint.method_allocator import ALLOCATOR_ALIGNMENT
+from snugfit.footprint.ram import ARENA_ALIGNMENT, ArenaBuffer, Ram, arena_alignment, arena_buffers, measure_ram
+from snugfit.footprint.scratch import SCRATCH_ALIGNMENT
+from snugfit.footprint.weights import Weights, weight_bytes
+from snugfit.pte.program import Program, Tensor
+from snugfit.ranges import merged
+from snugfit.sizes import align_up
+from snugfit.target import Bank, Target
+
+__all__ = ["BankUsage", "Slot", "bank_usage", "weight_bytes"]
+
+ARENA, SCRATCH, METHOD_ALLOCATOR, WEIGHTS = "arena", "scratch", "method_allocator", "weights"
+
+
+@dataclass(frozen=True)
+class Slot:
+    """Where one pool starts in its bank."""
+
+    kind: str
+    offset: int
+    size: int
+    methods: tuple[str, ...] = ()  # whose arena it is
+
+
+@dataclass(frozen=True)
+class BankUsage:
+    """Bytes in one bank. `required` is the sum of the six figures before it."""
+
+    name: str
+    mem_id: int
+    device: Device
+    arenas: int
+    method_allocator: int
+    scratch: int
+    weights: int
+    reserved: int  # above the first arena, whose own size covers the ranges below
+    padding: int  # for alignment, and gaps too small to use
+    required: int
+    available: int | None
+    excess: int
+    problem: str | None = None  # why the program does not suit the bank, whatever its size
+    address: int | None = None
+    slots: tuple[Slot, ...] = ()
+
+    @property
+    def fits(self) -> bool:
+        return not self.excess and self.problem is None
+
+
+def bank_usage(program: Program, target: Target, weights: Weights | None = None) -> tuple[BankUsage, ...]:
+    """One entry for each bank, in order, and then one with nothing available for each arena that has no bank.
+
+    A target without banks says nothing about them, and gives no entries.
+    """
+    if not target.banks:
+        return ()
+    ram, buffers = measure_ram(program, target), arena_buffers(program, target)
+    loaded = weight_bytes(program, weights) if target.weights else 0
+    usages = [_usage(bank, target, ram, buffers.get((bank.mem_id, bank.device), []), loaded) for bank in target.banks]
+    for (mem_id, device), size in ram.arenas.items():
+        bank = target.bank_with_id(mem_id)
+        if size and (bank is None or bank.device != device):
+            why = f"bank {bank.name!r} is on {bank.device}" if bank else f"no bank has mem_id {mem_id}"
+            problem = f"arena {mem_id} is on {device}, and {why}"
+            usages.append(BankUsage(f"arena {mem_id}", mem_id, device, size, 0, 0, 0, 0, 0, size, 0, size, problem))
+    return tuple(usages)
+
+
+def _usage(bank: Bank, target: Target, ram: Ram, buffers: list[ArenaBuffer], loaded: int) -> BankUsage:
+    allocator = ram.method_allocator if bank is target.host_bank(target.method_allocator) else 0
+    scratch = ram.scratch if bank is target.host_bank(target.temp_allocator) else 0
+    weights = loaded if target.weights and bank is target.bank(target.weights) else 0
+    buffers = [buffer for buffer in buffers if buffer.size]
+    first_end = buffers[0].size if buffers else 0
+    reserved = merged((max(start, first_end), stop) for start, stop in bank.reserved if stop > first_end)
+
+    alignment = arena_alignment(target, bank.mem_id)
+    pools = [(ARENA, buffer.size, alignment, tuple(m.name for m in buffer.methods)) for buffer in buffers]
+    pools += [
+        (SCRATCH, scratch, SCRATCH_ALIGNMENT, ()),
+        (METHOD_ALLOCATOR, allocator, ALLOCATOR_ALIGNMENT, ()),
+        (WEIGHTS, weights, ARENA_ALIGNMENT, ()),
+    ]
+    slots: list[Slot] = []
+    packed_end = 0  # were nothing reserved
+    for kind, size, step, methods in pools:
+        if size:
+            taken = [*reserved, *((slot.offset, slot.offset + slot.size) for slot in slots)]
+            slots.append(Slot(kind, _first_gap(taken, size, step), size, methods))
+            packed_end = align_up(packed_end, step) + size
+
+    arenas = ram.arenas.get((bank.mem_id, bank.device), 0)
+    reserved_bytes = sum(stop - start for start, stop in reserved)
+    required = packed_end + reserved_bytes
+    end = max((slot.offset + slot.size for slot in slots), default=0)
+    if bank.size is not None and end > bank.size:  # the bytes may be there, but not in one piece
+        required = max(required, end)
+    return BankUsage(
+        bank.name,
+        bank.mem_id,
+        bank.device,
+        arenas,
+        allocator,
+        scratch,
+        weights,
+        reserved_bytes,
+        required - arenas - allocator - scratch - weights - reserved_bytes,
+        required,
+        bank.size,
+        0 if bank.size is None else max(0, required - bank.size),
+        _trespass(bank, buffers[0]) if buffers and bank.reserved else None,
+        bank.address,
+        tuple(slots),
+    )
+
+
+def _first_gap(taken: list[tuple[int, int]], size: int, alignment: int) -> int:
+    offset = 0
+    for start, stop in sorted(taken):
+        if offset + size <= start:
+            break
+        offset = max(offset, align_up(stop, alignment))
+    return offset
+
+
+def _trespass(bank: Bank, first: ArenaBuffer) -> str | None:
+    for method in first.methods:
+        for index, value in enumerate(method.values):
+            if isinstance(value, Tensor) and value.allocation and value.allocation.mem_id == bank.mem_id:
+                low, high = value.allocation.offset, value.allocation.offset + value.nbytes
+                for start, stop in bank.reserved:
+                    if max(low, start) < min(high, stop):
+                        return f"tensor {index} of method {method.name!r} lies in the reserved range [{start}, {stop}]"
+    return None
