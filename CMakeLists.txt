@@ -7,3 +7,4 @@ find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
 find_package(nanobind CONFIG REQUIRED)
 
 add_subdirectory(cpp/solver)
+add_subdirectory(cpp/dlpack)

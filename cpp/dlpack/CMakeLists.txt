@@ -1,0 +1,6 @@
+nanobind_add_module(snugfit_dlpack NB_STATIC NB_DOMAIN snugfit_dlpack module.cpp)
+set_target_properties(snugfit_dlpack PROPERTIES OUTPUT_NAME _capsule)
+if(NOT MSVC)
+  target_compile_options(snugfit_dlpack PRIVATE -Wall -Wextra)
+endif()
+install(TARGETS snugfit_dlpack LIBRARY DESTINATION snugfit/runtime)

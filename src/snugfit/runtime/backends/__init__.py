@@ -1,0 +1,1 @@
+"""One file for each kind of memory, behind the interface in `base`."""

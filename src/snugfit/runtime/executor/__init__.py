@@ -1,0 +1,1 @@
+"""Runs instructions with torch's kernels. This is the only part of the runtime that imports torch."""
