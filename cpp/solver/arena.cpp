@@ -37,6 +37,15 @@ Bytes Arena::height(const Offsets& offsets) const {
   return height;
 }
 
+int Arena::highest_item(const Offsets& offsets, Random& random) const {
+  const Bytes top = height(offsets);
+  int highest = 0;
+  for (int index = 0, ties = 0; index < count(items); ++index) {
+    if (offsets[index] + items[index].size == top && random.below(++ties) == 0) highest = index;
+  }
+  return highest;
+}
+
 Bytes Arena::bound() const {
   const Grid padding{granule(), 0};
   Load plain(sections), padded(sections);
@@ -46,18 +55,25 @@ Bytes Arena::bound() const {
     padded.add(item.pieces, padding);
     bound = std::max(bound, bank.lowest_allowed(item.size, item.grid, 0) + item.size);
   }
+  bound = std::max(bound, bank.height_holding(plain.peak()));
+
   // Only the topmost piece of a section can do without its padding.
-  const std::vector<Bytes> load = padded.by_section();
-  const auto top = std::max_element(load.begin(), load.end());
-  if (top == load.end()) return bound;
-  const int section = static_cast<int>(top - load.begin());
-  Bytes spared = 0;
-  for (const Item& item : items) {
-    for (const Piece& piece : item.pieces) {
-      if (piece.meets({section, section + 1, 0, 0})) spared = std::max(spared, padding.round_up(piece.stop) - piece.stop);
+  constexpr int kSectionsTried = 8;
+  std::vector<Bytes> load = padded.by_section();
+  for (int tried = 0; tried < kSectionsTried; ++tried) {
+    const auto top = std::max_element(load.begin(), load.end());
+    if (top == load.end() || *top <= bound) break;
+    const int section = static_cast<int>(top - load.begin());
+    Bytes spared = 0;
+    for (const Item& item : items) {
+      for (auto piece = item.first_piece_after(section); piece != item.pieces.end() && piece->first <= section; ++piece) {
+        spared = std::max(spared, padding.round_up(piece->stop) - piece->stop);
+      }
     }
+    bound = std::max(bound, *top - spared);
+    *top = 0;
   }
-  return std::max({bound, *top - spared, bank.height_holding(plain.peak())});
+  return bound;
 }
 
 Bytes Arena::granule() const {

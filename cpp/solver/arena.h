@@ -1,6 +1,7 @@
 // The problem of one bank.
 #pragma once
 
+#include "budget.h"
 #include "problem.h"
 
 namespace snugfit {
@@ -15,6 +16,8 @@ struct Arena {
   void compress();
 
   Bytes height(const Offsets& offsets) const;
+  // One of those that reach that height.
+  int highest_item(const Offsets& offsets, Random& random) const;
   // No plan is lower.
   Bytes bound() const;
   // Every piece begins at a multiple of this, so each wastes the bytes up to the next multiple.

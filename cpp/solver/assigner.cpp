@@ -35,14 +35,15 @@ void Assigner::step(Budget& budget) {
   const Work before = budget.spent();
   const bool opening = steps_ < 2 * kWorths;
   const bool whole = opening || spent_on_whole_ * (fits() ? 4 : 1) <= spent_on_windows_;
-  Recipe recipe{static_cast<Worth>(steps_ / 2 % kWorths), 0, steps_ % 2 == 0 ? 2 * kMicrosecond : 0};
+  Tactic tactic{static_cast<Worth>(steps_ / 2 % kWorths), 0, steps_ % 2 == 0 ? 2 * kMicrosecond : 0};
   if (!opening) {
-    recipe.worth = static_cast<Worth>(random_.below(fits() && random_.below(4) > 0 ? kSize : kWorths));
-    recipe.noise = random_.fraction() * random_.fraction() * (whole ? 1 : 4);
-    recipe.packing = random_.below(2) * 4 * kMicrosecond * (whole ? lengths_.next() : 1);
+    tactic.worth = static_cast<Worth>(random_.below(fits() && random_.below(4) > 0 ? kSize : kWorths));
+    tactic.noise = random_.fraction();
+    tactic.noise *= tactic.noise * (whole ? 0.75 : 3);
+    tactic.packing = random_.below(2) * 4 * kMicrosecond * (whole ? lengths_.next() : 1);
   }
   ++steps_;
-  rebuild(whole ? movable_ : choose_window(), recipe, budget);
+  rebuild(whole ? movable_ : choose_window(), tactic, budget);
   if (!opening) (whole ? spent_on_whole_ : spent_on_windows_) += budget.spent() - before;
 }
 
@@ -66,22 +67,22 @@ std::vector<int> Assigner::choose_window() {
   return free;
 }
 
-void Assigner::rebuild(const std::vector<int>& free, const Recipe& recipe, Budget& budget) {
+void Assigner::rebuild(const std::vector<int>& free, const Tactic& tactic, Budget& budget) {
   budget.spend(2000 + 25 * count(plan_.banks));
   const Plan before = plan_;
   // Requests that had no bank go first at times, and so does one that is in a slow bank.
   std::vector<char> urgent(plan_.banks.size());
-  if (recipe.noise > 0 && random_.below(2) == 0) {
+  if (tactic.noise > 0 && random_.below(2) == 0) {
     for (const int index : free) urgent[index] = plan_.banks[index] == kNoBank;
     urgent[free[random_.below(count(free))]] = true;
   }
   for (const int index : free) plan_.banks[index] = kNoBank, plan_.offsets[index] = kNone;
-  for (int bank = 0; bank < count(problem_.banks); ++bank) refill(bank, free, urgent, recipe, budget);
+  for (int bank = 0; bank < count(problem_.banks); ++bank) refill(bank, free, urgent, tactic, budget);
   if (score(plan_, free) < score(before, free)) plan_ = before;
   recount();
 }
 
-void Assigner::refill(int bank, const std::vector<int>& free, const std::vector<char>& urgent, const Recipe& recipe,
+void Assigner::refill(int bank, const std::vector<int>& free, const std::vector<char>& urgent, const Tactic& tactic,
                       Budget& budget) {
   Arena arena{problem_.banks[bank], {}, {}, problem_.sections()};
   Piece span{arena.sections, 0, 0, 0};
@@ -110,23 +111,23 @@ void Assigner::refill(int bank, const std::vector<int>& free, const std::vector<
   arena.compress();
   budget.spend(5 * count(movable_) + 250 * count(candidates) + 20 * static_cast<Work>(arena.piece_count()));
 
-  const std::vector<double> worth = worths(arena, candidates, recipe);
+  const std::vector<double> worth = worths(arena, candidates, tactic);
   Order order(candidates.size());
   std::iota(order.begin(), order.end(), 0);
   const auto key = [&](int i) {
     const bool last_chance = problem_.requests[candidates[i]].berths.back().bank == bank;
     const bool immovable = last_chance && pins[i] != kNone;
-    const double weight = last_chance && recipe.noise == 0 ? 0 : worth[i];
+    const double weight = last_chance && tactic.noise == 0 ? 0 : worth[i];
     return std::tuple(immovable, last_chance, urgent[candidates[i]], weight, arena.items[i].size);
   };
   std::stable_sort(order.begin(), order.end(), [&](int a, int b) { return key(a) > key(b); });
-  const Offsets offsets = fill(arena, pins, order, recipe.packing * count(order), rules_, random_, budget);
+  const Offsets offsets = fill(arena, pins, order, tactic.packing * count(order), rules_, random_, budget);
   for (int i = 0; i < count(candidates); ++i) {
     if (offsets[i] != kNone) plan_.banks[candidates[i]] = bank, plan_.offsets[candidates[i]] = offsets[i];
   }
 }
 
-std::vector<double> Assigner::worths(const Arena& arena, const std::vector<int>& requests, const Recipe& recipe) {
+std::vector<double> Assigner::worths(const Arena& arena, const std::vector<int>& requests, const Tactic& tactic) {
   // A section's price is the share of the bytes wanting it that cannot have it.
   Load load(arena.sections);
   load.add(arena.obstacles);
@@ -146,7 +147,7 @@ std::vector<double> Assigner::worths(const Arena& arena, const std::vector<int>&
       cost += static_cast<double>(piece.stop - piece.start) * (price_before[piece.last] - price_before[piece.first]);
     }
     const double by_worth[kWorths] = {traffic / cost, traffic / item.area(), traffic / size, traffic, size, item.area()};
-    worths.push_back(by_worth[recipe.worth] * (1 + recipe.noise * random_.fraction()));
+    worths.push_back(by_worth[tactic.worth] * (1 + tactic.noise * random_.fraction()));
   }
   return worths;
 }

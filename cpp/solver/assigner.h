@@ -2,7 +2,7 @@
 // fastest down, and keeps the result unless it is worse.
 #pragma once
 
-#include "greedy.h"
+#include "orders.h"
 #include "plan.h"
 
 namespace snugfit {
@@ -27,7 +27,7 @@ class Assigner {
 
  private:
   enum Worth { kTrafficPerContendedArea, kTrafficPerArea, kTrafficPerByte, kTraffic, kSize, kArea, kWorths };
-  struct Recipe {
+  struct Tactic {
     Worth worth;
     double noise;
     Work packing;  // per request
@@ -40,10 +40,10 @@ class Assigner {
   };
 
   std::vector<int> choose_window();
-  void rebuild(const std::vector<int>& free, const Recipe& recipe, Budget& budget);
-  void refill(int bank, const std::vector<int>& free, const std::vector<char>& urgent, const Recipe& recipe,
+  void rebuild(const std::vector<int>& free, const Tactic& tactic, Budget& budget);
+  void refill(int bank, const std::vector<int>& free, const std::vector<char>& urgent, const Tactic& tactic,
               Budget& budget);
-  std::vector<double> worths(const Arena& arena, const std::vector<int>& requests, const Recipe& recipe);
+  std::vector<double> worths(const Arena& arena, const std::vector<int>& requests, const Tactic& tactic);
   Score score(const Plan& plan, const std::vector<int>& requests) const;
   void recount();
 

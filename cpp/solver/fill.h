@@ -3,7 +3,7 @@
 
 #include "arena.h"
 #include "budget.h"
-#include "greedy.h"
+#include "orders.h"
 #include "rules.h"
 
 namespace snugfit {

@@ -3,31 +3,28 @@
 
 #include <optional>
 
-#include "arena.h"
-#include "budget.h"
+#include "orders.h"
 
 namespace snugfit {
 
-using Order = std::vector<int>;
+// Nothing if an item ends above `ceiling`, or the budget ends first.
+std::optional<Offsets> first_fit(const Arena& arena, const Order& order, Bytes ceiling, Budget& budget);
+// If the budget ends first, the remaining items go on top.
+Offsets first_fit(const Arena& arena, const Order& order, Budget& budget);
 
-enum class WhenLate { kGiveUp, kPileUp };
-
-// If the budget ends first, either there is no plan or the remaining items go on top.
-std::optional<Offsets> first_fit(const Arena& arena, const Order& order, Budget& budget,
-                                 WhenLate when_late = WhenLate::kGiveUp);
-
-// The first kFixedOrders recipes are the classic orders; later ones are random blends of size and duration.
-constexpr int kFixedOrders = 7;
-Order make_order(const Arena& arena, int recipe, Random& random, Budget& budget);
-
-// Repeats first fit, each time moving forward the items that ended up too high.
+// Repeats first fit, each time varying one of the best orders so far or moving forward the items that it left too high.
 class Reorderer {
  public:
-  explicit Reorderer(const Arena& arena) : arena_(arena) {}
+  explicit Reorderer(const Arena& arena) : arena_(arena), orders_(arena) {}
   std::optional<Offsets> step(Bytes goal, Random& random, Budget& budget);
+  // A plan from a new order, which is not kept.
+  std::optional<Offsets> sample(int recipe, Random& random, Budget& budget) {
+    return first_fit(arena_, orders_.make(Recipe::numbered(recipe, random), random, budget), kUnlimited, budget);
+  }
 
  private:
   struct Line {
+    Recipe recipe;
     Order order;
     Offsets offsets;
     Bytes height = 0;
@@ -36,6 +33,7 @@ class Reorderer {
   Order promote(const Line& line, Bytes goal, Random& random) const;
 
   const Arena& arena_;
+  Orders orders_;
   std::vector<Line> lines_;
   int recipe_ = 1;  // the first plan has used recipe 0
 };

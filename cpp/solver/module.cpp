@@ -104,6 +104,7 @@ NB_MODULE(_native, module) {
   rules["spanning"] = +kSpanning;
   rules["splitting"] = +kSplitting;
   rules["traffic_bound"] = +kTrafficBound;
+  rules["relaxation"] = +kRelaxation;
   rules["heuristics"] = +kHeuristics;
   rules["stacking"] = +kStacking;
   module.attr("RULES") = rules;

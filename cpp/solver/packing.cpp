@@ -134,13 +134,13 @@ class Lowering {
 // First fit by size; or in the order of the plan to start from, which for rectangles is no higher than that plan.
 Offsets first_plan(const Part& part, const Offsets& start, Budget& budget) {
   Random random(0);
-  Order order = make_order(part.arena, 0, random, budget);
+  Order order = Orders(part.arena).make({}, random, budget);
   Budget grace = budget.grace(part.arena.piece_count());
-  const Offsets plan = *first_fit(part.arena, order, grace, WhenLate::kPileUp);
+  const Offsets plan = first_fit(part.arena, order, grace);
   if (start.empty()) return plan;
   std::stable_sort(order.begin(), order.end(), [&](int a, int b) { return start[part.members[a]] < start[part.members[b]]; });
-  const std::optional<Offsets> resumed = first_fit(part.arena, order, grace);
-  return resumed && part.arena.height(*resumed) < part.arena.height(plan) ? *resumed : plan;
+  const Offsets resumed = first_fit(part.arena, order, grace);
+  return part.arena.height(resumed) < part.arena.height(plan) ? resumed : plan;
 }
 
 }  // namespace

@@ -1,5 +1,7 @@
 #include "portfolio.h"
 
+#include "relaxation.h"
+
 namespace snugfit {
 
 Portfolio::Portfolio(const Arena& arena, Offsets offsets, Rules rules)
@@ -15,8 +17,9 @@ Portfolio::Portfolio(const Arena& arena, Offsets offsets, Rules rules)
   const bool whole = rules[kStacking] && Stacker::suits(arena), provable = !stackable_ && Pairwise::suits(arena);
   shares_[kAimAtGoal] = shares_[kAimBetween] = whole ? 4 : 0;
   shares_[kProve] = provable ? 4 : 0;
-  shares_[kReorder] = rules[kHeuristics] || !(whole || provable) ? (whole ? 1 : 4) : 0;
+  shares_[kReorder] = rules[kHeuristics] || !(whole || provable) ? (whole ? 1 : 8) : 0;
   shares_[kRepair] = rules[kHeuristics] && rules[kStacking] && count(arena.items) > 30 ? 4 : 0;
+  shares_[kRefute] = rules[kRelaxation] && rules[kStacking] ? 1 : 0;
 }
 
 Portfolio::Method Portfolio::next_method() const {
@@ -31,18 +34,19 @@ Portfolio::Method Portfolio::next_method() const {
 void Portfolio::step(Bytes goal, Random& random, Budget& budget) {
   const Method method = next_method();
   const Work spent_before = budget.spent();
-  const Bytes height_before = height_;
+  const Bytes gap_before = height_ - bound_;
   budget.spend(200);
   switch (method) {
     case kAimAtGoal: stack(method, goal, random, budget); break;
     case kAimBetween: stack(method, target_between(goal, random), random, budget); break;
     case kRepair: repair(goal, random, budget); break;
+    case kRefute: refute(goal, random, budget); break;
     case kProve: prove(random, budget); break;
     default:
       if (const auto offsets = reorderer_.step(goal, random, budget)) offer(*offsets);
   }
   spent_[method] += budget.spent() - spent_before;
-  if (height_ < height_before) spent_[method] -= spent_[method] / 8;
+  if (height_ - bound_ < gap_before) spent_[method] -= spent_[method] / 8;
 }
 
 Bytes Portfolio::target_between(Bytes goal, Random& random) const {
@@ -73,8 +77,7 @@ void Portfolio::repair(Bytes goal, Random& random, Budget& budget) {
     if (turn % 2 == 1) {
       repairer_.restart(offsets_);
     } else {
-      const int recipe = turn == 0 ? 3 : kFixedOrders;
-      auto offsets = first_fit(arena_, make_order(arena_, recipe, random, budget), budget);
+      std::optional<Offsets> offsets = reorderer_.sample(turn == 0 ? Recipe::kByLength : Recipe::kClassics, random, budget);
       if (!offsets) return;
       repairer_.restart(std::move(*offsets));
     }
@@ -82,6 +85,14 @@ void Portfolio::repair(Bytes goal, Random& random, Budget& budget) {
     repairer_.step(goal, random, budget);
   }
   if (repairer_.height() < height_) offer(repairer_.offsets());
+}
+
+// Looks where the best plan is highest.
+void Portfolio::refute(Bytes goal, Random& random, Budget& budget) {
+  const Item& item = arena_.items[arena_.highest_item(offsets_, random)];
+  const int section = item.first() + random.below(item.last() - item.first());
+  const Bytes target = random.below(2) == 0 ? std::min(height_ - 1, arena_.bank.capacity) : target_between(goal, random);
+  if (refute_near(arena_, section, target, lengths_[kRefute].next(), rules_, random, budget)) rule_out(target);
 }
 
 void Portfolio::prove(Random& random, Budget& budget) {

@@ -26,12 +26,13 @@ class Portfolio {
   Bytes bound() const { return bound_; }
 
  private:
-  enum Method { kReorder, kAimAtGoal, kAimBetween, kRepair, kProve, kMethods };
+  enum Method { kReorder, kAimAtGoal, kAimBetween, kRepair, kRefute, kProve, kMethods };
 
   Method next_method() const;
   Bytes target_between(Bytes goal, Random& random) const;
   void stack(Method method, Bytes target, Random& random, Budget& budget);
   void repair(Bytes goal, Random& random, Budget& budget);
+  void refute(Bytes goal, Random& random, Budget& budget);
   void prove(Random& random, Budget& budget);
   void rule_out(Bytes target);
 

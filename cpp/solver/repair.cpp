@@ -12,11 +12,8 @@ void Repairer::restart(Offsets offsets) {
 
 void Repairer::step(Bytes goal, Random& random, Budget& budget) {
   budget.spend(12 * count(arena_.items));
-  int highest = 0;
-  for (int index = 0, ties = 0; index < count(offsets_); ++index) {
-    if (offsets_[index] + arena_.items[index].size == height_ && random.below(++ties) == 0) highest = index;
-  }
-  const Bytes cut = (height_ - goal) >> (failures_ == 0 ? 0 : random.below(2) * random.below(8));
+  const int highest = arena_.highest_item(offsets_, random);
+  const Bytes cut = (height_ - goal) >> (failures_ == 0 || random.below(2) == 0 ? 0 : random.below(8));
   const Bytes target = height_ - std::max(step_, cut);
   const std::vector<int> free = choose_free(highest, random);
   ++failures_;

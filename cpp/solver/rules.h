@@ -14,6 +14,7 @@ enum Rule : unsigned {
   kHeuristics = 1 << 7,   // everything but the first plan and the complete searches
   kStacking = 1 << 8,     // the bottom-up search, which leaves all to the pairwise one
   kTrafficBound = 1 << 9,  // banks are chosen only in ways that could beat the best traffic so far
+  kRelaxation = 1 << 10,  // what a stretch of time cannot do alone, the whole cannot do
 };
 
 struct Rules {

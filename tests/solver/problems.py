@@ -69,7 +69,9 @@ def tiling(seed, count, height=64, duration=64):
 def scattered(seed, count, **extra):
     rng = random.Random(seed)
     spans = [_span(rng, 0, count // 3, 30) for _ in range(count)]
-    return [Buffer(f"b{i}", rng.randint(1, 40), *span, traffic=rng.randint(1, 99), **extra) for i, span in enumerate(spans)]
+    return [
+        Buffer(f"b{i}", rng.randint(1, 40), *span, traffic=rng.randint(1, 99), **extra) for i, span in enumerate(spans)
+    ]
 
 
 def _span(rng, lowest, highest, longest):

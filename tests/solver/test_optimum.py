@@ -68,6 +68,8 @@ def test_each_bank_is_as_low_as_its_buffers_allow():
 
 def test_the_random_problems_need_the_search():
     possible = [seed for seed in SEEDS if expected(seed) is not None]
-    beyond_first_fit = [seed for seed in possible if solve(*problems.small(seed), effort=0).status is not Status.OPTIMAL]
+    beyond_first_fit = [
+        seed for seed in possible if solve(*problems.small(seed), effort=0).status is not Status.OPTIMAL
+    ]
     assert len(SEEDS) / 2 < len(possible) < len(SEEDS) - 20
     assert len(beyond_first_fit) > len(possible) / 3
