@@ -1,0 +1,155 @@
+"""How large each pool must be, and whether the program fits."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from snugfit.device import CPU, Device
+from snugfit.errors import SnugfitError
+from snugfit.footprint.banks import BankUsage, bank_usage
+from snugfit.footprint.devices import DeviceEstimate, estimate_devices
+from snugfit.footprint.methods import MethodEstimate, MethodEstimator
+from snugfit.footprint.ram import method_allocators
+from snugfit.footprint.uncounted import Uncounted, find_uncounted
+from snugfit.footprint.weights import StoredWeights, stored_weights
+from snugfit.ops.sharing import shared_state_bytes
+from snugfit.pte.reader import Source, naming, open_source, read_program
+from snugfit.pte.weights import find_weights
+from snugfit.sizes import parse_size
+from snugfit.target import Target
+from snugfit.target_file import TargetSource, load_target
+
+_POINTER_LIMIT = 2**32
+
+
+@dataclass(frozen=True)
+class Pool:
+    """A limit that was checked: a bank's size, or the budget on one device."""
+
+    name: str
+    device: Device
+    required: int
+    available: int | None  # None is unlimited
+    excess: int
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """RAM is planned arenas, the method allocator and known scratch, for all methods loaded together."""
+
+    fits: bool | None  # None without a budget or banks. True speaks only of what is counted: see `uncounted`
+    ram_bytes: int  # over all devices
+    methods: tuple[MethodEstimate, ...]
+    devices: tuple[DeviceEstimate, ...]
+    pools: tuple[Pool, ...]
+    problems: tuple[str, ...]  # why it does not fit, other than a pool's size
+    uncounted: tuple[Uncounted, ...]
+    banks: tuple[BankUsage, ...]
+    weights: StoredWeights
+    weights_bank: str | None  # None is flash, or a mapped file
+    file_bytes: int
+    can_share_arenas: bool | None  # without one method overwriting another's state; None if that cannot be told
+    pointer_bits: int
+    has_temp_allocator: bool
+    share_arenas: bool
+    warnings: tuple[str, ...]
+
+
+def estimate(
+    source: Source,
+    *,
+    target: TargetSource = None,
+    budget: int | str | None = None,
+    pointer_bits: int | None = None,
+    share_arenas: bool | None = None,
+    data: Source | Sequence[Source] | None = None,
+    query_gpu: bool = True,
+) -> Estimate:
+    """What a .pte, given as a path or bytes, needs in each pool and on each device. Its weights are never read.
+
+    `budget` limits RAM on each device. `pointer_bits` and `share_arenas` override the target's. With `query_gpu`,
+    a program that has memory on a GPU of this machine is compared with what is free there; `fits` ignores that.
+    """
+    board = load_target(target)
+    board = replace(
+        board,
+        pointer_bits=board.pointer_bits if pointer_bits is None else pointer_bits,
+        share_arenas=board.share_arenas if share_arenas is None else share_arenas,
+    )
+    limit = None if budget is None else parse_size(budget)
+    file = open_source(source)
+    with naming(source):
+        program = read_program(file)
+    weights = find_weights(source, data)
+
+    estimator = MethodEstimator(program, board, weights, shared_state_bytes(program))
+    methods = tuple(map(estimator.estimate, program.methods, method_allocators(program, board)))
+    devices = estimate_devices(program, board, weights, methods, _free_bytes if query_gpu else lambda _: None)
+    banks = bank_usage(program, board, weights)
+    stored = stored_weights(program, weights)
+
+    pools = [Pool(bank.name, bank.device, bank.required, bank.available, bank.excess) for bank in banks]
+    if limit is not None:
+        pools += (Pool("budget", d.device, d.ram_bytes, limit, max(0, d.ram_bytes - limit)) for d in devices)
+    problems = [bank.problem for bank in banks if bank.problem]
+    warnings = [f"method {m.name!r} is not understood: {m.not_understood}" for m in methods if m.not_understood]
+    clash = estimator.overwritten_state()
+    if clash and board.share_arenas:
+        message = f"in shared arenas, method {clash[1]!r} would overwrite the state of {clash[0]!r}"
+        (problems if pools else warnings).append(message)
+    if board.pointer_bits == 32 and devices[0].ram_bytes >= _POINTER_LIMIT:
+        (problems if pools else warnings).append("it needs more RAM than 32-bit pointers can address")
+    if stored.missing:
+        more = f" and {len(stored.missing) - 1} more" if len(stored.missing) > 1 else ""
+        warnings.append(f"external weights were not found: {stored.missing[0]!r}{more}; name their .ptd with --data")
+
+    uncounted = list(find_uncounted(program, board, devices))
+    uncounted += _outside_banks(board, devices[0], file.size - stored.in_file)
+    uncounted += _loading_temp(board, methods, pools)
+    return Estimate(
+        fits=not (problems or any(pool.excess for pool in pools)) if pools else None,
+        ram_bytes=sum(device.ram_bytes for device in devices),
+        methods=methods,
+        devices=devices,
+        pools=tuple(pools),
+        problems=tuple(problems),
+        uncounted=tuple(uncounted),
+        banks=banks,
+        weights=stored,
+        weights_bank=board.bank(board.weights).name if board.weights else None,
+        file_bytes=file.size,
+        can_share_arenas=False if clash else None if any(m.not_understood for m in methods) else True,
+        pointer_bits=board.pointer_bits,
+        has_temp_allocator=board.has_temp_allocator,
+        share_arenas=board.share_arenas,
+        warnings=tuple(warnings),
+    )
+
+
+def _outside_banks(board: Target, host: DeviceEstimate, structure_bytes: int) -> list[Uncounted]:
+    if board.weights and structure_bytes > 0:
+        return [Uncounted("the rest of the file, if it is loaded with its weights", CPU, structure_bytes)]
+    if board.banks and not board.host_bank(None):
+        allocators = host.method_allocator_bytes + host.scratch_bytes
+        return [Uncounted("the allocators, as the target has no bank on the host", CPU, allocators)]
+    return []
+
+
+def _loading_temp(board: Target, methods: Sequence[MethodEstimate], pools: Sequence[Pool]) -> list[Uncounted]:
+    """It is needed only while loading, so it may be on the stack; it is named where a pool has no room for it."""
+    need = max((m.loading_temp_bytes for m in methods), default=0) - max((m.scratch_bytes for m in methods), default=0)
+    bank = board.host_bank(board.temp_allocator)
+    paying = (pool for pool in pools if pool.device == CPU and pool.name in ("budget", bank and bank.name))
+    if any(pool.available is not None and 0 <= pool.available - pool.required < need for pool in paying):
+        return [Uncounted("the temp allocator's use while a method loads", CPU, need)]
+    return []
+
+
+def _free_bytes(device: Device) -> int | None:
+    from snugfit.runtime.backends.registry import get_backend
+
+    try:
+        return get_backend(device).memory_info().free
+    except SnugfitError:  # no bindings, no driver, or no such GPU
+        return None

@@ -1,0 +1,73 @@
+"""What a whole program needs on each device, with all its methods loaded."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+from snugfit.device import CPU, Device
+from snugfit.footprint.cuda import CudaEstimate, estimate_cuda
+from snugfit.footprint.methods import Certainty, MethodEstimate
+from snugfit.footprint.ram import arena_buffers, measure_ram
+from snugfit.footprint.weights import Weights, constant_blocks, delegate_device, delegate_weight_blocks
+from snugfit.pte.program import Program
+from snugfit.target import Target
+
+
+@dataclass(frozen=True)
+class DeviceEstimate:
+    device: Device
+    arena_bytes: int
+    method_allocator_bytes: int
+    scratch_bytes: int
+    ram_bytes: int  # those three, and any padding between arenas
+    ram_certainty: Certainty
+    ram_bytes_separate: int  # if each method has arenas of its own
+    ram_bytes_shared: int  # if they all run in the same ones
+    weight_bytes: int  # constant tensors that are read on this device, and what CUDA delegates upload to it
+    weight_certainty: Certainty
+    caller_bytes: int
+    cuda: CudaEstimate | None = None
+
+
+def estimate_devices(
+    program: Program,
+    target: Target,
+    weights: Weights,
+    methods: Sequence[MethodEstimate],
+    free_bytes: Callable[[Device], int | None],
+) -> tuple[DeviceEstimate, ...]:
+    """The host comes first."""
+    ram, buffers = measure_ram(program, target), arena_buffers(program, target)
+    other_way = measure_ram(program, replace(target, share_arenas=not target.share_arenas))
+    separate, shared = (other_way, ram) if target.share_arenas else (ram, other_way)
+    constants = constant_blocks(program, weights, program.methods)
+    uploaded = delegate_weight_blocks(program, weights)
+    callers = [tensor for method in methods for tensor in method.caller_tensors]
+    delegated = {delegate_device(delegate) for method in program.methods for delegate in method.delegates}
+    host_is_exact = all(m.method_allocator_certainty is m.scratch_certainty is Certainty.EXACT for m in methods)
+
+    estimates = []
+    for device in [CPU, *sorted({*ram.by_device(), *constants, *delegated, *(t.device for t in callers)} - {CPU})]:
+        on_host = device == CPU
+        arenas = [buffer.size for key, found in buffers.items() if key[1] == device for buffer in found]
+        own, theirs = constants.get(device, []), uploaded.get(device, [])
+        known = [size for size in theirs if size is not None]
+        is_exact = host_is_exact if on_host else device not in delegated
+        estimates.append(
+            DeviceEstimate(
+                device=device,
+                arena_bytes=sum(arenas),
+                method_allocator_bytes=ram.method_allocator if on_host else 0,
+                scratch_bytes=ram.scratch if on_host else 0,
+                ram_bytes=ram.by_device().get(device, 0),
+                ram_certainty=Certainty.EXACT if is_exact else Certainty.UNKNOWN,
+                ram_bytes_separate=separate.by_device().get(device, 0),
+                ram_bytes_shared=shared.by_device().get(device, 0),
+                weight_bytes=sum(own) + sum(known),
+                weight_certainty=Certainty.UNKNOWN if None in theirs else Certainty.EXACT,
+                caller_bytes=sum(tensor.bytes for tensor in callers if tensor.device == device),
+                cuda=estimate_cuda(arenas, own, known, free_bytes(device)) if device.type == "cuda" else None,
+            )
+        )
+    return tuple(estimates)

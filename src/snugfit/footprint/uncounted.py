@@ -1,0 +1,57 @@
+"""Memory that a program needs and that RAM leaves out. A verdict of "fits" is qualified by all of it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from snugfit.device import CPU, Device
+from snugfit.footprint.devices import DeviceEstimate
+from snugfit.footprint.payloads import CUDA, ETHOS_U, uses_dedicated_sram
+from snugfit.footprint.scratch import KNOWN_LIBRARIES, delegate_scratch_bytes, operators_with_unknown_scratch
+from snugfit.footprint.weights import delegate_device
+from snugfit.pte.program import Delegate, Program
+from snugfit.target import Target
+
+_PRIVATE = {
+    ETHOS_U: "its driver state and a small handle on the heap",
+    CUDA: "its intermediate tensors and kernels",
+    "XnnpackBackend": "its workspace, packed weights and share of the method allocator",
+    "VulkanBackend": "its GPU buffers, staging memory and share of the method allocator",
+}
+_NAMED_OPERATORS = 3
+
+
+@dataclass(frozen=True)
+class Uncounted:
+    what: str
+    device: Device
+    bytes: int | None = None  # None is unknown, never zero
+
+
+def find_uncounted(program: Program, target: Target, devices: Sequence[DeviceEstimate]) -> tuple[Uncounted, ...]:
+    found = [item for method in program.methods for d in method.delegates for item in _of_delegate(program, d)]
+    if operators := sorted({name for method in program.methods for name in operators_with_unknown_scratch(method)}):
+        more = len(operators) - _NAMED_OPERATORS
+        names = ", ".join(operators[:_NAMED_OPERATORS]) + (f" and {more} more" if more > 0 else "")
+        found.append(Uncounted(f"scratch that {names} may take from the temp allocator", CPU))
+    if target.kernels not in KNOWN_LIBRARIES and any(method.operators for method in program.methods):
+        found.append(Uncounted(f"scratch that {target.kernels} kernels may take from the temp allocator", CPU))
+    if program.unknown:
+        found.append(Uncounted(f"whatever needs memory in {program.unknown[0]}, which is not understood", CPU))
+    for device in devices:
+        if device.caller_bytes:
+            found.append(Uncounted("unplanned tensors that the caller supplies", device.device, device.caller_bytes))
+        if device.cuda:
+            what = "weights, allocation granularity and the allowances for context and workspaces"
+            found.append(Uncounted(what, device.device, device.cuda.total_bytes - device.arena_bytes))
+    return tuple(dict.fromkeys(found))
+
+
+def _of_delegate(program: Program, delegate: Delegate) -> Iterator[Uncounted]:
+    private = _PRIVATE.get(delegate.backend, "its private workspace and share of the allocators")
+    yield Uncounted(f"{delegate.backend}: {private}", delegate_device(delegate))
+    if delegate.backend == ETHOS_U and delegate_scratch_bytes(program, delegate) is None:
+        yield Uncounted(f"{ETHOS_U}: scratch of a delegate whose data is damaged or of a later format", CPU)
+    if delegate.backend == ETHOS_U and uses_dedicated_sram(delegate):
+        yield Uncounted(f"{ETHOS_U}: the fast scratch of its Dedicated_Sram mode", CPU)

@@ -1,0 +1,166 @@
+"""An estimate as terminal text."""
+
+from __future__ import annotations
+
+from snugfit.api.estimate import Estimate
+from snugfit.footprint.banks import BankUsage
+from snugfit.footprint.devices import DeviceEstimate
+from snugfit.footprint.methods import ArenaEstimate, Certainty, MethodEstimate
+from snugfit.report.layout import amount, counted, table
+from snugfit.report.text import plain
+from snugfit.sizes import format_size
+
+_Row = tuple[str, str, str, str, str]
+_COLUMNS = "<>><<"
+
+
+def estimate_text(estimate: Estimate, plan_command: str) -> str:
+    """`plan_command` is suggested if the program does not fit."""
+    sections = [(f"Method {plain(method.name)}", _method_rows(method)) for method in estimate.methods]
+    sections += [(f"Program on {device.device}", _device_rows(estimate, device)) for device in estimate.devices]
+    sections.append(("Weights, " + _weights_home(estimate), _weight_rows(estimate)))
+    rendered = iter(table((row for _, rows in sections for row in rows), _COLUMNS))  # one set of column widths
+    blocks = [[title, *(next(rendered) for _ in rows)] for title, rows in sections]
+    blocks += [_uncounted(estimate), [_assumptions(estimate)], _pools(estimate), _verdict(estimate, plan_command)]
+    return "\n\n".join("\n".join(block) for block in blocks if block)
+
+
+def _row(name: str, count: int, certainty: Certainty = Certainty.EXACT, note: str = "") -> _Row:
+    if certainty is Certainty.UNKNOWN and not count:
+        return name, "?", "", certainty.value, note
+    lower = ">= " if certainty is Certainty.UNKNOWN else ""
+    mark = "rest unknown" if lower else certainty.value
+    return name, f"{lower}{count:,} B", format_size(count) if count >= 1024 else "", mark, note
+
+
+def _arena_row(arena: ArenaEstimate) -> _Row:
+    where = f" ({arena.bank})" if arena.bank else "" if arena.device.is_cpu else f" ({arena.device})"
+    if arena.shared_state:
+        note = "state that the methods share"
+    elif arena.state_bytes is None:
+        note = "its state is unknown"
+    else:
+        bound = "" if arena.state_certainty is Certainty.EXACT else "up to "
+        note = f"{bound}{amount(arena.state_bytes)} of it is state" if arena.state_bytes else ""
+    return _row(f"arena {arena.mem_id}{where}", arena.bytes, note=note)
+
+
+def _method_rows(method: MethodEstimate) -> list[_Row]:
+    rows = [_arena_row(arena) for arena in method.arenas]
+    note = "delegates may take more" if method.delegates else ""
+    rows.append(_row("method allocator", method.method_allocator_bytes, method.method_allocator_certainty, note))
+    rows.append(_row("temp allocator, running", method.scratch_bytes, method.scratch_certainty))
+    if method.loading_temp_bytes:
+        note = "with less, the method allocator needs more"
+        rows.append(_row("temp allocator, loading", method.loading_temp_bytes, note=note))
+    rows += (
+        _row(f"caller's {tensor.name}", tensor.bytes, note=f"{tensor.type} on {tensor.device}")
+        for tensor in method.caller_tensors
+    )
+    return rows
+
+
+def _device_rows(estimate: Estimate, device: DeviceEstimate) -> list[_Row]:
+    note = "arenas, method allocator and scratch" if device.device.is_cpu else "arenas"
+    rows = [_row("RAM", device.ram_bytes, device.ram_certainty, note)]
+    if device.ram_bytes_shared != device.ram_bytes_separate and estimate.share_arenas:
+        rows.append(_row("RAM if arenas were separate", device.ram_bytes_separate, device.ram_certainty))
+    elif device.ram_bytes_shared != device.ram_bytes_separate:
+        notes = {True: "", False: "unsafe as planned: state would be overwritten", None: "may be unsafe for state"}
+        note = notes[estimate.can_share_arenas]
+        rows.append(_row("RAM if arenas were shared", device.ram_bytes_shared, device.ram_certainty, note))
+    if cuda := device.cuda:
+        is_whole = device.ram_certainty is device.weight_certainty is Certainty.EXACT
+        rows += [
+            _row("weights", device.weight_bytes, device.weight_certainty),
+            _row("allocation granularity", cuda.granularity_bytes, Certainty.ESTIMATED, "2 MiB pages"),
+            _row("context", cuda.context_bytes, Certainty.ESTIMATED, "an allowance"),
+            _row("library workspaces", cuda.workspace_bytes, Certainty.ESTIMATED, "an allowance"),
+            _row("total", cuda.total_bytes, Certainty.ESTIMATED, "" if is_whole else "without what is unknown"),
+        ]
+        if cuda.free_bytes is not None:
+            note = "enough for what is counted" if cuda.fits_free_memory else "NOT ENOUGH"
+            rows.append(_row("free on this GPU now", cuda.free_bytes, note=f"{note}; a context is already paid for"))
+    return rows
+
+
+def _weights_home(estimate: Estimate) -> str:
+    if estimate.weights_bank:
+        return f"loaded into {plain(estimate.weights_bank)}"
+    return "in flash or a mapped file (add them to RAM if they are loaded)"
+
+
+def _weight_rows(estimate: Estimate) -> list[_Row]:
+    weights = estimate.weights
+    parts = [
+        ("constants", weights.constants),
+        ("initial state", weights.initial_state),
+        ("delegate data", weights.delegate_data),
+    ]
+    rows = [_row(name, size) for name, size in parts if size]
+    if weights.external or weights.missing:
+        note = f"{counted(len(weights.missing), 'key')} not found" if weights.missing else ""
+        may_be_more = weights.missing and any(method.delegates for method in estimate.methods)
+        rows.append(
+            _row("in .ptd files", weights.external, Certainty.UNKNOWN if may_be_more else Certainty.EXACT, note)
+        )
+    return [*rows, _row("the whole .pte", estimate.file_bytes)]
+
+
+def _uncounted(estimate: Estimate) -> list[str]:
+    lines = [
+        f"  {plain(item.what)}{'' if item.device.is_cpu else f', on {item.device}'}: "
+        + ("unknown" if item.bytes is None else amount(item.bytes))
+        for item in estimate.uncounted
+    ]
+    return ["Not counted in RAM", *lines] if lines else []
+
+
+def _assumptions(estimate: Estimate) -> str:
+    temp = "a temp allocator" if estimate.has_temp_allocator else "no temp allocator"
+    arenas = f", {'shared' if estimate.share_arenas else 'separate'} arenas" if len(estimate.methods) > 1 else ""
+    return (
+        f"Assumes {estimate.pointer_bits}-bit pointers, {temp}{arenas}. "
+        "The stack, and the runtime's own code and data, are never counted."
+    )
+
+
+def _contents(bank: BankUsage) -> str:
+    parts = [
+        ("arenas", bank.arenas),
+        ("method allocator", bank.method_allocator),
+        ("scratch", bank.scratch),
+        ("weights", bank.weights),
+        ("reserved", bank.reserved),
+        ("padding", bank.padding),
+    ]
+    return " + ".join(f"{name} {size:,}" for name, size in parts if size)
+
+
+def _pools(estimate: Estimate) -> list[str]:
+    if not estimate.pools:
+        return []
+    rows = [
+        (pool.name, pool.device, pool.required, "unlimited" if pool.available is None else pool.available, pool.excess)
+        for pool in estimate.pools
+    ]
+    head, *lines = table([("Pool", "device", "required", "available", "excess"), *rows], "<<>>>", indent=0)
+    for place, bank in enumerate(estimate.banks):  # they are the first pools
+        lines[place] = f"{lines[place]}  {_contents(bank)}".rstrip()
+    return [head, *lines]
+
+
+def _verdict(estimate: Estimate, plan_command: str) -> list[str]:
+    if estimate.fits is None:
+        return []
+    if estimate.fits and estimate.uncounted:
+        return ["What is counted fits, but leave room for what is listed above as not counted."]
+    if estimate.fits:
+        return ["Fits."]
+    reasons = [
+        f"{plain(pool.name)}{'' if pool.device.is_cpu else f' on {pool.device}'} is over by {amount(pool.excess)}"
+        for pool in estimate.pools
+        if pool.excess
+    ]
+    reasons += map(plain, estimate.problems)
+    return ["Does not fit:", *(f"  {reason}" for reason in reasons), f"Try: {plain(plan_command)}"]
