@@ -1,0 +1,107 @@
+"""What grew between two programs."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+from snugfit.footprint.banks import bank_usage
+from snugfit.footprint.changes import Change, Item, changes, delegate_items, tensor_items
+from snugfit.footprint.ram import measure_ram, method_allocators
+from snugfit.footprint.timeline import trace_timeline
+from snugfit.footprint.weights import weight_bytes
+from snugfit.pte.reader import Source, naming, open_source, read_program
+from snugfit.pte.weights import find_weights
+from snugfit.sizes import parse_growth
+from snugfit.target import Target
+from snugfit.target_file import TargetSource, load_target
+
+
+@dataclass(frozen=True)
+class Total:
+    """RAM on one device, or what one bank must hold. `max_growth` limits each of these."""
+
+    name: str
+    old_bytes: int
+    new_bytes: int
+    growth: int
+    allowed_growth: int | None
+    excess: int
+
+
+@dataclass(frozen=True)
+class Diff:
+    """Pools, tensors and delegates are those that changed, with the most growth first."""
+
+    within_limit: bool | None  # None without `max_growth`
+    totals: tuple[Total, ...]
+    pools: tuple[Change, ...]
+    tensors: tuple[Change, ...]
+    delegates: tuple[Change, ...]
+    uncounted: tuple[str, ...]  # back ends in the new file, whose private memory may have grown unseen
+    warnings: tuple[str, ...]
+
+
+def diff(
+    old: Source,
+    new: Source,
+    *,
+    max_growth: int | str | None = None,
+    target: TargetSource = None,
+    old_data: Source | Sequence[Source] | None = None,
+    new_data: Source | Sequence[Source] | None = None,
+) -> Diff:
+    """Compare two .pte files, given as paths or bytes. `max_growth` is a size, or a percentage such as "5%"."""
+    board = load_target(target)
+    before, after = _Side(old, old_data, board), _Side(new, new_data, board)
+    totals = []
+    for name in before.totals | after.totals:
+        was, now = before.totals.get(name, 0), after.totals.get(name, 0)
+        allowed = None if max_growth is None else parse_growth(max_growth, was)
+        totals.append(Total(name, was, now, now - was, allowed, 0 if allowed is None else max(0, now - was - allowed)))
+    unknown = before.not_understood | after.not_understood
+    return Diff(
+        within_limit=None if max_growth is None else not any(total.excess for total in totals),
+        totals=tuple(totals),
+        pools=_compare(before.pools, after.pools),
+        tensors=_compare(before.tensors, after.tensors, skip=unknown),
+        delegates=_compare(before.delegates, after.delegates),
+        uncounted=tuple(dict.fromkeys(d.backend for method in after.program.methods for d in method.delegates)),
+        warnings=tuple(f"the tensors of method {name!r} were not compared: {why}" for name, why in unknown.items()),
+    )
+
+
+_ByMethod = dict[str | None, list[Item]]
+
+
+class _Side:
+    def __init__(self, source: Source, data: Source | Sequence[Source] | None, target: Target) -> None:
+        file = open_source(source)
+        with naming(source):
+            self.program = program = read_program(file)
+        weights, ram = find_weights(source, data), measure_ram(program, target)
+        self.totals = {f"RAM on {device}": size for device, size in ram.by_device().items()}
+        self.totals |= {f"bank {bank.name}": bank.required for bank in bank_usage(program, target, weights)}
+        whole = {"temp allocator": ram.scratch, "weights": weight_bytes(program, weights), "file": file.size}
+        self.pools: _ByMethod = {None: list(_named(whole))}
+        self.tensors: _ByMethod = {}
+        self.delegates: _ByMethod = {}
+        self.not_understood: dict[str | None, str] = {}
+        for method, allocator in zip(program.methods, method_allocators(program, target), strict=True):
+            arenas = {f"arena {i} on {method.arena_device(i)}": method.arena_sizes[i] for i in method.mem_ids}
+            self.pools[method.name] = list(_named(arenas | {"method allocator": allocator}))
+            self.delegates[method.name] = list(delegate_items(program, method))
+            timeline = trace_timeline(program, method)
+            self.tensors[method.name] = list(tensor_items(timeline))
+            if timeline.not_understood:
+                self.not_understood[method.name] = timeline.not_understood
+
+
+def _named(sizes: dict[str, int]) -> Iterator[Item]:
+    return (Item(name, name, size) for name, size in sizes.items())
+
+
+def _compare(old: _ByMethod, new: _ByMethod, skip: Iterable[str | None] = ()) -> tuple[Change, ...]:
+    methods = [method for method in old | new if method not in skip]
+    found = [change for method in methods for change in changes(method, old.get(method, ()), new.get(method, ()))]
+    return tuple(sorted(found, key=lambda change: (-change.growth, not change.at_peak)))

@@ -1,0 +1,71 @@
+"""Where a program's memory goes."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from snugfit.footprint import causes
+from snugfit.footprint.causes import ArenaInspection, DelegateBoundary, DynamicBound, InputFate
+from snugfit.footprint.ram import measure_ram, method_allocators
+from snugfit.footprint.timeline import PlannedTensor, Timeline, trace_timeline
+from snugfit.footprint.weights import weight_bytes
+from snugfit.pte.program import Program
+from snugfit.pte.reader import Source, read_program
+from snugfit.pte.weights import find_weights
+from snugfit.target import Target
+from snugfit.target_file import TargetSource, load_target
+
+
+@dataclass(frozen=True)
+class MethodInspection:
+    """Instructions count from 0. Inputs are set at instruction -1, and outputs are read after the last one."""
+
+    name: str
+    instructions: int
+    method_allocator_bytes: int
+    arenas: tuple[ArenaInspection, ...]
+    delegates: tuple[DelegateBoundary, ...]
+    dynamic: tuple[DynamicBound, ...]
+    inputs: tuple[InputFate, ...]
+    tensors: tuple[PlannedTensor, ...]  # in the order that they come to life
+    not_understood: str | None  # if so, only the sizes of its pools are known
+
+
+@dataclass(frozen=True)
+class Inspection:
+    ram_bytes: int
+    weight_bytes: int
+    methods: tuple[MethodInspection, ...]
+    _program: Program = field(repr=False)
+    _target: Target = field(repr=False)
+    _timelines: tuple[Timeline, ...] = field(repr=False)
+
+
+def inspect(
+    source: Source, *, target: TargetSource = None, data: Source | Sequence[Source] | None = None
+) -> Inspection:
+    """Why a .pte, given as a path or bytes, needs the memory that it does. A target names the arenas' banks."""
+    board, program = load_target(target), read_program(source)
+    weights = weight_bytes(program, find_weights(source, data))
+    timelines = tuple(trace_timeline(program, method) for method in program.methods)
+    allocators = method_allocators(program, board)
+    methods = tuple(_inspect_method(t, board, size) for t, size in zip(timelines, allocators, strict=True))
+    return Inspection(measure_ram(program, board).total, weights, methods, program, board, timelines)
+
+
+def _inspect_method(timeline: Timeline, target: Target, allocator_bytes: int) -> MethodInspection:
+    method, graph = timeline.method, timeline.graph
+    arenas = tuple(causes.inspect_arena(timeline, mem_id, target) for mem_id in method.mem_ids)
+    at_peak = {entry.tensor.storage: entry.live_bytes for arena in arenas for entry in arena.live_at_peak}
+    return MethodInspection(
+        name=method.name,
+        instructions=sum(len(chain.instructions) for chain in method.chains),
+        method_allocator_bytes=allocator_bytes,
+        arenas=arenas,
+        delegates=causes.delegate_boundaries(graph, at_peak) if graph else (),
+        dynamic=causes.dynamic_bounds(timeline, graph, at_peak) if graph else (),
+        inputs=causes.input_fates(graph) if graph else (),
+        tensors=timeline.tensors,
+        not_understood=timeline.not_understood,
+    )

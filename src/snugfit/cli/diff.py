@@ -1,0 +1,43 @@
+"""snugfit diff"""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from snugfit.cli.common import JsonFlag, TargetOption, print_json, warn
+
+
+def diff(
+    old: Annotated[Path, typer.Argument(metavar="OLD.pte", help="The earlier program.", show_default=False)],
+    new: Annotated[Path, typer.Argument(metavar="NEW.pte", help="The later program.", show_default=False)],
+    max_growth: Annotated[
+        str | None,
+        typer.Option(metavar="SIZE|PERCENT", help="Exit with 1 if RAM on a device, or in a bank, grew by more."),
+    ] = None,
+    target: TargetOption = None,
+    top: Annotated[int, typer.Option(metavar="N", min=1, help="How many tensors and delegates to list.")] = 10,
+    data: Annotated[
+        list[Path] | None,
+        typer.Option(metavar="WEIGHTS.ptd", help="External weights of both; by default the .ptd beside each."),
+    ] = None,
+    old_data: Annotated[
+        list[Path] | None, typer.Option(metavar="WEIGHTS.ptd", help="Those of OLD.pte, if they differ.")
+    ] = None,
+    json: JsonFlag = False,
+) -> None:
+    """Name the pools, tensors and delegates that grew between two programs."""
+    from snugfit.api.diff import diff
+    from snugfit.report.diff import diff_text
+
+    result = diff(old, new, max_growth=max_growth, target=target, old_data=old_data or data, new_data=data)
+    for warning in result.warnings:
+        warn(warning)
+    if json:
+        print_json(result)
+    else:
+        print(diff_text(result, top))
+    if result.within_limit is False:
+        raise typer.Exit(1)

@@ -1,0 +1,33 @@
+"""snugfit inspect"""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from snugfit.cli.common import DataOption, JsonFlag, ModelArgument, TargetOption, print_json
+
+
+def inspect(
+    model: ModelArgument,
+    html: Annotated[Path | None, typer.Option(metavar="OUT.html", help="Write a page that draws the memory.")] = None,
+    target: TargetOption = None,
+    top: Annotated[int, typer.Option(metavar="N", min=1, help="How many entries each list shows.")] = 10,
+    data: DataOption = None,
+    json: JsonFlag = False,
+) -> None:
+    """Show where the memory goes: the peak, and what is live there."""
+    from snugfit.api.inspect import inspect
+    from snugfit.report.html import inspection_page
+    from snugfit.report.inspect import inspection_text
+    from snugfit.report.save import save_report
+
+    result = inspect(model, target=target, data=data)
+    if html:
+        save_report(html, inspection_page(result, title=model.name), inputs=[model, target, *(data or ())])
+    if json:
+        print_json(result)
+    else:
+        print(inspection_text(result, top))

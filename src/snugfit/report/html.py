@@ -1,0 +1,111 @@
+"""One self-contained page that draws a program's memory. Its script and style are in page/.
+
+Names from the files travel as JSON, and the script only ever sets them as text.
+"""
+
+from __future__ import annotations
+
+import base64
+import hashlib
+import html
+import json
+from collections.abc import Sequence
+from importlib import resources
+from typing import TYPE_CHECKING, Any
+
+from snugfit.footprint.causes import peak_of
+from snugfit.footprint.ram import measure_ram, method_allocators
+from snugfit.footprint.timeline import Timeline, trace_timeline
+from snugfit.pte.program import Program
+from snugfit.report.text import plain
+from snugfit.target import Target
+
+if TYPE_CHECKING:
+    from snugfit.api.inspect import Inspection
+
+Region = tuple[str, int, int, str]  # method, first and last instruction, label
+
+_SCRIPTS = ("common.js", "chart.js", "paint.js", "table.js", "main.js")
+
+
+def inspection_page(inspection: Inspection, *, title: str) -> str:
+    return _page(title, [_side("", inspection._program, inspection._timelines, inspection._target, ())])
+
+
+def plan_page(before: Program, after: Program, target: Target, *, title: str, regions: Sequence[Region] = ()) -> str:
+    """Two programs side by side, to one scale. `regions` are stretches of `after` that were cut into pieces."""
+    sides = [
+        _side(label, program, [trace_timeline(program, method) for method in program.methods], target, marked)
+        for label, program, marked in (("Before", before, ()), ("After", after, regions))
+    ]
+    return _page(title, sides)
+
+
+def _side(
+    label: str, program: Program, timelines: Sequence[Timeline], target: Target, regions: Sequence[Region]
+) -> dict[str, Any]:
+    methods = [
+        _method(timeline, target, allocator, regions)
+        for timeline, allocator in zip(timelines, method_allocators(program, target), strict=True)
+    ]
+    backends = sorted({plain(delegate.backend) for method in program.methods for delegate in method.delegates})
+    return {"label": label, "ram": measure_ram(program, target).total, "backends": backends, "methods": methods}
+
+
+def _method(timeline: Timeline, target: Target, allocator: int, regions: Sequence[Region]) -> dict[str, Any]:
+    method = timeline.method
+    numbers: dict[str, int] = {}
+
+    def word(text: str | None) -> int:
+        """Types and operators repeat, so each is stored once."""
+        return numbers.setdefault(text or "", len(numbers))
+
+    instructions = [word(name) for name in timeline.instructions]
+    tensors = [
+        [plain(t.name), word(t.kind), word(t.type), word(t.producer), word(t.source), t.mem_id, t.blocks]
+        for t in timeline.tensors
+    ]
+    return {
+        "name": plain(method.name),
+        "notUnderstood": timeline.not_understood and plain(timeline.not_understood),
+        "allocator": allocator,
+        "words": list(map(plain, numbers)),
+        "instructions": instructions,
+        "tensors": tensors,
+        "arenas": [_arena(timeline, mem_id, target) for mem_id in method.mem_ids if method.arena_sizes[mem_id]],
+        "regions": [[first, last, plain(label)] for name, first, last, label in regions if name == method.name],
+    }
+
+
+def _arena(timeline: Timeline, mem_id: int, target: Target) -> dict[str, Any]:
+    device, bank = timeline.method.arena_device(mem_id), target.bank_with_id(mem_id)
+    bank = bank if bank and bank.device == device else None
+    live = timeline.live.get(mem_id, [0, 0])
+    return {
+        "memId": mem_id,
+        "name": plain(bank.name) if bank else f"arena {mem_id}" + ("" if device.is_cpu else f" on {device}"),
+        "size": timeline.method.arena_sizes[mem_id],
+        "capacity": bank and bank.size,
+        "reserved": bank.reserved if bank else (),
+        "live": live,
+        "peak": peak_of(live),
+    }
+
+
+def _asset(name: str) -> str:
+    return resources.files("snugfit.report").joinpath("page").joinpath(name).read_text(encoding="utf-8")
+
+
+def _digest(text: str) -> str:
+    return f"'sha256-{base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}'"
+
+
+def _page(title: str, sides: list[dict[str, Any]]) -> str:
+    style, script = _asset("style.css"), "\n".join(['"use strict";', *map(_asset, _SCRIPTS)])
+    return _asset("page.html").format(
+        policy=f"default-src 'none'; script-src {_digest(script)}; style-src {_digest(style)}",
+        title=html.escape(plain(title)),
+        style=style,
+        data=json.dumps(sides, separators=(",", ":")).replace("<", "\\u003c"),
+        script=script,
+    )

@@ -1,0 +1,96 @@
+"""An inspection as terminal text."""
+
+from __future__ import annotations
+
+from snugfit.api.inspect import Inspection, MethodInspection
+from snugfit.footprint.causes import ArenaInspection, DelegateBoundary, DynamicBound, InputFate
+from snugfit.footprint.timeline import PlannedTensor
+from snugfit.report.layout import amount, counted, table
+from snugfit.report.text import plain
+
+
+def inspection_text(inspection: Inspection, top: int) -> str:
+    """Lists stop after `top` entries."""
+    blocks = [[f"RAM {amount(inspection.ram_bytes)}; weights {amount(inspection.weight_bytes)}"]]
+    for method in inspection.methods:
+        blocks += _method(method, top)
+    return "\n\n".join("\n".join(block) for block in blocks if block)
+
+
+def _method(method: MethodInspection, top: int) -> list[list[str]]:
+    tensors = "" if method.not_understood else f", {counted(len(method.tensors), 'planned tensor')}"
+    head = [
+        f"Method {plain(method.name)}: {counted(method.instructions, 'instruction')}{tensors}, "
+        f"method allocator {amount(method.method_allocator_bytes)}"
+    ]
+    if method.not_understood:
+        head.append(f"  Its tensors cannot be followed: {plain(method.not_understood)}")
+    state = sorted((tensor for tensor in method.tensors if tensor.kind == "state"), key=lambda tensor: -tensor.bytes)
+    return [
+        head,
+        *(_arena(arena, top) for arena in method.arenas),
+        _section("State, kept between calls", _tensors([(tensor, tensor.bytes) for tensor in state], top)),
+        _section("Delegate boundaries", [line for entry in method.delegates for line in _boundary(entry)]),
+        _section("Dynamic shapes, planned at their upper bounds", _first(list(map(_bound, method.dynamic)), top)),
+        _section("Inputs", _first(list(map(_fate, method.inputs)), top)),
+    ]
+
+
+def _section(title: str, lines: list[str]) -> list[str]:
+    return [f"  {title}", *lines] if lines else []
+
+
+def _first(lines: list[str], top: int) -> list[str]:
+    return lines[:top] + [f"    and {len(lines) - top:,} more"] * (len(lines) > top)
+
+
+def _arena(arena: ArenaInspection, top: int) -> list[str]:
+    lines = [f"  Arena {arena.mem_id} ({plain(arena.bank or arena.device)}): {amount(arena.bytes)}"]
+    if not arena.bound:
+        return lines
+    unused = arena.bytes - arena.bound
+    padding = f", {arena.padding_bytes} B of it a delegate's padding" if 0 < arena.padding_bytes <= unused else ""
+    gap = f"{amount(unused)} or {unused / arena.bound:.1%} above that{padding}" if unused else "exactly that"
+    return [
+        *lines,
+        f"    Bound: at most {amount(arena.bound)} are live at once; the arena is {gap}",
+        f"    Peak: instruction {arena.peak_instruction}, {plain(arena.peak_operator)}, where these are live:",
+        *_tensors([(entry.tensor, entry.live_bytes) for entry in arena.live_at_peak], top),
+    ]
+
+
+def _tensors(entries: list[tuple[PlannedTensor, int]], top: int) -> list[str]:
+    if not entries:
+        return []
+    rows = [
+        (size, t.name, t.type, t.offset, f"{t.first} to {t.last}", t.producer or "", (t.source or "")[-60:])
+        for t, size in entries[:top]
+    ]
+    lines = table([("bytes", "tensor", "type", "offset", "live", "written by", ""), *rows], "><<><<<", indent=6)
+    if rest := entries[top:]:
+        lines.append(f"      and {len(rest):,} more, of {amount(sum(size for _, size in rest))}")
+    return lines
+
+
+def _boundary(entry: DelegateBoundary) -> list[str]:
+    return [
+        f"    {plain(entry.backend)}: {counted(entry.calls, 'call')}, with {counted(entry.tensors, 'planned tensor')} "
+        f"going in or out, of {amount(entry.bytes)}",
+        f"      {amount(entry.bytes_at_peak)} of them are live at a peak; instruction "
+        f"{entry.largest_call_instruction} alone needs {amount(entry.largest_call_bytes)}",
+        "      Its private memory is not counted",
+    ]
+
+
+def _bound(entry: DynamicBound) -> str:
+    dims = f", by dim {' and '.join(map(str, entry.dims))}," if entry.dims else ""
+    cause = f"{entry.name} {entry.type}{dims}" if entry.type else "data, not an input's shape,"
+    return f"    {cause} sizes {counted(entry.tensors, 'tensor')}, with {amount(entry.bytes_at_peak)} at a peak"
+
+
+def _fate(fate: InputFate) -> str:
+    if fate.overwritten_at is None:
+        outcome = "survives the call"
+    else:
+        outcome = f"is overwritten at instruction {fate.overwritten_at} by {plain(fate.overwritten_by)}"
+    return f"    {fate.name} {fate.type}{'' if fate.planned else ', in the memory of the caller,'} {outcome}"
