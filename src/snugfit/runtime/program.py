@@ -66,6 +66,8 @@ class _NoSuchMethodError(InputError, KeyError):
 
 
 def default_method(names: Sequence[str]) -> str:
+    if len(names) != 1 and "forward" not in names:
+        raise InputError(f"there is no method 'forward'; name one of: {', '.join(names)}")
     return names[0] if len(names) == 1 else "forward"
 
 

@@ -120,8 +120,8 @@ class Tensor:
         return self if here else self._copy_on(get_backend(device))
 
     def clone(self) -> Tensor:
-        """A copy on the same device. It keeps the order in memory of a tensor that has no gaps."""
-        return self._copy_on(self.storage.backend)
+        """A copy on the same device, never pinned. It keeps the order in memory of a tensor that has no gaps."""
+        return self._copy_on(HOST if self.storage.backend.is_host else self.storage.backend)
 
     def copy_(self, source: Tensor, *, stream: CudaStream | None = None) -> Tensor:
         """Take the elements of a tensor of the same sizes and type, on any device, overlapping or not.

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import itertools
+import os
 from collections.abc import Iterator
 
 import torch
@@ -19,6 +20,7 @@ def measure_workspace() -> Iterator[dict[Device, int]]:
     for index in before:
         torch.cuda.reset_peak_memory_stats(index)
     # Torch keeps no statistics of host memory, but tells its profiler of each allocation.
+    os.environ.setdefault("KINETO_LOG_LEVEL", "6")  # or it announces its start and stop on standard error
     with torch.autograd.profiler.profile(profile_memory=True) as profile:
         yield peaks
     events = [event for event in profile.kineto_results.events() if event.name() == "[memory]"]

@@ -1,0 +1,120 @@
+"""Run one method once, and set the memory that it took beside what was predicted."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from snugfit.device import CPU, Device
+from snugfit.errors import InputError
+from snugfit.files import PathLike
+from snugfit.footprint.weights import constant_blocks
+from snugfit.pte.reader import Source, naming, read_program
+from snugfit.pte.weights import find_weights
+from snugfit.runtime import EmulatedBackend, Tensor, Tracker, Transfers, Usage, npz
+from snugfit.runtime.backends.registry import Backends
+from snugfit.runtime.delegates import DelegateHandler
+from snugfit.runtime.memory import select_methods
+from snugfit.runtime.program import default_method, devices_of, load_parsed, require_torch
+
+
+@dataclass(frozen=True)
+class OutputSummary:
+    dtype: str
+    sizes: tuple[int, ...] | None  # None for what is not a tensor
+    device: Device | None
+
+
+@dataclass(frozen=True)
+class DeviceUse:
+    device: Device
+    emulated: bool
+    predicted_arena_bytes: int
+    predicted_weight_bytes: int
+    measured: Usage  # the peak over loading and the call
+    transfers: Transfers | None  # during the call, so without the upload of weights; None for the host
+
+
+@dataclass(frozen=True)
+class RunResult:
+    method: str
+    outputs: tuple[Any, ...] = field(repr=False)  # numpy arrays, and Python scalars
+    output_summaries: tuple[OutputSummary, ...]
+    devices: tuple[DeviceUse, ...]
+    sample_inputs: bool  # no inputs were given, so seeded ones were made up
+    checked: bool
+
+
+def run(
+    source: Source,
+    *,
+    inputs: Sequence[Any] | PathLike | None = None,
+    output: PathLike | None = None,
+    method: str | None = None,
+    data: Source | Sequence[Source] | None = None,
+    emulate: bool = False,
+    checked: bool = False,
+    delegates: Mapping[str, DelegateHandler] | None = None,
+) -> RunResult:
+    """Run a method (`forward`, or the only one) of a .pte, given as a path or bytes. This needs torch.
+
+    `inputs` is a list of arrays, or the path of an .npz; `output` is where to write an .npz.
+    To call a method many times, use `snugfit.runtime.load`.
+    """
+    program = read_program(source)
+    with naming(source):
+        (chosen,) = select_methods(program, [method or default_method([item.name for item in program.methods])])
+    _refuse_to_overwrite(output, [source, inputs, *(data if isinstance(data, list | tuple) else [data])])
+    if isinstance(inputs, str | os.PathLike):
+        inputs = npz.read_npz(inputs)
+    elif not isinstance(inputs, list | tuple | None):
+        raise InputError(f"`inputs` is a list of arrays or the path of an .npz, not {type(inputs).__name__}")
+    backends = Backends(emulate=emulate)
+    devices = sorted({CPU, *devices_of([chosen])})
+    opened = [backends[device] for device in devices]
+    require_torch()
+
+    # A checked run's own copies come from torch too, and would pass for the kernels' workspace.
+    with (
+        Tracker(devices=opened, workspace=not checked) as tracker,
+        load_parsed(
+            program, source, data=data, methods=[chosen.name], backends=backends, delegates=delegates, checked=checked
+        ) as loaded,
+    ):
+        given = npz.sample_inputs(chosen) if inputs is None else list(inputs)
+        for position, index in zip(range(len(given)), chosen.inputs, strict=False):
+            given[position] = npz.to_input(given[position], chosen.values[index])
+        before = [backend.transfers for backend in opened]
+        results = loaded[chosen.name](*given)
+        arrays = tuple(map(npz.to_array, results))
+        tracker.sample("ran")
+    if output is not None:
+        npz.write_npz(output, arrays)
+
+    weights, peak = constant_blocks(program, find_weights(source, data), [chosen]), tracker.peak
+    uses = tuple(
+        DeviceUse(
+            device,
+            isinstance(backend, EmulatedBackend),
+            sum(chosen.arena_sizes[mem_id] for mem_id in chosen.mem_ids if chosen.arena_device(mem_id) == device),
+            sum(weights.get(device, ())),
+            peak[device],
+            None if backend.is_host else backend.transfers - earlier,
+        )
+        for device, backend, earlier in zip(devices, opened, before, strict=True)
+    )
+    return RunResult(chosen.name, arrays, tuple(map(_summarise, results)), uses, inputs is None, checked)
+
+
+def _summarise(result: Any) -> OutputSummary:
+    if isinstance(result, Tensor):
+        return OutputSummary(result.dtype.name, result.sizes, result.device)
+    return OutputSummary(type(result).__name__, None, None)
+
+
+def _refuse_to_overwrite(output: PathLike | None, sources: Sequence[object]) -> None:
+    paths = [source for source in sources if isinstance(source, str | os.PathLike) and os.path.exists(source)]
+    if output is not None and os.path.exists(output) and any(os.path.samefile(output, path) for path in paths):
+        raise InputError(f"cannot write {output}: it is one of the files being read")
