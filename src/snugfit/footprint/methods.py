@@ -6,7 +6,7 @@ import enum
 from dataclasses import dataclass
 
 from snugfit.device import Device
-from snugfit.errors import UnsupportedError
+from snugfit.errors import SnugfitError
 from snugfit.footprint.method_allocator import loading_temp_bytes
 from snugfit.footprint.ram import arena_alignment
 from snugfit.footprint.scratch import (
@@ -80,7 +80,7 @@ class MethodEstimator:
         program, target = self._program, self._target
         try:
             self._state[method.name], not_understood = find_state(program, method, self._shared_bytes), None
-        except UnsupportedError as error:
+        except SnugfitError as error:
             not_understood = str(error)
         scratch_is_known = not operators_with_unknown_scratch(method) and (
             target.kernels in KNOWN_LIBRARIES or not method.operators

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from itertools import accumulate
 from typing import NamedTuple
 
-from snugfit.errors import UnsupportedError
+from snugfit.errors import SnugfitError
 from snugfit.graph.model import Graph, Node, Storage, leaves
 from snugfit.graph.occupancy import occupancy
 from snugfit.ops import signatures as s
@@ -69,7 +69,7 @@ class Timeline:
 def trace_timeline(program: p.Program, method: p.Method) -> Timeline:
     try:
         graph, occupied = occupancy(program, method)
-    except UnsupportedError as error:
+    except SnugfitError as error:
         return Timeline(method, None, str(error), (), (), {})
     blocks: dict[Storage, list[Block]] = defaultdict(list)
     for used in occupied:

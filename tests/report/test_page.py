@@ -1,0 +1,164 @@
+"""The page, in a real browser."""
+
+import random
+
+import pytest
+
+from snugfit.api.inspect import inspect
+from snugfit.pte import program as p
+from snugfit.report.html import inspection_page, plan_page
+from snugfit.report.text import plain
+from snugfit.target import Bank, Target
+from tests.footprint.programs import HOSTILE, chain, hostile, method, not_understood, pte, tensor
+from tests.report.browser import CHROMIUM, CONTROL, SHIFT, Browser
+
+pytestmark = pytest.mark.skipif(not CHROMIUM, reason="chromium is not installed")
+
+SMALL = chain(1024, 4096, 2048, 1024)
+VIEW = "[...charts[0].time, ...charts[0].bytes]"
+
+
+@pytest.fixture(scope="module")
+def browser(tmp_path_factory):
+    running = Browser(tmp_path_factory.mktemp("profile"))
+    yield running
+    running.close()
+
+
+@pytest.fixture
+def show(browser, tmp_path):
+    """Opens a page. Afterwards it must have raised nothing, and have asked for no file but itself."""
+
+    def open_page(html, **options):
+        (tmp_path / "page.html").write_text(html, encoding="utf-8")
+        browser.open(tmp_path / "page.html", **options)
+        return browser
+
+    yield open_page
+    assert browser.faults() == []
+    assert len(browser.seen("Network.requestWillBeSent")) == 1
+
+
+def page_of(*methods, **options):
+    return inspection_page(inspect(pte(*methods), **options), title="model.pte")
+
+
+def point(page, time, byte, chart=0):
+    return page.value(
+        f"((c, box) => [box.x + c.x({time}), box.y + c.y({byte})])"
+        f"(charts[{chart}], charts[{chart}].plot.getBoundingClientRect())"
+    )
+
+
+def pixel(page, time, byte):
+    """Red, green, blue and opacity."""
+    return page.value(
+        f"""((chart, copy) => {{
+            copy.drawImage(chart.canvas, Math.floor(-chart.x({time})), Math.floor(-chart.y({byte})));
+            return [...copy.getImageData(0, 0, 1, 1).data];
+        }})(charts[0], new OffscreenCanvas(1, 1).getContext("2d"))"""
+    )
+
+
+def names(page):
+    return page.texts("#rows .row > :first-child")
+
+
+def many_tensors(count):
+    """Each is read once, 40 instructions after it is made."""
+    rng = random.Random(0)
+    values = [tensor(16 * rng.randint(1, 64), 1024 * (at % 41)) for at in range(count)]
+    return method(values, [("aten::mul.out", max(0, at - 40), at - 1, at) for at in range(1, count)])
+
+
+def test_tensors_are_drawn_where_and_when_they_live(show):
+    page = show(page_of(SMALL))
+    assert pixel(page, 0.3, 2500)[3] == 255
+    assert pixel(page, 2.3, 2500)[3] == 0
+    assert pixel(page, -0.5, 300) not in (pixel(page, 0.3, 2500), pixel(page, 2.3, 2500))
+    page.mouse("mouseMoved", point(page, 1.3, 2500))
+    details = page.texts("#tooltip div")
+    assert details[0].split() == ["value:1", "uint8[4096]"] and "written by aten::relu.out" in details
+    assert details[-1] == "At instruction 1, aten::relu.out: 6,144 B (6 KiB) live"
+
+
+def test_zoom_pan_and_reset(show):
+    page = show(page_of(chain(*[1024] * 32)))
+    whole = page.value(VIEW)
+    page.drag(point(page, 4, 4096), point(page, 12, 16384))
+    assert page.value(VIEW) == pytest.approx([4, 12, 4096, 16384], rel=0.05)
+    page.drag(point(page, 8, 8192), point(page, 6, 8192), SHIFT)
+    assert page.value(VIEW)[:2] == pytest.approx([6, 14], rel=0.05)
+    page.drag(point(page, 8, 8192), point(page, 8, 8192), clicks=2)
+    assert page.value(VIEW) == whole
+    page.mouse("mouseWheel", point(page, 8, 8192), deltaX=0, deltaY=-100, modifiers=CONTROL)
+    page.settle()
+    assert page.value(VIEW)[1] < whole[1]
+    page.click("#zoom-out")
+    assert page.value(VIEW) == pytest.approx(whole)
+
+
+def test_the_table_sorts_filters_and_selects(show):
+    page = show(page_of(SMALL))
+    assert names(page)[:2] == ["value:1", "value:2"]
+    page.click('[data-key="offset"]')
+    assert names(page) == ["input:0", "value:1", "value:2", "output:0"]
+    page.click('[data-key="offset"]')
+    assert names(page)[0] == "output:0"
+    page.click("#at-peak")
+    assert names(page) == ["value:2", "value:1"]
+    page.type("#search", "RELU 2048")
+    assert names(page) == ["value:2"]
+    assert pixel(page, 0.3, 2500)[3] < 100 and pixel(page, 2.3, 5600)[3] == 255
+    page.click("#rows .row")
+    assert page.value("charts[0].selected.name") == "value:2"
+
+
+def test_the_theme_follows_the_system_and_can_be_switched(show):
+    page = show(page_of(SMALL), dark=True)
+    background = "getComputedStyle(document.body).backgroundColor.match(/\\d+/)[0] * 1"
+    dark, tensor_colour = page.value(background), pixel(page, 0.3, 2500)
+    page.click("#theme")
+    assert dark < 50 and page.value(background) > 200 and pixel(page, 0.3, 2500) != tensor_colour
+
+
+def test_hostile_names_stay_text(show):
+    board = Target((Bank(HOSTILE),))
+    page = show(plan_page(hostile(), hostile(), board, title=HOSTILE, regions=[(HOSTILE, 0, 1, HOSTILE)]))
+    page.mouse("mouseMoved", point(page, 0.3, 100, chart=1))
+    for selector in ("h1", "#method option", "h3", ".note", "#tooltip div", "#rows [role=cell]"):
+        assert any(plain(HOSTILE) in text for text in page.texts(selector)), selector
+    assert page.value("[document.images.length, document.scripts.length]") == [0, 2]
+
+
+def test_a_plan_shows_both_programs_to_one_scale(show):
+    before, after = p.Program((SMALL,)), p.Program((chain(1024, 1024, 1024),))
+    regions = [("forward", 1, 1, "cut into 4"), ("other", 0, 0, "elsewhere")]
+    page = show(plan_page(before, after, Target((Bank("sram", 4096),)), title="plan", regions=regions))
+    assert [text.split(":")[0] for text in page.texts(".side h2")] == ["Before", "After"]
+    assert page.value("charts.map((chart) => chart.extent)") == [8192, 8192]
+    assert page.value("charts.map((chart) => chart.method.regions)") == [[], [[1, 1, "cut into 4"]]]
+    assert len(names(page)) == 3
+    page.drag(point(page, 0.3, 2500), point(page, 0.3, 2500))
+    assert len(names(page)) == 4 and page.texts("#rows .selected > :first-child") == ["value:1"]
+
+
+def test_methods_without_memory_or_not_understood(show):
+    page = show(page_of(method([p.Int(7)], [], name="constant", inputs=()), not_understood()))
+    assert "cannot be followed" in page.texts(".note")[0]
+    page.value("byId('method').selectedIndex = 0, byId('method').dispatchEvent(new Event('change'))")
+    assert page.texts(".note") == ["It has no planned memory."]
+
+
+def test_twenty_thousand_tensors_make_no_more_elements_than_twenty(show):
+    page = show(page_of(many_tensors(20_000)))
+    assert page.texts("#count") == ["20,000 of 20,000"]
+    assert page.value("document.querySelectorAll('*').length") < 400
+    page.click('[data-key="first"]')
+    page.value("byId('scroller').scrollTop = 1e9")
+    page.settle()
+    assert names(page)[-1] == "output:0"
+    page.type("#search", "value:12345")
+    page.click("#rows .row")
+    page.mouse("mouseMoved", point(page, 12350, 1024 * (12345 % 41) + 8))
+    assert page.texts("#tooltip div")[0].startswith("value:12345 ")
