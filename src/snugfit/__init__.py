@@ -1,1 +1,59 @@
-"""Fit an ExecuTorch program into the memory its device has."""
+"""Fit an ExecuTorch program into the memory its device has. docs/reference.md says what is stable."""
+
+from __future__ import annotations
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from snugfit.device import Device
+from snugfit.errors import DoesNotFitError, InputError, MissingExtraError, ProofError, SnugfitError, UnsupportedError
+from snugfit.target import Bank, DeviceRule, Pin, Target
+
+if TYPE_CHECKING:
+    from snugfit.api.plan import plan
+    from snugfit.api.verify import verify
+    from snugfit.planner.result import PlanResult
+    from snugfit.target_file import load_target
+    from snugfit.verifier.findings import Finding
+    from snugfit.verifier.verify import Verification
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "Bank",
+    "Device",
+    "DeviceRule",
+    "DoesNotFitError",
+    "Finding",
+    "InputError",
+    "MissingExtraError",
+    "Pin",
+    "PlanResult",
+    "ProofError",
+    "SnugfitError",
+    "Target",
+    "UnsupportedError",
+    "Verification",
+    "load_target",
+    "plan",
+    "verify",
+]
+
+# Imported on first use, so that one verb does not pay for the others.
+_HOMES = {
+    "Finding": "verifier.findings",
+    "PlanResult": "planner.result",
+    "Verification": "verifier.verify",
+    "load_target": "target_file",
+    **{verb: f"api.{verb}" for verb in ("diff", "estimate", "inspect", "plan", "run", "solve", "verify")},
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'snugfit' has no attribute {name!r}")
+        return getattr(importlib.import_module(f"snugfit.{_HOMES[name]}"), name)
+
+    def __dir__() -> list[str]:
+        return __all__

@@ -28,9 +28,13 @@ class MissingExtraError(SnugfitError, ImportError):
 
 
 class DoesNotFitError(SnugfitError):
-    """No plan was found that meets the budget or the target."""
+    """No plan was found that meets the budget or the target. `smallest_ram` is the least that was reached, if known."""
 
     exit_code = 1
+
+    def __init__(self, message: str | None, smallest_ram: int | None = None) -> None:
+        super().__init__(message)
+        self.smallest_ram = smallest_ram
 
 
 class ProofError(SnugfitError):

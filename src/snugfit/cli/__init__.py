@@ -4,6 +4,6 @@ from __future__ import annotations
 
 
 def main() -> None:
-    from snugfit.cli.app import run
+    from snugfit.cli.app import run_app
 
-    run()
+    run_app()

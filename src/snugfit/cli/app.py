@@ -8,6 +8,7 @@ from typing import Annotated
 
 import typer
 
+from snugfit.cli import diff, estimate, inspect, plan, run, solve, verify
 from snugfit.errors import SnugfitError
 from snugfit.report.text import plain
 
@@ -19,6 +20,8 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
+for _verb in (plan.plan, verify.verify, estimate.estimate, inspect.inspect, diff.diff, run.run, solve.solve):
+    app.command()(_verb)
 
 
 def _print_version(wanted: bool) -> None:
@@ -39,7 +42,7 @@ def _options(
     gc.set_threshold(200_000, 20, 50)
 
 
-def run() -> None:
+def run_app() -> None:
     try:
         app(prog_name="snugfit")
     except SnugfitError as error:

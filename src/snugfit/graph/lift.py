@@ -98,7 +98,8 @@ class _Lifter:
             lasting.append(Touch(_SHARED_STATE, start, start + self._shared_bytes, s.READ))
         webs = Webs(steps, lasting)
 
-        sealed, write_only = [], []
+        sealed: list[Touch] = []
+        write_only: list[Touch] = []
         for at, (line, step) in enumerate(zip(survey.lines, steps, strict=True)):
             if line.call.signature.rigid:
                 count = sum(

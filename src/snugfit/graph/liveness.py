@@ -12,7 +12,7 @@ from itertools import accumulate, groupby
 from typing import NamedTuple
 
 from snugfit.errors import UnsupportedError
-from snugfit.graph.model import Graph, Home, Kind, Node, Scalar, Storage
+from snugfit.graph.model import Graph, Home, Kind, Node, Scalar, Storage, View
 from snugfit.ops import signatures as s
 from snugfit.pte.program import Bool
 from snugfit.ranges import RangeMap, merged
@@ -46,7 +46,7 @@ class Liveness:
         self.known: dict[Storage, list[Live]] = {}
         self._held: dict[Storage, list[Live]] = defaultdict(list)
         self._find_blocks()
-        pointers = {}
+        pointers: dict[View, None] = {}
         for time, node in enumerate(self.nodes):
             for view, role, _ in node.operands:
                 if view.storage.home is Home.POINTER:

@@ -10,7 +10,7 @@ A read sees whatever last wrote its bytes, through whichever view.
 from __future__ import annotations
 
 import enum
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -37,7 +37,7 @@ class Storage:
     home: Home
     size: int
     device: Device = CPU
-    mem_id: int = 1  # the arena that it came from
+    mem_id: int = 0  # the arena that it came from; 0 is any on its device
     source_offset: int | None = None  # and where in it
     constant: Constant | None = None
     views: list[View] = field(default_factory=list)
@@ -142,7 +142,7 @@ class Node:
     delegate: int = 0
     label: Node | None = None  # where a jump goes
     in_flight: tuple[View, ...] = ()
-    kept: bool = False  # a pin names it, so it is not removed, cut or moved past another such
+    kept: bool = False  # a pin names it or its tensor, so it is not removed or cut
     operands: list[Operand] = field(init=False)
     variables: list[tuple[Scalar | View, bool]] = field(init=False)  # scalars, shapes and pointers; is it set?
 
@@ -247,3 +247,29 @@ class Graph:
 
     def remove(self, dead: set[Node]) -> None:
         self.nodes = [node for node in self.nodes if node not in dead]
+
+    def exposed(self) -> set[Storage]:
+        """Storages that something other than a known kernel on the host gets to see."""
+        found = {view.storage for arg in self.retained for view in leaves(arg) if isinstance(view, View)}
+        for node in self.nodes:
+            if node.kind is not Kind.KERNEL or node.signature.opaque or node.name in s.TRANSFERS:
+                found.update(
+                    view.storage for operand in node.operands for view in (operand.view, *operand.view.targets)
+                )
+        return found
+
+
+def substitute(arg: Arg, swap: Callable[[View], View]) -> Arg:
+    """`arg` with each of its views swapped; the same object if none changes."""
+    if isinstance(arg, View):
+        return swap(arg)
+    if isinstance(arg, Items):
+        members = tuple(swap(member) if isinstance(member, View) else member for member in arg.members)
+        return arg if members == arg.members else Items(arg.kind, members, arg.origin)
+    return arg
+
+
+def fresh(tensor: p.Tensor, mem_id: int = 0) -> View:
+    """A new tensor in a storage of its own."""
+    storage = Storage(Home.ARENA, tensor.nbytes, tensor.device, mem_id)
+    return storage.view(tensor, unique=not tensor.is_static)

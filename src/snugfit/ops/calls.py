@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from snugfit.ops import signatures as s
-from snugfit.ops.delegates import declared_roles
+from snugfit.ops.delegates import declared_roles, target_device
 from snugfit.ops.signatures import Signature
 from snugfit.pte import program as p
 
@@ -17,6 +17,7 @@ class Call:
     signature: Signature
     args: tuple[int, ...]
     guessed: bool = False  # no table or delegate data gave the roles
+    is_delegate: bool = False
     in_flight: tuple[int, ...] = ()  # on a DMA wait: the sources, which are being read until now
     fills_from: int | None = None  # on a row copy: the head of the loop that fills the destination from row 0
 
@@ -57,8 +58,13 @@ def operands(values: Sequence[p.Value], call: Call) -> Iterator[tuple[int, int, 
         yield len(call.args), index, s.READ
 
 
-def resolve_calls(program: p.Program, method: p.Method) -> list[Call | None]:
-    """One entry for each of `flat_instructions`; None where it is not a call."""
+def resolve_calls(program: p.Program, method: p.Method, original: Sequence[Call | None] = ()) -> list[Call | None]:
+    """One entry for each of `flat_instructions`; None where it is not a call.
+
+    What a delegate does with its arguments is told from what precedes it, which a rewrite may have removed. So
+    given the calls of the `original`, each delegate keeps the roles that it has there.
+    """
+    settled = (call for call in original if call and call.is_delegate)
     instructions = flat_instructions(method)
     names = [str(operator) for operator in method.operators]
     seen = set(method.inputs)
@@ -67,7 +73,9 @@ def resolve_calls(program: p.Program, method: p.Method) -> list[Call | None]:
         if isinstance(instruction, p.KernelCall):
             calls.append(_kernel_call(method.values, names[instruction.operator], instruction.args, seen))
         elif isinstance(instruction, p.DelegateCall):
-            calls.append(_delegate_call(program, method, instruction, seen))
+            call, before = _delegate_call(program, method, instruction, seen), next(settled, None)
+            same = before and (before.name, len(before.args)) == (call.name, len(call.args))
+            calls.append(replace(call, signature=before.signature) if before and same else call)
         else:
             calls.append(None)
             if isinstance(instruction, p.Move):
@@ -90,6 +98,14 @@ def _is_fresh(values: Sequence[p.Value], arg: int, seen: set[int]) -> bool:
         and not (tensor.is_constant or tensor.is_initialised or tensor.name)
         for index in members(values, arg)
     )
+
+
+def _overlap(a: p.Value, b: p.Value) -> bool:
+    if not (isinstance(a, p.Tensor) and isinstance(b, p.Tensor) and a.allocation and b.allocation):
+        return False
+    start = max(a.allocation.offset, b.allocation.offset)
+    stop = min(a.allocation.offset + a.nbytes, b.allocation.offset + b.nbytes)
+    return a.allocation.mem_id == b.allocation.mem_id and start < stop
 
 
 def _fits(values: Sequence[p.Value], signature: Signature, args: tuple[int, ...]) -> bool:
@@ -121,9 +137,11 @@ def _kernel_call(values: Sequence[p.Value], name: str, args: tuple[int, ...], se
     if len(args) > 1 and isinstance(values[args[-1]], p.Tensor | p.TensorList):
         returned = members(values, args[-1])
         count = 1 if members(values, args[-2]) == returned else len(returned)
-        if count == 1 and members(values, args[-2]) == returned or (count and args[-1 - count : -1] == returned):
-            elsewhere = {index for arg in args[: -1 - count] for index in members(values, arg)}
-            fresh = _is_fresh(values, args[-1], seen) and not elsewhere.intersection(returned)
+        if (count == 1 and members(values, args[-2]) == returned) or (count and args[-1 - count : -1] == returned):
+            others = [index for arg in args[: -1 - count] for index in members(values, arg)]
+            # A result that the exporter laid on an operand may have to stay there.
+            apart = not any(a == b or _overlap(values[a], values[b]) for a in returned for b in others)
+            fresh = apart and _is_fresh(values, args[-1], seen)
             roles[-1 - count :] = (s.WRITE if fresh else s.MODIFY) * count + s.UNUSED
         elif name.partition(".")[0].endswith("_") and all(isinstance(values[args[i]], p.Tensor) for i in (0, -1)):
             roles[-1] = s.ALIAS
@@ -133,12 +151,18 @@ def _kernel_call(values: Sequence[p.Value], name: str, args: tuple[int, ...], se
 def _delegate_call(program: p.Program, method: p.Method, call: p.DelegateCall, seen: set[int]) -> Call:
     delegate, args = method.delegates[call.delegate], call.args
     declared = declared_roles(delegate.backend, program.delegate_data(delegate), len(args))
+    fresh = [args.count(arg) == 1 and _is_fresh(method.values, arg, seen) for arg in args]
     # Inputs come first and outputs last, so of an unknown back end only the last argument is surely an output.
-    roles = [
-        s.MODIFY if role == s.WRITE and (args.count(arg) > 1 or not _is_fresh(method.values, arg, seen)) else role
-        for arg, role in zip(args, declared or s.MODIFY * (len(args) - 1) + s.WRITE, strict=False)
-    ]
-    return Call(delegate.backend, Signature("".join(roles), ordered=True, opaque=True), args, guessed=not declared)
+    guess = s.MODIFY * (len(args) - 1) + s.WRITE
+    if target_device(delegate):
+        # The exporter hands such a delegate copies of its inputs and copies nothing back, so it only reads them.
+        inputs = max((at + 1 for at, is_fresh in enumerate(fresh[:-1]) if not is_fresh), default=0)
+        guess = s.READ * inputs + guess[inputs:]
+    roles = (
+        s.MODIFY if role == s.WRITE and not new else role for role, new in zip(declared or guess, fresh, strict=False)
+    )
+    signature = Signature("".join(roles), ordered=True, opaque=True)
+    return Call(delegate.backend, signature, args, guessed=not declared, is_delegate=True)
 
 
 def _pair_transfers(values: Sequence[p.Value], calls: list[Call | None]) -> None:

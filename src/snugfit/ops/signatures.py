@@ -21,6 +21,7 @@ VIEW = "executorch_prim::et_view.default"
 COPY_ROW = "executorch_prim::et_copy_index.tensor"
 TO_DEVICE = "et_copy::_h2d_copy.out"
 TO_HOST = "et_copy::_d2h_copy.out"
+TRANSFERS = (TO_DEVICE, TO_HOST)
 DMA_WAIT = "cadence::idma_wait.out"
 DMA_STARTS = ("cadence::idma_copy.out", "cadence::idma_load.out", "cadence::idma_store.out")
 

@@ -52,12 +52,12 @@ def read_weights(source: Source) -> dict[str, Weight]:
 
 def find_weights(program: object, data: Source | Sequence[Source] | None = None) -> dict[str, Weight]:
     """The entries of the named .ptd files or, if none is named, of the one beside `program` with the same stem."""
-    sources = (
+    sources: Sequence[Source] = (
         [data] if isinstance(data, str | os.PathLike | bytes | bytearray | memoryview | Span) else list(data or ())
     )
     if not sources and isinstance(program, str | os.PathLike):
         beside = Path(os.path.splitext(program)[0] + ".ptd")
-        sources = [beside] if beside.is_file() else []
+        sources: Sequence[Source] = [beside] if beside.is_file() else []
     weights: dict[str, Weight] = {}
     for source in sources:
         entries = read_weights(source)

@@ -1,0 +1,107 @@
+"""The `plan` verb."""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+import os
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+
+from snugfit.api.source import ProgramSource, open_program
+from snugfit.device import Device
+from snugfit.errors import InputError
+from snugfit.files import PathLike, atomic_write
+from snugfit.planner.options import Options
+from snugfit.planner.planner import Planner
+from snugfit.planner.result import PlanResult
+from snugfit.pte.reader import naming, read_program
+from snugfit.pte.weights import find_weights
+from snugfit.sizes import parse_growth, parse_size
+from snugfit.target_file import TargetSource, load_target
+
+MAP_FORMAT = 1
+
+
+def plan(
+    program: ProgramSource,
+    output: PathLike | None = None,
+    *,
+    target: TargetSource = None,
+    budget: int | str | None = None,
+    smallest: bool = False,
+    device: Device | str | None = None,
+    io_on_device: bool = False,
+    keep_inputs: bool = False,
+    offsets_only: bool = False,
+    skip: Iterable[str] = (),
+    new_operators: bool = True,
+    max_file_growth: int | str = "10%",
+    time_limit: float | None = None,
+    map_file: PathLike | None = None,
+    data: PathLike | bytes | Sequence[PathLike | bytes] | None = None,
+    progress: Callable[[str], None] | None = None,
+) -> PlanResult:
+    """Rewrite a program to need less RAM, prove the result, and write it to `output` if one is given.
+
+    Raises DoesNotFitError if the budget or the target cannot be met, and ProofError if the program is faulty
+    beyond repair. Nothing is written then.
+    """
+    file = open_program(program)
+    with naming(program):
+        original = read_program(file)
+    names = (
+        name.strip().lower().replace("_", "-")
+        for item in ([skip] if isinstance(skip, str) else skip)
+        for name in item.split(",")
+    )
+    options = Options(
+        target=load_target(target),
+        budget=None if budget is None else parse_size(budget),
+        smallest=smallest,
+        device=None if device is None else Device.parse(device),
+        io_on_device=io_on_device,
+        keep_inputs=keep_inputs,
+        offsets_only=offsets_only,
+        new_operators=new_operators,
+        skip=frozenset(filter(None, names)),
+        file_growth=parse_growth(max_file_growth, file.size),
+        time_limit=time_limit,
+        progress=progress or (lambda _: None),
+    )
+    check_destinations([output, map_file], [target, *(data if isinstance(data, list | tuple) else [data])])
+    check_destinations([map_file], [program])
+    scratch = Path(os.path.realpath(output)).parent if output is not None else None
+    result = Planner(original, file.size, options, find_weights(program, data), scratch).run()
+    if map_file is None:
+        if output is not None:
+            result.save(output)
+        return result
+    with atomic_write(map_file) as sink:
+        sink.write(json.dumps(_map(result)).encode() + b"\n")
+        sink.flush()
+        if output is not None:
+            result.save(output)
+    return result
+
+
+def check_destinations(destinations: Sequence[PathLike | None], sources: Sequence[object]) -> None:
+    """Fail before the work, not after it, and never write one file over another that is in use."""
+    taken = {os.path.realpath(source) for source in sources if isinstance(source, str | os.PathLike)}
+    for destination in (path for path in destinations if path is not None):
+        real = os.path.realpath(destination)
+        if real in taken:
+            raise InputError(f"cannot write {destination}: that path is also given for another file")
+        if os.path.isdir(real) or not os.path.isdir(os.path.dirname(real)):
+            raise InputError(
+                f"cannot write {destination}: {'it is a folder' if os.path.isdir(real) else 'no such folder'}"
+            )
+        taken.add(real)
+
+
+def _map(result: PlanResult) -> dict[str, object]:
+    return {
+        "format": MAP_FORMAT,
+        "methods": [{"name": m.name, "instructions": m.instructions, "values": m.values} for m in result.maps],
+        "regions": [dataclasses.asdict(region) for region in result.regions],
+    }

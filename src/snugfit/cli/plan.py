@@ -1,0 +1,106 @@
+"""snugfit plan"""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from snugfit.cli.common import DataOption, JsonFlag, ModelArgument, TargetOption, print_json, progress_line, warn
+from snugfit.errors import DoesNotFitError, ProofError
+
+if TYPE_CHECKING:
+    from snugfit.planner.result import PlanResult
+    from snugfit.pte.program import Program
+
+
+def plan(
+    model: ModelArgument,
+    output: Annotated[
+        Path | None, typer.Option("-o", "--output", metavar="OUT.pte", help="Without it, nothing is written.")
+    ] = None,
+    target: TargetOption = None,
+    budget: Annotated[
+        str | None, typer.Option(metavar="SIZE", help="The most RAM on each device; cuts operators if it must.")
+    ] = None,
+    smallest: Annotated[bool, typer.Option("--smallest", help="Cut operators for as long as that saves RAM.")] = False,
+    device: Annotated[
+        str | None, typer.Option("--device", metavar="DEVICE", help="Move kernels to this device, such as cuda:0.")
+    ] = None,
+    io_on_device: Annotated[
+        bool, typer.Option("--io-on-device", help="Inputs and outputs stay on the device that uses them.")
+    ] = False,
+    keep_inputs: Annotated[bool, typer.Option("--keep-inputs", help="Never overwrite the inputs.")] = False,
+    offsets_only: Annotated[
+        bool, typer.Option("--offsets-only", help="Leave instructions and the value table as they are.")
+    ] = False,
+    skip: Annotated[
+        list[str] | None,
+        typer.Option(metavar="PASS", help="Switch off fold, dead, state, alias, schedule, in-place or share."),
+    ] = None,
+    no_new_operators: Annotated[
+        bool, typer.Option("--no-new-operators", help="Use only operators that the original uses.")
+    ] = False,
+    max_file_growth: Annotated[
+        str, typer.Option(metavar="SIZE|PERCENT", help="How much larger the file may become.")
+    ] = "10%",
+    time_limit: Annotated[
+        float | None, typer.Option(metavar="SECONDS", help="Search for offsets by the clock; runs may then differ.")
+    ] = None,
+    map_file: Annotated[
+        Path | None, typer.Option("--map", metavar="OUT.json", help="Write old to new instruction and value numbers.")
+    ] = None,
+    html: Annotated[Path | None, typer.Option(metavar="OUT.html", help="Draw memory before and after.")] = None,
+    data: DataOption = None,
+    json: JsonFlag = False,
+) -> None:
+    """Rewrite a program to need less RAM, and prove the result."""
+    from snugfit.api.plan import check_destinations, plan
+    from snugfit.pte.reader import read_program
+    from snugfit.report.plan import plan_text
+
+    check_destinations([html], [model, output, map_file, target, *(data or ())])
+    before = read_program(model) if html else None  # the output may replace it
+    try:
+        with progress_line() as progress:
+            result = plan(
+                model,
+                output,
+                target=target,
+                budget=budget,
+                smallest=smallest,
+                device=device,
+                io_on_device=io_on_device,
+                keep_inputs=keep_inputs,
+                offsets_only=offsets_only,
+                skip=skip or (),
+                new_operators=not no_new_operators,
+                max_file_growth=max_file_growth,
+                time_limit=time_limit,
+                map_file=map_file,
+                data=data,
+                progress=progress,
+            )
+    except (DoesNotFitError, ProofError) as error:
+        if json:
+            print_json({"error": str(error), "smallest_ram": getattr(error, "smallest_ram", None)})
+        raise
+    if html and before:
+        _draw(html, before, result, target, model.name)
+    for warning in result.warnings:
+        warn(warning)
+    if json:
+        print_json(result)
+    else:
+        print(plan_text(result, str(output) if output else None))
+
+
+def _draw(path: Path, before: Program, result: PlanResult, target: Path | None, title: str) -> None:
+    from snugfit.pte.reader import read_program
+    from snugfit.report.html import plan_page
+    from snugfit.report.save import save_report
+    from snugfit.target_file import load_target
+
+    regions = [(r.method, r.first, r.last, f"{r.pieces} pieces: {r.description}") for r in result.regions]
+    save_report(path, plan_page(before, read_program(result._file), load_target(target), title=title, regions=regions))

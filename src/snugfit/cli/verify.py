@@ -1,0 +1,34 @@
+"""snugfit verify"""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from snugfit.cli.common import DataOption, JsonFlag, ModelArgument, TargetOption, print_json, warn
+
+
+def verify(
+    model: ModelArgument,
+    against: Annotated[
+        Path | None, typer.Option(metavar="ORIGINAL.pte", help="Prove that it computes the same as this one.")
+    ] = None,
+    target: TargetOption = None,
+    data: DataOption = None,
+    json: JsonFlag = False,
+) -> None:
+    """Check a program, or prove it equal to its original."""
+    from snugfit.api.verify import verify
+    from snugfit.report.verify import verify_text
+
+    result = verify(model, against=against, target=target, data=data)
+    for warning in result.warnings:
+        warn(str(warning))
+    if json:
+        print_json(result)
+    else:
+        print(verify_text(result))
+    if not result.ok:
+        raise typer.Exit(1)

@@ -1,0 +1,56 @@
+"""Drop transfers of a tensor to a device that already has it, round trips included."""
+
+from __future__ import annotations
+
+from collections import Counter
+
+from snugfit.device import Device
+from snugfit.graph.model import Graph, Home, Kind, Node, Storage, View
+from snugfit.ops import signatures as s
+
+_Tensor = tuple[Storage, int, int]  # where it was first written: storage, start, stop
+
+
+def drop_repeated_transfers(graph: Graph) -> int:
+    """Only among storages that are written once, since all copies of those stay equal."""
+    writes = Counter(
+        view.storage
+        for node in graph.nodes
+        for operand in node.operands
+        if operand.role in s.WRITES
+        for view in operand.view.targets or (operand.view,)
+    )
+    outputs = {operand.view.storage for operand in graph.nodes[-1].operands}
+
+    def is_steady(view: View) -> bool:
+        storage = view.storage
+        return (
+            storage.home is not Home.POINTER
+            and view.is_plain
+            and writes[storage] <= (not storage.persistent or storage.home is Home.CALLER)
+        )
+
+    originals: dict[Storage, _Tensor] = {}
+    copies: dict[tuple[_Tensor, Device], View] = {}
+    always_made: dict[tuple[_Tensor, Device], View] | None = None  # those before the first branch
+    needless: set[Node] = set()
+    for node in graph.nodes:
+        if node.kind is Kind.MARK and node.name == "block":
+            always_made = dict(copies) if always_made is None else always_made
+            copies = dict(always_made)
+        if node.name not in s.TRANSFERS or node.kept or not all(is_steady(o.view) for o in node.operands):
+            continue
+        source, copy = (operand.view for operand in node.operands)
+        if copy.storage.home is not Home.ARENA or copy.nbytes != copy.storage.size:
+            continue
+        whole = source.nbytes == source.storage.size and source.storage in originals
+        tensor = originals[source.storage] if whole else (source.storage, source.offset, source.stop)
+        copies.setdefault((tensor, source.storage.device), source)
+        known = copies.setdefault((tensor, copy.storage.device), copy)
+        if known is copy or known.storage.home is not Home.ARENA or copy.storage in outputs or copy.storage.pins:
+            originals[copy.storage] = tensor
+        else:
+            known.storage.absorb(copy.storage, known.offset)
+            needless.add(node)
+    graph.remove(needless)
+    return len(needless)

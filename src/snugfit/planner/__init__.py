@@ -1,0 +1,1 @@
+"""Run the passes and the solver toward a budget, prove the result, and explain it."""

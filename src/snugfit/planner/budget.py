@@ -1,0 +1,2 @@
+def cut_to_fit(search, plain):
+    return plain

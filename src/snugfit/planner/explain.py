@@ -1,0 +1,138 @@
+"""Put into figures and words what a candidate gained, and what holds its peak."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+
+from snugfit.footprint.method_allocator import method_allocator_bytes
+from snugfit.footprint.ram import measure_ram
+from snugfit.graph.liveness import Liveness
+from snugfit.graph.model import Graph, Home, Storage
+from snugfit.ops.sharing import arena_size
+from snugfit.planner.buffers import describe_node, describe_storage
+from snugfit.planner.candidate import Candidate, lowered_graph
+from snugfit.planner.repair import Repaired
+from snugfit.planner.result import ArenaChange, MethodMap, Saving, Sizes
+from snugfit.planner.search import Search
+from snugfit.pte.program import Program
+from snugfit.sizes import MAX_SIZE, format_size
+from snugfit.target import Target
+
+_TENSORS_NAMED = 5
+
+
+def sizes(program: Program, target: Target, file_bytes: int) -> Sizes:
+    ram = measure_ram(program, target)
+    instructions = sum(len(chain.instructions) for method in program.methods for chain in method.chains)
+    return Sizes(ram.total, sum(ram.arenas.values()), ram.method_allocator, ram.scratch, file_bytes, instructions)
+
+
+def arena_changes(old: Program, new: Program, target: Target) -> Iterator[ArenaChange]:
+    for before, after in zip(old.methods, new.methods, strict=True):
+        for mem_id in max(before.mem_ids, after.mem_ids, key=len):
+            bank, ends = target.bank_with_id(mem_id), (arena_size(before, mem_id), arena_size(after, mem_id))
+            if any(ends) or bank:
+                yield ArenaChange(after.name, mem_id, after.arena_device(mem_id), bank.name if bank else None, *ends)
+
+
+def savings(candidate: Candidate, before: Sizes, after: Sizes, target: Target) -> Iterator[Saving]:
+    """They add up to all the RAM that was saved."""
+    rewritten, recipe = candidate.rewritten, candidate.recipe
+    passes = [saving for saving in rewritten.savings.values() if saving.name != "pack"]
+    shared = 0
+    if "share" not in recipe.skip and not recipe.offsets_only:
+        for graph in rewritten.graphs:
+            plain = lowered_graph(graph, rewritten, replace(recipe, skip=recipe.skip | {"share"}), candidate.placement)
+            for method, sign in ((plain.method, 1), (candidate.lowered[graph.method.name].method, -1)):
+                shared += sign * method_allocator_bytes(
+                    method, target.pointer_bits, has_temp_allocator=target.has_temp_allocator
+                )
+    # Instructions cost allocator bytes too; each pass gets its share of those.
+    tables = before.method_allocator - after.method_allocator - shared
+    removed = sum(saving.instructions for saving in passes)
+    passes = [replace(s, bytes=s.bytes + (tables * s.instructions // removed if removed else 0)) for s in passes]
+    passes += [Saving("share", shared)] * bool(shared)
+    yield from passes
+    yield Saving("pack", before.ram - after.ram - sum(saving.bytes for saving in passes))
+
+
+def file_cap_cost(search: Search, candidate: Candidate) -> int:
+    if not candidate.rewritten.folding.declined or candidate.recipe.cutter:
+        return 0
+    return max(0, candidate.rewritten.peak - search.rewrite(replace(candidate.recipe, file_growth=MAX_SIZE)).peak)
+
+
+def keep_inputs_cost(search: Search, candidate: Candidate) -> int:
+    if not candidate.recipe.keep_inputs:
+        return 0
+    return max(0, candidate.rewritten.peak - search.rewrite(replace(candidate.recipe, keep_inputs=False)).peak)
+
+
+def _at_peak(graph: Graph) -> tuple[int, Counter[Storage]]:
+    live, storages = Liveness(graph), graph.storages()
+    load = live.load(storages)
+    time = load.index(max(load))
+    held: Counter[Storage] = Counter()
+    for storage in storages:
+        held[storage] += sum(stop - start for lower, upper, start, stop in live.spans(storage) if lower <= time < upper)
+    return time, +held
+
+
+def _obstacles(graph: Graph) -> dict[str, set[Storage]]:
+    found: dict[str, set[Storage]] = {}
+    for node in graph.nodes:
+        for view, _, _ in node.operands:
+            if node.signature.opaque:
+                kind = "the delegate" if node.delegate or not node.name.count("::") else "the operator"
+                found.setdefault(f"operands of {kind} {node.name}", set()).add(view.storage)
+            elif not view.tensor.is_static:
+                found.setdefault("tensors of dynamic shape", set()).add(view.storage)
+            elif view.storage.pins:
+                found.setdefault("pinned tensors", set()).add(view.storage)
+    return found
+
+
+def left_alone(candidate: Candidate) -> Iterator[str]:
+    for name, reason in candidate.rewritten.left_alone.items():
+        yield f"{name}: the whole method, because {reason}"
+    for graph in candidate.rewritten.graphs:
+        name, obstacles = graph.method.name, _obstacles(graph)
+        held = _at_peak(graph)[1] if obstacles else Counter()
+        for what, storages in obstacles.items():
+            cost = sum(held[storage] for storage in storages)
+            yield f"{name}: {what}, {f'{format_size(cost)} of the peak' if cost else 'not at the peak'}"
+        if external := sum(storage.size for storage in graph.storages(Home.EXTERNAL)):
+            yield f"{name}: {format_size(external)} of external weights, whose file may be swapped"
+
+
+def peak_holders(candidate: Candidate) -> str:
+    """The tensors live at the highest peak, and what keeps them from being cut."""
+    peaks = [(graph, *_at_peak(graph)) for graph in candidate.rewritten.graphs]
+    if not peaks:
+        return "no method could be rewritten"
+    graph, time, held = max(peaks, key=lambda peak: peak[2].total())
+    named = [f"{describe_storage(graph, storage)}: {size:,}" for storage, size in held.most_common(_TENSORS_NAMED)]
+    if len(held) > _TENSORS_NAMED:
+        named.append(f"{len(held) - _TENSORS_NAMED} more")
+    fixed = [what for what, storages in _obstacles(graph).items() if storages & held.keys()]
+    suffix = f"; {' and '.join(fixed)} cannot be cut" if fixed else ""
+    where = f"{describe_node(graph, time)} of {graph.method.name}"
+    return f"{held.total():,} bytes are live at {where} ({'; '.join(named)}){suffix}"
+
+
+def maps(original: Program, repaired: Repaired, candidate: Candidate) -> Iterator[MethodMap]:
+    for method in original.methods:
+        lowered, count = candidate.lowered[method.name], sum(len(chain.instructions) for chain in method.chains)
+        instructions = (lowered.instructions.get(repaired.instruction(method.name, old), ()) for old in range(count))
+        values = (lowered.values.get(old, ()) for old in range(len(method.values)))
+        yield MethodMap(method.name, tuple(map(tuple, instructions)), tuple(map(tuple, values)))
+
+
+def regions(candidate):
+    return ()
+
+
+def recomputed(candidate):
+    return 0.0

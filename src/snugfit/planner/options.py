@@ -1,0 +1,42 @@
+"""What the user asked for."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from snugfit.device import Device
+from snugfit.errors import InputError, suggest
+from snugfit.target import Target
+
+PASSES = ("fold", "dead", "state", "alias", "schedule", "in-place", "share")
+
+
+@dataclass(frozen=True)
+class Options:
+    target: Target = field(default_factory=Target)
+    budget: int | None = None
+    smallest: bool = False
+    device: Device | None = None
+    io_on_device: bool = False
+    keep_inputs: bool = False
+    offsets_only: bool = False
+    new_operators: bool = True
+    skip: frozenset[str] = frozenset()
+    file_growth: int = 0  # bytes
+    time_limit: float | None = None
+    progress: Callable[[str], None] = lambda _: None
+
+    def __post_init__(self) -> None:
+        for name in sorted(self.skip.difference(PASSES)):
+            raise InputError(f"unknown pass {name!r}{suggest(name, PASSES)}")
+        if self.smallest and self.budget is not None:
+            raise InputError("give a budget or ask for the smallest, not both")
+        if self.offsets_only and (self.smallest or self.moves_kernels):
+            raise InputError("offsets alone can neither cut operators nor move them to a device")
+        if self.time_limit is not None and not 0 < self.time_limit < 1e9:
+            raise InputError(f"the time limit must be a positive number of seconds, not {self.time_limit}")
+
+    @property
+    def moves_kernels(self) -> bool:
+        return self.device is not None or bool(self.target.rules) or self.io_on_device

@@ -1,0 +1,101 @@
+"""What `plan` did."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from snugfit.device import Device
+from snugfit.files import PathLike, atomic_write
+from snugfit.pte.blob import Span
+
+
+@dataclass(frozen=True)
+class Saving:
+    """What one pass took off the peak of bytes in use, or for `share` and `pack`, off the allocator and the arenas."""
+
+    name: str
+    bytes: int = 0
+    instructions: int = 0
+
+
+@dataclass(frozen=True)
+class Sizes:
+    """Bytes, over all methods and devices; `ram` is the sum of the next three."""
+
+    ram: int
+    arenas: int
+    method_allocator: int
+    scratch: int
+    file: int
+    instructions: int
+
+
+@dataclass(frozen=True)
+class ArenaChange:
+    method: str
+    mem_id: int
+    device: Device
+    bank: str | None
+    before: int
+    after: int
+
+
+@dataclass(frozen=True)
+class BankFill:
+    name: str
+    required: int
+    available: int | None
+    traffic: int  # bytes read and written in it by one pass over the instructions
+
+
+@dataclass(frozen=True)
+class Region:
+    """Instructions that run piece by piece: `first` to `last` in the new file."""
+
+    method: str
+    first: int
+    last: int
+    original: tuple[int, ...]
+    pieces: int
+    description: str
+
+
+@dataclass(frozen=True)
+class MethodMap:
+    """For each old instruction and value, its new numbers: none if it is gone, several if it was cut."""
+
+    name: str
+    instructions: tuple[tuple[int, ...], ...]
+    values: tuple[tuple[int, ...], ...]
+
+
+@dataclass(frozen=True)
+class PlanResult:
+    before: Sizes
+    after: Sizes
+    arena_bound: int  # no placement of the rewritten program's tensors has smaller arenas
+    arenas: tuple[ArenaChange, ...]
+    banks: tuple[BankFill, ...]
+    savings: tuple[Saving, ...]
+    file_cap_cost: int  # bytes of arena that a larger `max_file_growth` would save
+    keep_inputs_cost: int
+    new_operators: tuple[str, ...]
+    repairs: tuple[str, ...]
+    left_alone: tuple[str, ...]
+    regions: tuple[Region, ...]
+    recomputed: float  # work done more than once because of cuts, as a share of the whole
+    bit_exact: bool
+    stock_runtime: bool  # does it run there, or only on snugfit's executor?
+    assumptions: tuple[str, ...]
+    warnings: tuple[str, ...]
+    maps: tuple[MethodMap, ...] = field(repr=False)
+    _file: Span = field(repr=False, compare=False)
+
+    def to_bytes(self) -> bytes:
+        """The planned program."""
+        return self._file.read()
+
+    def save(self, path: PathLike) -> None:
+        """Write the planned program. A failure leaves whatever was at `path`."""
+        with atomic_write(path) as file:
+            file.writelines(self._file.chunks())

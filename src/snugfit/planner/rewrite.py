@@ -1,0 +1,163 @@
+"""Run the passes over a whole program, one way."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+
+from snugfit.errors import UnsupportedError
+from snugfit.graph.lift import lift
+from snugfit.graph.liveness import Liveness
+from snugfit.graph.lower import planned_anchor
+from snugfit.graph.model import ALIGNMENT, Graph, View
+from snugfit.ops import signatures as s
+from snugfit.ops.in_place import kernel_library
+from snugfit.ops.pins import PinnedTensor
+from snugfit.ops.sharing import shared_state_bytes
+from snugfit.passes.alias import remove_copies
+from snugfit.passes.branches import share_branch_results
+from snugfit.passes.dead import drop_dead
+from snugfit.passes.devices import assign_devices
+from snugfit.passes.fold import Folding, fold_constants
+from snugfit.passes.in_place import run_in_place
+from snugfit.passes.schedule import reorder
+from snugfit.passes.state import update_state_in_place
+from snugfit.passes.transfers import drop_repeated_transfers
+from snugfit.planner.options import Options
+from snugfit.planner.pins import attach_pins
+from snugfit.planner.result import Saving
+from snugfit.pte.constants import ConstantPool
+from snugfit.pte.program import Method, Program
+
+Cutter = Callable[[Graph], int]
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """The choices that the planner tries in several ways."""
+
+    skip: frozenset[str]
+    file_growth: int
+    keep_inputs: bool
+    offsets_only: bool = False
+    alias_slices: bool = True
+    alias_joins: bool = True
+    cutter: Cutter | None = None
+
+
+@dataclass
+class Rewritten:
+    program: Program  # as it was before
+    pool: ConstantPool
+    shared_bytes: int
+    graphs: list[Graph] = field(default_factory=list)
+    left_alone: dict[str, str] = field(default_factory=dict)  # method: why
+    folding: Folding = field(default_factory=Folding)
+    first_peak: int = 0
+    peak: int = 0  # bytes in use, summed over methods
+    savings: dict[str, Saving] = field(default_factory=dict)
+
+    def run(self, name: str, rewrite: Callable[[Graph], int]) -> int:
+        instructions = self.instructions()
+        changes = sum(map(rewrite, self.graphs))
+        if changes:
+            self.record(name, instructions)
+        return changes
+
+    def instructions(self) -> int:
+        return sum(bool(node.origins) for graph in self.graphs for node in graph.nodes)
+
+    def measure(self) -> int:
+        return sum(max(Liveness(graph).load(graph.storages())) for graph in self.graphs)
+
+    def record(self, name: str, instructions_before: int) -> None:
+        before, self.peak = self.peak, self.measure()
+        old = self.savings.get(name, Saving(name))
+        removed = instructions_before - self.instructions()
+        self.savings[name] = Saving(name, old.bytes + before - self.peak, old.instructions + removed)
+
+
+def rewrite(program: Program, pinned: Sequence[PinnedTensor], options: Options, recipe: Recipe) -> Rewritten:
+    result = Rewritten(program, ConstantPool(program), shared_state_bytes(program))
+    for method in program.methods:
+        try:
+            result.graphs.append(_lifted(result, method, options, recipe))
+        except UnsupportedError as error:
+            result.left_alone[method.name] = str(error)
+    result.first_peak = result.peak = result.measure()
+    enabled = {name for name in ("fold", "dead", "state", "alias", "schedule") if not recipe.offsets_only}
+    enabled = (enabled | {"in-place"}) - recipe.skip
+    in_place = "in-place" in enabled
+
+    # A constant is folded before it can be moved to a device, and what a pin names is not folded.
+    for graph in result.graphs:
+        attach_pins(graph, pinned)
+    if "dead" in enabled:
+        result.run("dead", drop_dead)
+    if "fold" in enabled:
+        instructions = result.instructions()
+        needed = {
+            c for method in program.methods if method.name in result.left_alone for c in result.pool.used_by(method)
+        }
+        result.folding = fold_constants(result.graphs, result.pool, recipe.file_growth, needed)
+        if result.folding.folded:
+            result.record("fold", instructions)
+    if not recipe.offsets_only:
+        _move_to_devices(result, pinned, options)
+
+    def remove_copies_and_write_backs() -> int:
+        updated = result.run("state", update_state_in_place) if "state" in enabled else 0
+        alias = partial(remove_copies, in_place=in_place, slices=recipe.alias_slices, joins=recipe.alias_joins)
+        return updated + (result.run("alias", alias) if "alias" in enabled else 0)
+
+    if recipe.keep_inputs:
+        result.run("keep-inputs", _keep_inputs)
+    if recipe.cutter:
+        if "state" in enabled:
+            result.run("state", update_state_in_place)
+        result.run("cut", recipe.cutter)
+    remove_copies_and_write_backs()
+    if "schedule" in enabled and result.run("schedule", partial(reorder, in_place=in_place)):
+        remove_copies_and_write_backs()
+    result.run("pack", share_branch_results)
+    if in_place:
+        result.run("in-place", run_in_place)
+    return result
+
+
+def _lifted(result: Rewritten, method: Method, options: Options, recipe: Recipe) -> Graph:
+    target = options.target
+    graph = lift(result.program, method, result.pool, shared_bytes=result.shared_bytes, keep_table=recipe.offsets_only)
+    graph.kernels = kernel_library(result.program, target.kernels)
+    graph.alignment = max([ALIGNMENT, *(bank.alignment for bank in target.banks)])
+    graph.keeps_banks = not target.banks
+    for output in graph.outputs:
+        if isinstance(output, View) and output.targets and output.tensor.allocation and not planned_anchor(output):
+            raise UnsupportedError("an output is the result of a cond whose arms leave nothing in an arena")
+    if any(view.targets for view in graph.views()):
+        Liveness(graph)  # raises if a cond result may be read before it is assigned
+    return graph
+
+
+def _move_to_devices(result: Rewritten, pinned: Sequence[PinnedTensor], options: Options) -> None:
+    def move(graph: Graph) -> int:
+        rules, before = options.target.rules, graph.storages()
+        changes = assign_devices(graph, options.device, rules, io_on_device=options.io_on_device)
+        if changes and pinned:
+            for storage in before:
+                storage.pins.clear()
+            attach_pins(graph, pinned)
+        if any(node.name in s.TRANSFERS for node in graph.nodes) and (
+            dropped := drop_repeated_transfers(graph) + changes
+        ):
+            return dropped + drop_dead(graph)
+        return changes
+
+    result.run("devices", move)
+
+
+def _keep_inputs(graph: Graph) -> int:
+    for operand in graph.nodes[0].operands:
+        operand.view.storage.persistent = True
+    return len(graph.inputs)

@@ -1,0 +1,125 @@
+"""What `plan` did, for the terminal."""
+
+from __future__ import annotations
+
+from snugfit.planner.result import PlanResult
+from snugfit.report.layout import counted, table
+from snugfit.report.text import plain
+from snugfit.sizes import format_size
+
+_PASSES = {
+    "fold": "work on constants done now",
+    "dead": "unused results dropped",
+    "devices": "kernels and transfers placed",
+    "keep-inputs": "inputs left intact",
+    "state": "state updated in place",
+    "cut": "operators run piece by piece",
+    "alias": "copies removed",
+    "schedule": "instructions reordered",
+    "in-place": "results laid over operands",
+    "share": "equal values stored once",
+    "pack": "offsets chosen anew",
+}
+_REGIONS_SHOWN = 8
+
+
+def plan_text(result: PlanResult, written_to: str | None) -> str:
+    sections = [
+        _totals(result),
+        _section("Saved by", _savings(result)),
+        _section("Arenas", _arenas(result)),
+        _section("Banks", _banks(result)),
+        _section("Cut", _cuts(result)),
+        _section("Repaired", _listed(result.repairs)),
+        _section("New operators, which the firmware must link", _listed(result.new_operators)),
+        _section("Left alone", _listed((*result.left_alone, *_costs(result)))),
+        _section("Assumed", _listed(result.assumptions)),
+        [_verdict(result), f"Wrote {plain(written_to)}." if written_to else "Nothing was written; give -o OUT.pte."],
+    ]
+    return "\n\n".join("\n".join(lines) for lines in sections if lines)
+
+
+def _section(title: str, lines: list[str]) -> list[str]:
+    return [title, *lines] if lines else []
+
+
+def _listed(items: tuple[str, ...]) -> list[str]:
+    return [f"  {plain(item)}" for item in items]
+
+
+def _totals(result: PlanResult) -> list[str]:
+    before, after = result.before, result.after
+    ratio = before.ram / after.ram if after.ram else 1
+    change = f"{ratio:.2f} times less" if ratio >= 1 else f"{1 / ratio:.2f} times more"
+    rows = [
+        ("RAM", before.ram, after.ram, f"{format_size(after.ram)}, {'unchanged' if ratio == 1 else change}"),
+        ("  arenas", before.arenas, after.arenas, f"lower bound {result.arena_bound:,}"),
+        ("  method allocator", before.method_allocator, after.method_allocator, ""),
+        *[("  scratch", before.scratch, after.scratch, "")] * bool(before.scratch),
+        ("file", before.file, after.file, ""),
+        ("instructions", before.instructions, after.instructions, ""),
+    ]
+    return table([("", "before", "after", ""), *((a, f"{b:,}", f"{c:,}", d) for a, b, c, d in rows)], "<>><", indent=0)
+
+
+def _savings(result: PlanResult) -> list[str]:
+    def instructions(count: int) -> str:
+        return f", {counted(abs(count), 'instruction')} {'fewer' if count > 0 else 'more'}" if count else ""
+
+    savings = (saving for saving in result.savings if saving.bytes or saving.instructions)
+    return table([(s.name, f"{s.bytes:,}", _PASSES[s.name] + instructions(s.instructions)) for s in savings], "<><")
+
+
+def _arenas(result: PlanResult) -> list[str]:
+    if len(result.arenas) < 2:
+        return []
+    rows = [(a.method, a.mem_id, a.bank or a.device, f"{a.before:,}", f"{a.after:,}") for a in result.arenas]
+    return table([("method", "mem_id", "on", "before", "after"), *rows], "<><>>")
+
+
+def _banks(result: PlanResult) -> list[str]:
+    traffic = sum(bank.traffic for bank in result.banks) or 1
+    rows = [
+        (
+            b.name,
+            f"{b.required:,}",
+            "unlimited" if b.available is None else f"{b.available:,}",
+            f"{b.traffic / traffic:.0%}",
+        )
+        for b in result.banks
+    ]
+    return table([("bank", "used", "size", "traffic"), *rows], "<>>>") if rows else []
+
+
+def _cuts(result: PlanResult) -> list[str]:
+    if not result.regions:
+        return []
+    rows = [
+        (r.method, f"instructions {r.original[0]} to {r.original[-1]}", f"{r.pieces} pieces", r.description)
+        for r in result.regions[:_REGIONS_SHOWN]
+    ]
+    more = len(result.regions) - _REGIONS_SHOWN
+    added = -sum(saving.instructions for saving in result.savings if saving.name == "cut")
+    return [
+        *table(rows, "<<><"),
+        *[f"  and {counted(more, 'more region')}; --map lists them all"] * (more > 0),
+        f"  {counted(added, 'instruction')} added, and {result.recomputed:.1%} of the work done again",
+    ]
+
+
+def _costs(result: PlanResult) -> list[str]:
+    costs = {
+        "folds that would grow the file beyond --max-file-growth": result.file_cap_cost,
+        "the inputs, for --keep-inputs": result.keep_inputs_cost,
+    }
+    return [f"{what}: {format_size(cost)} of arena" for what, cost in costs.items() if cost]
+
+
+def _verdict(result: PlanResult) -> str:
+    original = "the original with its faults corrected" if result.repairs else "the original"
+    if result.bit_exact:
+        return f"Proved: every output bit is that of {original}."
+    cause = (
+        "a BLAS may round a smaller product differently" if result.stock_runtime else "a device may round differently"
+    )
+    return f"Proved: it computes the same as {original}. Bits may differ, since {cause}."

@@ -1,0 +1,25 @@
+"""What `verify` found, for the terminal."""
+
+from __future__ import annotations
+
+from snugfit.report.text import plain
+from snugfit.verifier.verify import Verification
+
+_VERDICTS = {
+    "sound": "Sound, as far as one file can show.",
+    "equal": "Proved: the two compute the same outputs and state.",
+    "differs": "They differ.",
+    "unproven": "Unproven: they may or may not compute the same.",
+    "invalid": "Rejected.",
+}
+_FINDINGS_SHOWN = 20
+
+
+def verify_text(result: Verification) -> str:
+    lines = [_VERDICTS[result.verdict], *(f"  {plain(error)}" for error in result.errors[:_FINDINGS_SHOWN])]
+    if len(result.errors) > _FINDINGS_SHOWN:
+        lines.append(f"  and {len(result.errors) - _FINDINGS_SHOWN} more; --json lists them all")
+    for title, items in (("Corrected in the original first", result.corrected), ("Assumed", result.assumptions)):
+        if items:
+            lines += ["", title, *(f"  {plain(item)}" for item in items)]
+    return "\n".join(lines)

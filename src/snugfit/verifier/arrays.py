@@ -1,0 +1,181 @@
+"""Work out, with numpy, what a call does to arrays. The verifier's own rules, apart from the planner's folds."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from snugfit.pte.blob import Span
+from snugfit.pte.program import Tensor
+from snugfit.verifier.terms import Application, Content, Operand, Result, Stored, Term
+from snugfit.verifier.windows import IDENTITIES, Window, is_row_major, joined_axis, windows
+
+Array = NDArray[Any]
+
+_NUMERIC = ("bool", "uint8", "int8", "int16", "int32", "int64", "float16", "float32", "float64")
+_COMPARISONS = {f"aten::{name}.Scalar_out": getattr(operator, name) for name in ("eq", "ne", "lt", "le", "gt", "ge")}
+_MAX_DEPTH = 100
+
+
+class NotExact(Exception):
+    """The result is not the same on every machine, or there is no rule for it."""
+
+
+def described(args: Sequence[Any]) -> list[Any]:
+    """The arguments with each operand replaced by its description."""
+    return [tuple(described(a)) if type(a) is tuple else a.tensor if isinstance(a, Operand) else a for a in args]
+
+
+def through(flat: Array, window: Window) -> Array:
+    strides = [stride * flat.itemsize for stride in window.strides]
+    return np.lib.stride_tricks.as_strided(flat[window.offset :], window.shape, strides, writeable=False)
+
+
+def in_memory_order(array: Array, tensor: Tensor) -> Array:
+    return np.ascontiguousarray(array.transpose(tensor.dim_order)).reshape(-1)
+
+
+def rearranged(call: Application, flat: Callable[[Operand], Array]) -> list[Array] | None:
+    """The results of a call that only moves elements, whatever they are. `flat` gives an operand as it lies."""
+    args = described(call.args)
+    results = [result.tensor for result in call.results if result.tensor]
+    if found := windows(call.name, args, results):
+        source = flat(call.args[IDENTITIES.get(call.name, 0)])
+        return [through(source, window) for window in found]
+    if (axis := joined_axis(call.name, args)) is not None and results[0].nbytes:
+        shape = (*results[0].sizes[:axis], -1, *results[0].sizes[axis + 1 :])
+        return [np.concatenate([flat(part).reshape(shape) for part in call.args[0] if part.tensor.nbytes], axis)]
+    return None
+
+
+def _convert(array: Array, tensor: Tensor) -> Array:
+    if tensor.dtype.name not in _NUMERIC:
+        raise NotExact
+    with np.errstate(all="ignore"):
+        converted = array.astype(tensor.dtype.name)
+        if not np.array_equal(converted.astype(array.dtype), array) or not np.array_equal(converted, array):
+            raise NotExact
+    return converted
+
+
+def number(value: Any, tensor: Tensor) -> Array:
+    """A scalar argument as an element. A double is rounded to float32 alike everywhere."""
+    if type(value) is float and tensor.dtype.name == "float32" and abs(value) <= float(np.finfo(np.float32).max):
+        return np.array(value, np.float32)
+    if not isinstance(value, bool | int | float):
+        raise NotExact
+    return _convert(np.array(value), tensor)
+
+
+def _lookup(table: Array, indices: Array, axis: int) -> Array:
+    if indices.dtype.kind != "i" or (indices.size and not 0 <= indices.min() <= indices.max() < table.shape[axis]):
+        raise NotExact
+    return indices
+
+
+def _gather(result: Tensor, table: Array, dim: int, indices: Array, *_: Any) -> Array:
+    where: list[Array] = list(np.indices(indices.shape, sparse=True))
+    where[dim] = _lookup(table, indices, dim)
+    return np.asarray(table[tuple(where)])
+
+
+def _arange(result: Tensor, *bounds: Any) -> Array:
+    if any(type(bound) is not int or abs(bound) > 2**24 for bound in bounds):
+        raise NotExact
+    return _convert(np.fromiter(range(*bounds), np.int64), result)
+
+
+def _compare(compare: Callable[..., Array]) -> Callable[..., Array]:
+    def rule(result: Tensor, array: Array, value: Any) -> Array:
+        if array.dtype.name not in ("int32", "int64") or type(value) is not int or abs(value) >= 2**31:
+            raise NotExact
+        return compare(array, value)
+
+    return rule
+
+
+_RULES: dict[str, Callable[..., Any]] = {
+    "aten::full.out": lambda result, _, value: np.broadcast_to(number(value, result), result.sizes),
+    "aten::full_like.out": lambda result, _, value, __: np.broadcast_to(number(value, result), result.sizes),
+    "aten::scalar_tensor.out": lambda result, value: number(value, result),
+    "aten::zeros.out": lambda result, _: np.broadcast_to(number(0, result), result.sizes),
+    "aten::ones.out": lambda result, _: np.broadcast_to(number(1, result), result.sizes),
+    "aten::arange.out": _arange,
+    "aten::arange.start_out": _arange,
+    "aten::_to_copy.out": lambda result, array, *_: _convert(array, result),
+    "dim_order_ops::_to_dim_order_copy.out": lambda result, array, *_: _convert(array, result),
+    "aten::logical_not.out": lambda _, array: array == 0,
+    "aten::where.self_out": lambda _, condition, yes, no: np.where(condition, yes, no),
+    "aten::embedding.out": lambda _, table, indices, *__: table[_lookup(table, indices, 0)],
+    "aten::index_select.out": lambda _, table, dim, indices: table.take(_lookup(table, indices, dim), dim),
+    "aten::gather.out": _gather,
+    **{name: _compare(compare) for name, compare in _COMPARISONS.items()},
+}
+
+
+def has_rule(name: str) -> bool:
+    return name in _RULES
+
+
+class Evaluator:
+    """The bytes of constant terms. Only the latest large result is kept, so memory stays that of one tensor."""
+
+    def __init__(self) -> None:
+        self._small: dict[Result, Array] = {}
+        self._latest: tuple[Result, Array] | None = None
+        self._depth = 0
+
+    def bytes_of(self, term: Term, offset: int, size: int) -> Array:
+        if isinstance(term, Stored):
+            data, at = np.empty(size, np.uint8), 0
+            for chunk in Span(term.source, offset, size).chunks():
+                data[at : at + len(chunk)] = np.frombuffer(chunk, np.uint8)
+                at += len(chunk)
+            return data
+        if not isinstance(term, Result) or not term.tensor or self._depth > _MAX_DEPTH:
+            raise NotExact
+        if term in self._small:
+            return self._small[term][offset : offset + size]
+        if not self._latest or self._latest[0] is not term:
+            self._latest = None
+            self._depth += 1
+            try:
+                self._latest = term, in_memory_order(self._result(term, term.tensor), term.tensor).view(np.uint8)
+            except (ArithmeticError, AttributeError, IndexError, TypeError, ValueError) as error:
+                raise NotExact from error
+            finally:
+                self._depth -= 1
+            if term.tensor.nbytes <= 1 << 16:
+                self._small[term] = self._latest[1]
+        return self._latest[1][offset : offset + size]
+
+    def _gathered(self, content: Content) -> Array:
+        parts = [self.bytes_of(*piece) for piece in content]
+        return parts[0] if len(parts) == 1 else np.concatenate([np.empty(0, np.uint8), *parts])
+
+    def _flat(self, operand: Operand) -> Array:
+        assert operand.tensor
+        return self._gathered(operand.content or ()).view(f"u{operand.tensor.dtype.itemsize}")
+
+    def _typed(self, arg: Any) -> Any:
+        if not isinstance(arg, Operand) or not arg.tensor or arg.content is None:
+            return arg
+        if arg.tensor.dtype.name not in _NUMERIC:
+            raise NotExact
+        return through(self._flat(arg).view(arg.tensor.dtype.name), Window.of(arg.tensor))
+
+    def _result(self, term: Result, tensor: Tensor) -> Array:
+        call = term.call
+        if moved := rearranged(call, self._flat):
+            return moved[call.results.index(term)]
+        tensors = (operand.tensor for operand in call.operands if operand.tensor)
+        if call.name not in _RULES or not (call.name.startswith("dim_order_ops") or all(map(is_row_major, tensors))):
+            raise NotExact
+        array = np.asarray(_RULES[call.name](tensor, *map(self._typed, call.args[:-2])))
+        if array.shape != tensor.sizes or array.dtype.name != tensor.dtype.name:
+            raise NotExact
+        return array

@@ -1,0 +1,5 @@
+from snugfit.verifier.prover import Prover
+
+
+class ElementProver(Prover):
+    pass

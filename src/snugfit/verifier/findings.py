@@ -1,0 +1,35 @@
+"""What verification reports."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+# The exporter's faults, which `plan` repairs.
+COND_OVERWRITE = "cond-overwrite"
+COND_VIEW = "cond-view"
+STATE_INDEX = "state-index"
+
+DIFFERS = "differs"
+UNPROVEN = "unproven"
+
+
+@dataclass(frozen=True)
+class Finding:
+    """`instruction` and `values` count in the file that was verified."""
+
+    kind: str
+    method: str | None
+    message: str
+    instruction: int | None = None
+    values: tuple[int, ...] = ()
+
+    def __str__(self) -> str:
+        return self.message if self.method is None else f"{self.method}: {self.message}"
+
+
+class Mismatch(Exception):
+    """Two methods were not shown to compute the same."""
+
+    def __init__(self, kind: str, message: str, instruction: int | None = None, values: tuple[int, ...] = ()) -> None:
+        super().__init__(message)
+        self.kind, self.instruction, self.values = kind, instruction, values

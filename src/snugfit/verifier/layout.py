@@ -1,0 +1,107 @@
+"""Checks that need no execution: bounds, alignment, padding and devices."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from snugfit.ops import signatures as s
+from snugfit.ops.calls import Call, operands
+from snugfit.ops.delegates import arena_padding
+from snugfit.pte import program as p
+from snugfit.pte.weights import Weight
+from snugfit.verifier.findings import Finding
+
+ALIGNMENT = 16
+_XNNPACK_OVERREAD = 16
+# The exporter can be told to allow these, so they are faults only in a rewrite of a file that was free of them.
+LOOSE_ALIGNMENT, SHORT_PADDING = "loose-alignment", "short-padding"
+ADVISORY = (LOOSE_ALIGNMENT, SHORT_PADDING)
+PADDING = "padding"
+
+
+def _planned(method: p.Method) -> Iterator[tuple[int, p.Tensor, p.Allocation]]:
+    for index, value in enumerate(method.values):
+        if isinstance(value, p.Tensor) and value.allocation:
+            yield index, value, value.allocation
+
+
+def check_layout(method: p.Method, calls: Sequence[Call | None]) -> Iterator[Finding]:
+    strict = {*method.inputs, *method.outputs}
+    for call in calls:
+        if call and call.signature.opaque and not call.signature.rigid:
+            strict.update(index for _, index, _ in operands(method.values, call))
+    ends: dict[int, int] = {}
+    for index, tensor, allocation in _planned(method):
+        mem_id, start, stop = allocation.mem_id, allocation.offset, allocation.offset + tensor.nbytes
+        kind = problem = None
+        if mem_id not in method.mem_ids:
+            kind, problem = "bounds", f"is in arena {mem_id}, which does not exist"
+        elif stop > method.arena_sizes[mem_id]:
+            kind, problem = (
+                "bounds",
+                f"takes bytes {start} to {stop} of arena {mem_id}, which has {method.arena_sizes[mem_id]}",
+            )
+        elif tensor.device != method.arena_device(mem_id) and tensor.nbytes:
+            kind, problem = (
+                "device",
+                f"is tagged {tensor.device}, but arena {mem_id} is on {method.arena_device(mem_id)}",
+            )
+        elif tensor.nbytes and start % tensor.dtype.itemsize:
+            kind, problem = "alignment", f"is at offset {start} of arena {mem_id}, not a multiple of its element's size"
+        elif tensor.nbytes and start % ALIGNMENT and (index in strict or not tensor.device.is_cpu):
+            kind, problem = LOOSE_ALIGNMENT, f"is at offset {start} of arena {mem_id}, not a multiple of {ALIGNMENT}"
+        if kind:
+            yield Finding(kind, method.name, f"value {index} ({tensor.describe()}) {problem}", None, (index,))
+        if kind != "bounds" and tensor.nbytes and tensor.device.is_cpu:
+            ends[mem_id] = max(ends.get(mem_id, 0), stop)
+    for index, value in enumerate(method.values):
+        if isinstance(value, p.Tensor) and (value.storage_offset or value.dynamism == p.DYNAMIC_UNBOUND):
+            yield Finding(
+                "unloadable", method.name, f"value {index} is unbounded or has a storage offset", None, (index,)
+            )
+        elif isinstance(value, p.TensorList | p.OptionalTensorList) and any(item >= index for item in value.items):
+            yield Finding("unloadable", method.name, f"list {index} comes before one of its members", None, (index,))
+    wanted = arena_padding(method)
+    for mem_id, end in ends.items():
+        if (spare := method.arena_sizes[mem_id] - end) < wanted:
+            message = f"arena {mem_id} has {spare} spare bytes at its end, and XNNPACK expects {wanted}"
+            yield Finding(PADDING if spare < _XNNPACK_OVERREAD else SHORT_PADDING, method.name, message)
+
+
+def check_devices(method: p.Method, calls: Sequence[Call | None]) -> Iterator[Finding]:
+    if all(value.device.is_cpu for value in method.values if isinstance(value, p.Tensor)):
+        return
+    for at, call in enumerate(calls):
+        if not call:
+            continue
+        used = {
+            index: value.device
+            for _, index, role in operands(method.values, call)
+            if isinstance(value := method.values[index], p.Tensor) and value.nbytes and role != s.SHAPE
+        }
+        on_host = [device.is_cpu for device in used.values()]
+        if call.name in s.TRANSFERS:
+            sound = not used or on_host == [call.name == s.TO_DEVICE, call.name == s.TO_HOST]
+        else:
+            sound = len(set(used.values())) < 2
+        if not sound:
+            listed = ", ".join(f"value {index} on {device}" for index, device in used.items())
+            yield Finding(
+                "device", method.name, f"instruction {at} ({call.name}) cannot take {listed}", at, tuple(used)
+            )
+
+
+def check_weights(method: p.Method, weights: Mapping[str, Weight]) -> Iterator[Finding]:
+    for index, value in enumerate(method.values):
+        if isinstance(value, p.Tensor) and value.is_external:
+            weight = weights.get(value.name or "")
+            layout = weight.layout if weight else None
+            if not weight:
+                problem = "is not in the .ptd"
+            elif weight.data.size < value.nbytes or (
+                layout and (layout.dtype, layout.nbytes) != (value.dtype, value.nbytes)
+            ):
+                problem = f"is {value.describe()} here, but {layout.describe() if layout else 'shorter'} in the .ptd"
+            else:
+                continue
+            yield Finding("weights", method.name, f"the external weight {value.name!r} {problem}", None, (index,))

@@ -1,0 +1,194 @@
+"""Execute one call symbolically."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from typing import Any
+
+from snugfit.ops import signatures as s
+from snugfit.ops.calls import Call
+from snugfit.ops.delegates import target_device
+from snugfit.ops.in_place import may_overwrite
+from snugfit.pte import program as p
+from snugfit.verifier.arrays import described, has_rule
+from snugfit.verifier.memory import Memory, Writer
+from snugfit.verifier.tensors import UNDEFINED, Tensors, literal_key
+from snugfit.verifier.terms import (
+    SCALARS,
+    SHAPES,
+    WORLD,
+    Application,
+    Content,
+    Operand,
+    Place,
+    Result,
+    is_constant,
+    part,
+    whole,
+)
+from snugfit.verifier.windows import IDENTITIES, JOINS, Window, joined_axis, windows
+
+THE_WORLD = Place(WORLD, 0, 1)
+
+
+class Step:
+    def __init__(self, tensors: Tensors, memory: Memory, call: Call, at: int, *, in_submodule: bool) -> None:
+        self._tensors, self._memory, self._call, self._at = tensors, memory, call, at
+        self._in_submodule = in_submodule
+        self._uses: list[tuple[int, str, Operand]] = []  # position and role
+        self._form: list[Hashable] = [call.name, call.signature.roles]
+        self._only_moves = False
+        self._args = [
+            self._arg(n, arg, role) for n, (arg, role) in enumerate(zip(call.args, call.signature.roles, strict=True))
+        ]
+        for index in call.in_flight:
+            self._arg(len(call.args), index, s.READ)
+        self.written: list[tuple[Operand, Content, tuple[Place, ...]]] = []
+
+    def _arg(self, position: int, index: int, role: str) -> Any:
+        if role == s.UNUSED or (role == s.ALIAS and index == self._call.args[0]):
+            return None
+        tensors = self._tensors
+        value = tensors.values[index] if index >= 0 else p.Null()
+        if isinstance(value, p.Tensor):
+            self._form.append((value.dtype.code, value.sizes, value.dim_order, value.dynamism))
+            role = s.READ if role == s.MODIFY and value.is_constant else role
+            operand = tensors.read(self._memory, index, value, self._at, role)
+        elif isinstance(value, p.IndexList):
+            self._form.append((type(value).__name__, len(value.items)))
+            inner = s.READ if isinstance(value, p.IntList) else role
+            return tuple([self._arg(position, item, inner) for item in value.items])
+        elif index in tensors.variables and isinstance(value, p.Int | p.Bool | p.Double):
+            self._form.append(None)
+            operand = Operand(index, None, tensors.scalar(self._memory, index) if role in s.READS else None)
+        else:
+            self._form.append(literal_key(value))
+            return getattr(value, "value", None)
+        self._uses.append((position, role, operand))
+        return operand
+
+    def run(self, kernels: str, delegate: int | None) -> Application:
+        call, memory, tensors = self._call, self._memory, self._tensors
+        used = [operand for _, _, operand in self._uses]
+        fixed = all(operand.tensor and operand.tensor.is_static for operand in used) and not call.guessed
+        copied = self._copied() if fixed or call.name in s.TRANSFERS else None
+        places = [
+            tensors.places(memory, o.value, self._at, role) if o.tensor and role not in (s.SHAPE, s.ALIAS) else ()
+            for _, role, o in self._uses
+        ]
+        overlaps = self._check_overlaps(places, copied, kernels)
+
+        application = Application(call.name, self._at, self._args, (*self._form, overlaps, delegate), used)
+        if delegate is not None:
+            application.is_delegate, application.device = True, target_device(tensors.method.delegates[delegate])
+        if call.signature.ordered:
+            application.world = memory.read(THE_WORLD)
+            memory.write(THE_WORLD, whole(Result(application, WORLD)))
+        elif fixed and set(call.signature.roles) <= set("romx"):
+            application.is_constant = (self._only_moves or has_rule(call.name)) and all(
+                is_constant(term) for operand in used for term, _, _ in operand.content or ()
+            )
+        application.is_static = fixed and not call.signature.ordered
+        if call.signature.rigid:
+            self._check_placement(copied)
+            copied = None
+        self._store(application, copied, places)
+        return application
+
+    def _copied(self) -> list[Content] | None:
+        """What each result holds, if the call only copies whole runs of bytes."""
+        name = self._call.name
+        results = [o.tensor for _, role, o in self._uses if role in (s.WRITE, s.MODIFY) and o.tensor]
+        args = described(self._args)
+        if found := windows(name, args, results):
+            self._only_moves = True
+            if all(map(Window.is_one_run_for, found, results)):
+                content = self._args[IDENTITIES.get(name, 0)].content
+                return [
+                    part(content, w.offset * r.dtype.itemsize, r.nbytes) for w, r in zip(found, results, strict=True)
+                ]
+        elif name in JOINS and (axis := joined_axis(name, args)) is not None:
+            self._only_moves = True
+            if all(size == 1 for size in results[0].sizes[:axis]):
+                return [tuple(piece for operand in self._args[0] for piece in operand.content)]
+        return None
+
+    def _check_placement(self, copied: list[Content] | None) -> None:
+        result = self._args[-2]
+        if copied is not None and _coalesced(copied[0]) != result.content:
+            message = (
+                f"instruction {self._at} ({self._call.name}) moves nothing, but its result is not where its data is"
+            )
+            self._tensors.report("placement", message, self._at, result.value)
+
+    def _check_overlaps(self, places: list[tuple[Place, ...]], copied: list[Content] | None, kernels: str) -> Hashable:
+        """Report unsafe overlaps. Return those of an opaque call, whose meaning may depend on them."""
+        signature, uses = self._call.signature, self._uses
+        pattern = []
+        for first, (_, role, written) in enumerate(uses):
+            if role not in s.WRITES:
+                continue
+            for second, (_, other_role, other) in enumerate(uses):
+                clashes = [(a, b) for a in places[first] for b in places[second] if a.overlaps(b)]
+                if first == second or not clashes:
+                    continue
+                a, b = clashes[0]
+                if signature.opaque and role == s.MODIFY:
+                    pattern.append((first, second, a.start - b.start))
+                elif other.value in self._memory.moved or len(places[second]) > 1:
+                    writer = Writer(self._at, written.value, self._in_submodule and role != s.MODIFY)
+                    self._tensors.report_overwrite(writer, other.value, self._at)
+                elif not (
+                    a == b
+                    and role == s.WRITE
+                    and other_role == s.READ
+                    and self._is_safe(first, second, copied, kernels)
+                ):
+                    label = self._tensors.label
+                    message = (
+                        f"instruction {self._at} ({self._call.name}) writes {label(written.value)} to {a}, over its "
+                        f"operand {label(other.value)} in {b}; that is not known to be safe with {kernels} kernels"
+                    )
+                    self._tensors.report("overlap", message, self._at, *sorted((written.value, other.value)))
+        return tuple(pattern)
+
+    def _is_safe(self, first: int, second: int, copied: list[Content] | None, kernels: str) -> bool:
+        (_, _, result), (position, _, operand) = self._uses[first], self._uses[second]
+        if not result.tensor or not operand.tensor or any(role == s.WRITE for _, role, _ in self._uses[:first]):
+            return False
+        if copied and len(copied) == 1 and copied[0] == operand.content:
+            return True  # a copy onto itself
+        others = [o.tensor for _, role, o in self._uses if role == s.READ and o.tensor and o.value != operand.value]
+        return may_overwrite(self._call.signature, position, operand.tensor, result.tensor, others, kernels)
+
+    def _store(self, application: Application, copied: list[Content] | None, places: list[tuple[Place, ...]]) -> None:
+        memory, tensors = self._memory, self._tensors
+        for slot, (_, role, operand) in enumerate(self._uses):
+            index, tensor = operand.value, operand.tensor
+            if role in (s.READ, s.SHAPE):
+                continue
+            if not tensor:
+                memory.write(Place(SCALARS, index, index + 1), whole(Result(application, slot)))
+                continue
+            if not tensor.is_static:
+                transferred = copied and self._args[0].shape
+                memory.write(Place(SHAPES, index, index + 1), transferred or whole(Result(application, (SHAPES, slot))))
+            if role == s.ALIAS:
+                tensors.point(memory, index, self._call.args[0], self._at, move=False)
+                continue
+            if role == s.SCRATCH:
+                content = whole(UNDEFINED, tensor.nbytes)
+            elif copied:
+                content = copied[len(self.written)]
+            else:
+                application.results.append(Result(application, slot, tensor))
+                content = whole(application.results[-1], tensor.nbytes)
+            writer = Writer(self._at, index, self._in_submodule and role != s.MODIFY)
+            tensors.write(memory, tensor, content, writer, role)
+            self.written.append((operand, content, places[slot]))
+
+
+def _coalesced(content: Content) -> Content:
+    memory, place = Memory({}), Place(0, 0, sum(length for _, _, length in content))
+    memory.write(place, content)
+    return memory.read(place)

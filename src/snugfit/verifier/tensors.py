@@ -1,0 +1,218 @@
+"""Read and write a method's values in symbolic memory, noticing what goes wrong on the way."""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import replace
+
+from snugfit.ops import signatures as s
+from snugfit.ops.calls import Call, operands
+from snugfit.pte import program as p
+from snugfit.pte.blob import Span
+from snugfit.verifier import findings
+from snugfit.verifier.findings import Finding
+from snugfit.verifier.memory import Memory, Pointer, Writer
+from snugfit.verifier.terms import SCALARS, SHAPES, Content, Operand, Place, Stored, Symbol, part, size_of, whole
+
+UNDEFINED = Symbol("undefined", "undefined bytes")
+_UNTOUCHED = Symbol("untouched", "bytes that nothing has written")
+
+
+def literal_key(value: p.Value) -> Hashable:
+    """Doubles by their bits: 0.0 is not -0.0, and a NaN is itself."""
+    if isinstance(value, p.Double):
+        return struct.pack("<d", value.value)
+    if isinstance(value, p.DoubleList):
+        return "doubles", struct.pack(f"<{len(value.value)}d", *value.value)
+    return value
+
+
+def _symbol(key: Hashable, description: str, size: int = 1) -> Content:
+    return whole(Symbol(key, description), size)
+
+
+def _resized(content: Content, size: int) -> Content:
+    """A view's upper bound need not be its base's; only the shorter stretch can be in use."""
+    held = size_of(content)
+    return content if held == size else part(content, 0, size) + whole(UNDEFINED, max(size - held, 0))
+
+
+class Tensors:
+    def __init__(
+        self, program: p.Program, method: p.Method, instructions: Sequence[p.Instruction], calls: Sequence[Call | None]
+    ) -> None:
+        self.program, self.method, self.values = program, method, method.values
+        self.findings: dict[Hashable, Finding] = {}
+        self._files: dict[int, Stored] = {}
+        moves = [instruction for instruction in instructions if isinstance(instruction, p.Move)]
+        self.variables = {*method.inputs, *(move.destination for move in moves)}
+        self.redirected = {move.destination for move in moves}
+        for call in filter(None, calls):
+            for _, index, role in operands(self.values, call):
+                if role == s.ALIAS:
+                    self.redirected.add(index)
+                elif role != s.READ:
+                    self.variables.add(index)
+        self._real_sources = {self.home(move.source) for move in moves if move.source not in self.redirected}
+
+    def report(self, kind: str, message: str, instruction: int | None, *values: int) -> None:
+        self.findings.setdefault((kind, values), Finding(kind, self.method.name, message, instruction, values))
+
+    def label(self, index: int) -> str:
+        value = self.values[index]
+        return f"value {index} ({value.describe()})" if isinstance(value, p.Tensor) else f"value {index}"
+
+    def home(self, index: int) -> Place | None:
+        """Where the file says that a tensor is. None for a constant, or for one that has no memory."""
+        tensor, method = self.values[index], self.method
+        if not isinstance(tensor, p.Tensor) or tensor.is_constant:
+            return None
+        if tensor.allocation:
+            return Place(tensor.allocation.mem_id, tensor.allocation.offset, tensor.allocation.offset + tensor.nbytes)
+        for kind, listed in (("input", method.inputs), ("output", method.outputs)):
+            if index in listed:
+                return Place((kind, listed.index(index)), 0, tensor.nbytes)
+        return Place(("state", tensor.name), 0, tensor.nbytes) if tensor.name else None
+
+    def stored(self, span: Span) -> Content:
+        return whole(self._files.setdefault(id(span.source), Stored(span.source)), span.size, span.start)
+
+    def constant(self, tensor: p.Tensor) -> Content:
+        if tensor.is_external:
+            return _symbol(("external", tensor.name), f"the external weight {tensor.name!r}", tensor.nbytes)
+        return self.stored(self.program.constant(tensor))
+
+    def loaded(self, initial_data: Mapping[int, Span]) -> Memory:
+        """Memory as loading leaves it."""
+        memory = Memory({})
+        for mem_id in self.method.mem_ids:
+            size = self.method.arena_sizes[mem_id]
+            memory.write(Place(mem_id, 0, size), whole(_UNTOUCHED, size))
+        for index, value in enumerate(self.values):
+            if not isinstance(value, p.Tensor):
+                if index in self.variables:
+                    memory.write(Place(SCALARS, index, index + 1), _symbol(literal_key(value), "a literal"))
+                continue
+            if not value.is_static:
+                memory.write(Place(SHAPES, index, index + 1), _symbol(value.sizes, "a fixed shape"))
+            if value.is_initialised and (place := self.home(index)):
+                span = initial_data.get(index)
+                known = self.constant(value) if value.is_external else span and self.stored(span)
+                memory.write(place, known or _symbol(object(), "unknown initial data", value.nbytes))
+        return memory
+
+    def scalar(self, memory: Memory, index: int) -> Content:
+        if index in self.variables:
+            return memory.read(Place(SCALARS, index, index + 1))
+        return _symbol(literal_key(self.values[index]), "a literal")
+
+    def shape(self, memory: Memory, index: int, tensor: p.Tensor) -> Content:
+        if index in memory.moved and (shape := memory.moved[index].shape):
+            return shape
+        if tensor.is_static:
+            return _symbol(tensor.sizes, "a fixed shape")
+        return memory.read(Place(SHAPES, index, index + 1))
+
+    def _pointer(self, memory: Memory, index: int, at: int) -> Pointer | None:
+        """The pointer that a use of this value goes through, if any."""
+        if index in self.redirected:
+            pointer = memory.moved.get(index) or memory.aliases.get(index)
+            if not pointer:
+                message = f"instruction {at} uses {self.label(index)}, which is not assigned on every path to it"
+                self.report("unassigned", message, at, index)
+            return pointer or Pointer((), ())
+        tensor = self.values[index]
+        if memory.vacant and isinstance(tensor, p.Tensor) and (place := self.home(index)):
+            result = memory.vacant.get((place, tensor.dtype))
+            if result in memory.moved:
+                message = (
+                    f"instruction {at} reads {self.label(index)}, a view of the cond result {self.label(result)}, "
+                    f"from {place}, which nothing writes (a fault of the exporter)"
+                )
+                self.report(findings.COND_VIEW, message, at, index, result)
+                return replace(memory.moved[result], shape=None)
+        return None
+
+    def places(self, memory: Memory, index: int, at: int, role: str) -> tuple[Place, ...]:
+        """Everywhere that a tensor may be."""
+        if (role in s.READS or index in self.redirected) and (pointer := self._pointer(memory, index, at)):
+            return pointer.places
+        place = self.home(index)
+        return (place,) if place else ()
+
+    def read(self, memory: Memory, index: int, tensor: p.Tensor, at: int, role: str = s.READ) -> Operand:
+        dynamic = not tensor.is_static and role not in (s.WRITE, s.SCRATCH, s.ALIAS)
+        shape = self.shape(memory, index, tensor) if dynamic else None
+        if role not in s.READS:
+            return Operand(index, tensor, None, shape)
+        if pointer := self._pointer(memory, index, at):
+            content = _resized(self._follow(memory, pointer, index, at), tensor.nbytes)
+            return Operand(index, tensor, content, shape, pointer.places[0] if pointer.places else None)
+        if tensor.is_constant:
+            return Operand(index, tensor, self.constant(tensor), shape)
+        if place := self.home(index):
+            return Operand(index, tensor, memory.read(place), shape, place)
+        self._require_memory(index, tensor, at)
+        return Operand(index, tensor, whole(UNDEFINED, tensor.nbytes), shape)
+
+    def _follow(self, memory: Memory, pointer: Pointer, index: int, at: int) -> Content:
+        if pointer.content is None:
+            return memory.read(pointer.places[0])
+        if writer := pointer.damage:
+            self.report_overwrite(writer, index, at)
+        return pointer.content
+
+    def report_overwrite(self, writer: Writer, index: int, at: int) -> None:
+        message = (
+            f"instruction {writer.instruction} writes {self.label(writer.value)} over the cond result "
+            f"{self.label(index)}, which instruction {at} still reads"
+        )
+        if writer.in_submodule:
+            self.report(findings.COND_OVERWRITE, message + " (a fault of the exporter)", at, index, writer.value)
+        else:
+            self.report("overwrite", message, at, index, writer.value)
+
+    def _require_memory(self, index: int, tensor: p.Tensor, at: int) -> None:
+        if tensor.nbytes:
+            what = "a constant" if tensor.is_constant else "without memory"
+            self.report(
+                "no-memory", f"instruction {at} uses the bytes of {self.label(index)}, which is {what}", at, index
+            )
+
+    def write(self, memory: Memory, tensor: p.Tensor, content: Content, writer: Writer, role: str) -> None:
+        index, at = writer.value, writer.instruction
+        places = self.places(memory, index, at, role)
+        if index in memory.moved:
+            # Which source it lands on depends on the path, so no other name may be trusted to see it.
+            pointer = replace(memory.moved[index], content=content)
+            for place in places:
+                memory.write(
+                    place, _symbol(object(), "bytes written through a cond result", place.stop - place.start), writer
+                )
+            memory.moved[index] = pointer
+        elif places:
+            memory.write(places[0], part(content, 0, places[0].stop - places[0].start), writer)
+        elif index not in memory.aliases or role != s.MODIFY:
+            self._require_memory(index, tensor, at)
+
+    def point(self, memory: Memory, index: int, source: int, at: int, *, move: bool) -> None:
+        """Make the value `index` name the bytes of `source`."""
+        tensor, base = self.values[index], self.values[source]
+        if not isinstance(tensor, p.Tensor) or not isinstance(base, p.Tensor):
+            memory.write(Place(SCALARS, index, index + 1), self.scalar(memory, source))
+            return
+        pointer = self._pointer(memory, source, at)
+        if not pointer:
+            place = self.home(source)
+            pointer = Pointer((place,)) if place else Pointer((), self.read(memory, source, base, at).content)
+        places = tuple(place._replace(stop=min(place.stop, place.start + tensor.nbytes)) for place in pointer.places)
+        if not move and (pointer.content is None or not places):
+            memory.aliases[index] = Pointer(places, pointer.content)
+            memory.moved.pop(index, None)
+            return
+        content = _resized(self._follow(memory, pointer, source, at), tensor.nbytes)
+        memory.moved[index] = Pointer(places, content, self.shape(memory, source, base) if move else None)
+        slot = self.home(index)
+        if move and slot and tensor.allocation and not any(slot.overlaps(o) for o in self._real_sources if o):
+            memory.vacant[slot, tensor.dtype] = index

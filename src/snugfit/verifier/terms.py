@@ -1,0 +1,156 @@
+"""Names for what bytes hold. The content of a range is a row of pieces, each a stretch of one term.
+
+Scalars, run-time shapes and the outside world are treated as memory too, one unit each.
+"""
+
+from __future__ import annotations
+
+import mmap
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from snugfit.device import Device
+from snugfit.pte.program import Tensor
+
+Space = Hashable  # a mem_id, one of the three below, or a tuple that names a caller's buffer
+SCALARS, SHAPES, WORLD = "scalars", "shapes", "world"
+
+
+class Place(NamedTuple):
+    space: Space
+    start: int
+    stop: int
+
+    def overlaps(self, other: Place) -> bool:
+        return self.space == other.space and max(self.start, other.start) < min(self.stop, other.stop)
+
+    def __str__(self) -> str:
+        where = f"arena {self.space}" if isinstance(self.space, int) else "memory outside the arenas"
+        return f"bytes {self.start} to {self.stop} of {where}"
+
+
+@dataclass(eq=False, slots=True)
+class Symbol:
+    """Equal in both programs if the keys are: an input, a literal, an external weight."""
+
+    key: Hashable
+    description: str
+
+
+@dataclass(eq=False, slots=True)
+class Stored:
+    """The bytes of a file; offsets count from its start."""
+
+    source: bytes | mmap.mmap
+
+
+@dataclass(eq=False, slots=True)
+class Carried:
+    """What a space held when a call (loop 0) or an iteration began; offsets are addresses."""
+
+    loop: int
+    space: Space
+
+
+@dataclass(eq=False, slots=True)
+class Choice:
+    condition: Content
+    yes: Content
+    no: Content
+
+
+@dataclass(eq=False, slots=True)
+class Result:
+    """One thing that a call wrote: the bytes or the shape of a tensor, a scalar, or the world."""
+
+    call: Application
+    slot: Hashable
+    tensor: Tensor | None = None
+
+
+Term = Symbol | Stored | Carried | Choice | Result
+Piece = tuple[Term, int, int]  # offset in the term, and length
+Content = tuple[Piece, ...]
+
+
+@dataclass(eq=False, slots=True)
+class Operand:
+    """A tensor or a run-time scalar as a call found it. Without `content`, its bytes were not read."""
+
+    value: int
+    tensor: Tensor | None
+    content: Content | None
+    shape: Content | None = None  # if dynamic
+    place: Place | None = None
+
+
+@dataclass(eq=False, slots=True)
+class Application:
+    """One execution of an instruction."""
+
+    name: str
+    instruction: int
+    args: list[Any]  # operands, Python literals, and tuples of these
+    form: Hashable  # everything about it but what its operands hold
+    operands: list[Operand]
+    world: Content = ()
+    device: Device | None = None  # a delegate's own
+    is_delegate: bool = False
+    is_static: bool = False  # a known pure operator, with fixed shapes and scalars
+    is_constant: bool = False  # the verifier can work out its result from the file
+    results: list[Result] = field(default_factory=list)
+
+    def contents(self) -> Iterator[Content]:
+        yield self.world
+        for operand in self.operands:
+            yield operand.content or ()
+            yield operand.shape or ()
+
+
+def whole(term: Term, size: int = 1, offset: int = 0) -> Content:
+    return ((term, offset, size),) if size else ()
+
+
+def part(content: Content, start: int, size: int) -> Content:
+    pieces, stop, at = [], start + size, 0
+    for term, offset, length in content:
+        low, high = max(start, at), min(stop, at + length)
+        if low < high:
+            pieces.append((term, offset + low - at, high - low))
+        at += length
+        if at >= stop:
+            break
+    return tuple(pieces)
+
+
+def size_of(content: Content) -> int:
+    return sum(length for _, _, length in content)
+
+
+def aligned_pieces(first: Content, second: Content) -> Iterator[tuple[int, int, Term, int, Term, int]]:
+    """Cut two contents of one size at each other's boundaries: position, length, and term and offset in each."""
+    others = iter(second)
+    position = remaining = other_offset = 0
+    for term, offset, length in first:
+        while length:
+            if not remaining:
+                other, other_offset, remaining = next(others)
+            step = min(length, remaining)
+            yield position, step, term, offset, other, other_offset
+            position, offset, other_offset = position + step, offset + step, other_offset + step
+            length, remaining = length - step, remaining - step
+
+
+def is_constant(term: Term) -> bool:
+    return isinstance(term, Stored) or (isinstance(term, Result) and term.call.is_constant)
+
+
+def describe(term: Term) -> str:
+    if isinstance(term, Symbol):
+        return term.description
+    if isinstance(term, Result):
+        return f"the result of instruction {term.call.instruction} ({term.call.name})"
+    if isinstance(term, Carried):
+        return "what the previous iteration left" if term.loop else "what the previous call left"
+    return "a constant" if isinstance(term, Stored) else "the result of a branch"

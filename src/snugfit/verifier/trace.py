@@ -1,0 +1,237 @@
+"""Execute a whole method symbolically: both arms of each branch, and one general iteration of each loop."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+from snugfit.errors import UnsupportedError
+from snugfit.ops import signatures as s
+from snugfit.ops.calls import Call, flat_instructions, members, operands
+from snugfit.pte import program as p
+from snugfit.pte.blob import Span
+from snugfit.verifier.memory import Memory, Writer, join
+from snugfit.verifier.step import THE_WORLD, Step
+from snugfit.verifier.tensors import UNDEFINED, Tensors
+from snugfit.verifier.terms import SCALARS, SHAPES, Application, Carried, Content, Operand, Place, Space, Symbol, whole
+
+MAX_NESTING = 64
+
+
+@dataclass
+class Loop:
+    """Loop 0 is the method being called again and again."""
+
+    before: Memory
+    after: Memory  # one iteration
+    condition: Content = ()
+
+
+@dataclass(frozen=True)
+class Written:
+    value: int
+    content: Content
+    places: tuple[Place, ...]
+
+
+class Trace:
+    """Raises UnsupportedError for jumps that are not nested branches and loops."""
+
+    def __init__(
+        self,
+        program: p.Program,
+        method: p.Method,
+        calls: list[Call | None],
+        initial_data: Mapping[int, Span],
+        kernels: str,
+    ) -> None:
+        self.method, self._kernels = method, kernels
+        self.instructions, self.calls = flat_instructions(method), calls
+        self.tensors = Tensors(program, method, self.instructions, self.calls)
+        self.applications: list[Application] = []
+        self.writes: list[Written] = []
+        self._in_flight: dict[int, Place] = {}
+        self._loop_ends = defaultdict(list)
+        self._sources = defaultdict(list)
+        for at, (instruction, call) in enumerate(zip(self.instructions, self.calls, strict=True)):
+            if isinstance(instruction, p.JumpFalse) and instruction.destination <= at:
+                self._loop_ends[instruction.destination].append(at)
+            elif isinstance(instruction, p.Move):
+                self._sources[instruction.destination].append(instruction.source)
+            elif call and call.signature.roles[-1:] == s.ALIAS and call.args[-1] != call.args[0]:
+                self._sources[call.args[-1]].append(call.args[0])
+
+        memory = self._enter()
+        self.loops = [Loop(self.tensors.loaded(initial_data), memory)]
+        self.exit = self.loops[0].after = self._run(memory, 0, len(self.instructions), 0)
+        end = len(self.instructions)
+        self.outputs = [self._operand(self.exit, i, end) for out in method.outputs for i in members(method.values, out)]
+
+    def contents(self) -> Iterator[tuple[Content, Place]]:
+        """All that is written to or read from one sure place."""
+        yield from ((write.content, write.places[0]) for write in self.writes if len(write.places) == 1)
+        for operand in self._reads():
+            if operand.content and operand.place:
+                yield operand.content, operand.place
+
+    def first_content(self, value: int) -> Content | None:
+        written = (write.content for write in self.writes if write.value == value)
+        return next(written, None) or next((o.content for o in self._reads() if o.value == value and o.content), None)
+
+    def _reads(self) -> Iterator[Operand]:
+        yield from (operand for application in self.applications for operand in application.operands)
+        yield from self.outputs
+
+    def _operand(self, memory: Memory, index: int, at: int) -> Operand:
+        value = self.method.values[index]
+        if isinstance(value, p.Tensor):
+            return self.tensors.read(memory, index, value, at)
+        return Operand(index, None, self.tensors.scalar(memory, index))
+
+    def _enter(self) -> Memory:
+        memory, tensors = Memory({}), self.tensors
+        memory.write(THE_WORLD, whole(Symbol("world", "the state of delegates at the start")))
+        taken: dict[int, Place] = {}
+        for number, index in enumerate(i for arg in self.method.inputs for i in members(self.method.values, arg)):
+            symbol, value = Symbol(("input", number), f"input {number}"), self.method.values[index]
+            if not isinstance(value, p.Tensor):
+                memory.write(Place(SCALARS, index, index + 1), whole(symbol))
+                continue
+            memory.write(Place(SHAPES, index, index + 1), whole(Symbol(("shape", number), "an input's shape")))
+            if place := tensors.home(index):
+                for other in (other for other, used in taken.items() if other != index and used.overlaps(place)):
+                    message = f"the inputs {tensors.label(other)} and {tensors.label(index)} overlap in {place}"
+                    tensors.report("overlap", message, None, other, index)
+                taken[index] = place
+                memory.write(place, whole(symbol, value.nbytes))
+                self.writes.append(Written(index, whole(symbol, value.nbytes), (place,)))
+        return memory
+
+    def _run(self, start_memory: Memory, start: int, stop: int, depth: int) -> Memory:
+        """Run instructions [start, stop), which no jump may leave."""
+        arriving: dict[int, list[Memory]] = defaultdict(list)
+        memory: Memory | None = start_memory
+        at = start
+        while at <= stop:
+            if at in arriving:
+                memory = _joined(arriving.pop(at) + ([memory] if memory else []))
+            if at == stop:
+                break
+            instruction = self.instructions[at]
+            ends = [end for end in self._loop_ends.get(at, ()) if end < stop]
+            if not memory:
+                pass
+            elif depth + len(memory.path) > MAX_NESTING:
+                raise UnsupportedError(f"its branches and loops nest more than {MAX_NESTING} deep")
+            elif ends:
+                memory, at = self._loop(memory, at, max(ends), depth), max(ends)
+            elif not isinstance(instruction, p.JumpFalse):
+                self._execute(memory, instruction, at, in_submodule=bool(depth or memory.path))
+            elif not at < instruction.destination <= stop:
+                raise UnsupportedError(f"instruction {at} jumps into or out of a loop")
+            elif self._is_unconditional(instruction):
+                arriving[instruction.destination].append(memory)
+                memory = None
+            else:
+                condition = self._condition(memory, instruction, at)
+                other = memory.copy()
+                memory.path, other.path = (*memory.path, (condition, True)), (*memory.path, (condition, False))
+                arriving[instruction.destination].append(other)
+            at += 1
+        if arriving or not memory:
+            raise UnsupportedError("it jumps into the middle of a loop")
+        return memory
+
+    def _is_unconditional(self, jump: p.JumpFalse) -> bool:
+        return jump.condition not in self.tensors.variables and self.method.values[jump.condition] == p.Bool(False)
+
+    def _condition(self, memory: Memory, jump: p.JumpFalse, at: int) -> Content:
+        operand = self._operand(memory, jump.condition, at)
+        return (*(operand.content or ()), *(operand.shape or ()))
+
+    def _execute(self, memory: Memory, instruction: p.Instruction, at: int, *, in_submodule: bool) -> None:
+        if isinstance(instruction, p.Move):
+            self.tensors.point(memory, instruction.destination, instruction.source, at, move=True)
+        elif isinstance(instruction, p.Free):
+            memory.aliases.pop(instruction.value, None)
+            self.tensors.redirected.add(instruction.value)
+        elif call := self.calls[at]:
+            step = Step(self.tensors, memory, call, at, in_submodule=in_submodule)
+            self.applications.append(step.run(self._kernels, getattr(instruction, "delegate", None)))
+            for operand, content, places in step.written:
+                self.writes.append(Written(operand.value, content, places))
+                if not call.signature.rigid:
+                    self._check_transfers(operand.value, places, at)
+            for index in call.in_flight:
+                self._in_flight.pop(index, None)
+            if call.name in s.DMA_STARTS and (source := self.tensors.home(call.args[0])):
+                self._in_flight[call.args[0]] = source
+
+    def _check_transfers(self, index: int, places: tuple[Place, ...], at: int) -> None:
+        for source, busy in self._in_flight.items():
+            if any(map(busy.overlaps, places)):
+                label = self.tensors.label
+                message = f"instruction {at} writes {label(index)} over {label(source)} while a transfer reads it"
+                self.tensors.report("overlap", message, at, index, source)
+
+    def _loop(self, memory: Memory, head: int, end: int, depth: int) -> Memory:
+        """Replace all that the body writes by symbols for what any earlier iteration left, and run it once."""
+        number = len(self.loops)
+        for call in filter(None, self.calls[head:end]):
+            if call.fills_from == head and isinstance(tensor := self.method.values[call.args[0]], p.Tensor):
+                index = call.args[0]
+                self.tensors.write(memory, tensor, whole(UNDEFINED, tensor.nbytes), Writer(head, index, False), s.WRITE)
+                memory.write(Place(SHAPES, index, index + 1), whole(UNDEFINED))
+        self.loops.append(loop := Loop(memory.copy(), memory))
+        carried: dict[Space, Carried] = {}
+        for place, writer in self._written_by(memory, head, end):
+            term = carried.setdefault(place.space, Carried(number, place.space))
+            memory.write(place, whole(term, place.stop - place.start, place.start), writer)
+        memory = self._run(memory, head, end, depth + 1)
+        jump = self.instructions[end]
+        assert isinstance(jump, p.JumpFalse)
+        loop.after, loop.condition = memory.copy(), self._condition(memory, jump, end)
+        return memory
+
+    def _written_by(self, memory: Memory, head: int, end: int) -> list[tuple[Place, Writer | None]]:
+        """Also forgets the pointers that the body assigns."""
+        found: list[tuple[Place, Writer | None]] = []
+        for at in range(head, end):
+            instruction, call = self.instructions[at], self.calls[at]
+            changed = [(instruction.destination, s.ALIAS)] if isinstance(instruction, p.Move) else []
+            if call:
+                changed = [
+                    (i, role) for _, i, role in operands(self.method.values, call) if role not in (s.READ, s.SHAPE)
+                ]
+                found += [(THE_WORLD, None)] * call.signature.ordered
+            for index, role in changed:
+                is_tensor = isinstance(self.method.values[index], p.Tensor)
+                found.append((Place(SHAPES if is_tensor else SCALARS, index, index + 1), None))
+                if role == s.ALIAS:
+                    memory.aliases.pop(index, None)
+                    memory.moved.pop(index, None)
+                elif is_tensor:
+                    found += [(place, Writer(at, index, role != s.MODIFY)) for place in self._possible_places(index)]
+        return found
+
+    def _possible_places(self, index: int) -> list[Place]:
+        reached, pending = {index}, [index]
+        while pending:
+            fresh = set(self._sources.get(pending.pop(), ())) - reached
+            reached |= fresh
+            pending += fresh
+        return [place for i in sorted(reached) if i not in self._sources and (place := self.tensors.home(i))]
+
+
+def _joined(memories: list[Memory]) -> Memory:
+    while len(memories) > 1:
+        memories.sort(key=lambda memory: len(memory.path))
+        last = memories.pop()
+        wanted = (*last.path[:-1], (last.path[-1][0], not last.path[-1][1])) if last.path else None
+        sibling = next((at for at, memory in enumerate(memories) if memory.path == wanted), None)
+        if sibling is None:
+            raise UnsupportedError("its branches are not nested")
+        other = memories.pop(sibling)
+        memories.append(join(last, other) if last.path[-1][1] else join(other, last))
+    return memories[0]
