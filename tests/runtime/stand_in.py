@@ -60,6 +60,7 @@ class Block:
 class StandInDriver:
     CUresult = Status
     CUpointer_attribute = real.CUpointer_attribute
+    CUmemorytype = real.CUmemorytype
     CUstream_flags = real.CUstream_flags
     CU_MEMHOSTALLOC_PORTABLE = real.CU_MEMHOSTALLOC_PORTABLE
 
@@ -163,9 +164,12 @@ class StandInDriver:
 
     @entry(1)
     def cuPointerGetAttribute(self, attribute, address):
-        assert attribute is self.CUpointer_attribute.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL
-        owners = [block.device for base, block in self.blocks.items() if base <= address < base + block.size]
-        return owners[0] if owners else refuse("INVALID_VALUE")
+        for base, block in (*self.blocks.items(), *self.pinned.items()):
+            if base <= address < base + block.size:
+                kind = getattr(real.CUmemorytype, f"CU_MEMORYTYPE_{'HOST' if base in self.pinned else 'DEVICE'}")
+                answers = {"DEVICE_ORDINAL": block.device, "MEMORY_TYPE": kind.value}
+                return answers[attribute.name.removeprefix("CU_POINTER_ATTRIBUTE_")]
+        return refuse("INVALID_VALUE")
 
     @entry(1)
     def cuStreamCreate(self, flags):

@@ -191,13 +191,15 @@ def test_use_after_release_raises(device, freed):
             use()
 
 
-def test_a_part_sees_its_owner_released(device):
+def test_borrowers_see_their_owner_released(device):
     owner = rt.Storage.allocate(64, device=device)
     part = owner.part(16, 32).part(4, 4)
     assert part.address == owner.address + 20
+    borrower = rt.from_blob(owner.address, [16], device=device, lender=rt.Tensor(owner, [16], "float32"))
     owner.release()
-    with pytest.raises(rt.AccessError, match="was released"):
-        rt.Tensor(part, [1], "int32")
+    for use in (lambda: rt.Tensor(part, [1], "int32"), borrower.clone):
+        with pytest.raises(rt.AccessError, match="was released"):
+            use()
 
 
 def test_views_stay_within_their_storage(device):

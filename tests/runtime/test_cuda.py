@@ -84,7 +84,8 @@ def test_bad_pointers_and_double_frees_raise(driver):
     gpu, tensor = rt.get_backend("cuda:0"), rt.empty([4], device="cuda:1")
     with pytest.raises(rt.AccessError, match="memory of cuda:1, not of cuda:0"):
         rt.from_blob(tensor.address, [4], device=gpu)
-    for address, count in ((DATA.ctypes.data, 4), (tensor.address, 5)):
+    pinned = rt.empty([4], device=tensor.storage.backend.pinned())
+    for address, count in ((DATA.ctypes.data, 4), (pinned.address, 4), (tensor.address, 5)):
         with pytest.raises(rt.AccessError, match="not memory of cuda:1"):
             rt.from_blob(address, [count], device="cuda:1")
     with pytest.raises(rt.DeviceError, match="cuMemcpyHtoDAsync failed on cuda:0 with CUDA_ERROR_INVALID_VALUE"):

@@ -1,6 +1,7 @@
 """The executor, on plans written out by hand."""
 
 import gc
+import math
 import mmap
 import sys
 
@@ -197,10 +198,12 @@ def test_faulty_programs_are_refused_at_load(write, message):
 def test_a_result_of_another_shape_than_planned_fails_every_time(call, sizes):
     b = Builder(64)
     x = b.tensor([4], 0)
+    b.tensor([1], 16 + 4 * math.prod(sizes), name="neighbour")
     program = rt.load(b.build([x], [b.call(call[0], x, *call[1:], b.tensor(sizes, 16))]))
     for _ in range(2):
         with pytest.raises(rt.ExecutionError, match=r"method 'forward', instruction 0 \(aten::"):
             program(X[0])
+    assert_close(program["forward"].state["neighbour"], [0])
 
 
 def test_all_that_is_missing_is_named_at_load(monkeypatch):

@@ -106,6 +106,17 @@ def test_unplanned_tensors_come_from_the_method_allocator():
         rt.load(data, memory=rt.MemoryManager([], method_allocator=rt.Allocator(rt.Storage.allocate(31))))
 
 
+def test_closing_one_program_leaves_another_in_the_same_method_allocator():
+    b = Builder()
+    x = b.tensor([4])
+    memory = rt.MemoryManager([], method_allocator=rt.Allocator(rt.Storage.allocate(32)))
+    first, second = (rt.load(b.build([x], [x]), memory=memory) for _ in range(2))
+    first.close()
+    assert_close(second(ONES)[0], ONES)
+    second.close()
+    assert memory.method_allocator.used == 0
+
+
 def totals(program):
     return [float(program[name](ONES)[0].numpy()[0]) for name in "abab"]
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+from collections.abc import Iterator
 from typing import Any
 
 from snugfit.runtime.errors import OutOfMemoryError
@@ -14,7 +16,7 @@ class Allocator:
 
     def __init__(self, buffer: Any = None) -> None:
         self._buffer = buffer if buffer is None or isinstance(buffer, Storage) else Storage.borrow(buffer)
-        self._given: list[Storage] = []
+        self._given: list[tuple[Storage, int]] = []  # each with what was used before it
         self._used = self._peak = 0
 
     @property
@@ -38,19 +40,29 @@ class Allocator:
             raise OutOfMemoryError(self._buffer.device, nbytes, max(self._buffer.nbytes - start, 0))
         else:
             storage = self._buffer.part(start, nbytes)
-        self._given.append(storage)
+        self._given.append((storage, self._used))
         self._used = start + nbytes
         self._peak = max(self._peak, self._used)
         return storage
 
     def reset(self) -> None:
         """Take everything back. What was handed out is released, so a later use of it raises."""
-        self._rewind((0, 0))
+        for storage, _ in self._given:
+            storage.release()
+        self._given, self._used = [], 0
 
-    def _mark(self) -> tuple[int, int]:
-        return len(self._given), self._used
+    @contextlib.contextmanager
+    def _lending(self, cleanup: contextlib.ExitStack) -> Iterator[None]:
+        """What is handed out in the block is taken back by `cleanup`."""
+        first = len(self._given)
+        try:
+            yield
+        finally:
+            cleanup.callback(self._take_back, [storage for storage, _ in self._given[first:]])
 
-    def _rewind(self, mark: tuple[int, int]) -> None:
-        count, self._used = mark
-        while len(self._given) > count:
-            self._given.pop().release()
+    def _take_back(self, storages: list[Storage]) -> None:
+        """Their room is reused only once all that was handed out after them has come back too."""
+        for storage in storages:
+            storage.release()
+        while self._given and self._given[-1][0].is_released:
+            self._used = self._given.pop()[1]

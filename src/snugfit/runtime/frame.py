@@ -44,6 +44,8 @@ class Frame:
     def recover(self) -> None:
         """After a failure. A loop's counter is otherwise reset only by the loop's own last instruction."""
         self.slots[:] = self._at_load
+        for operand in self.operands(range(len(self.slots))):
+            operand.repair()
 
     def release(self) -> None:
         for slot in self.slots:

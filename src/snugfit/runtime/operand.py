@@ -41,6 +41,11 @@ class Operand:
             self._view = as_torch(self.tensor())
         return self._view
 
+    def repair(self) -> None:
+        """ATen reshapes an out that it disagrees with, even when it then finds that the storage cannot grow."""
+        if self._view is not None and self._view.shape != self.sizes:
+            self._view.as_strided_(self.sizes, self.strides)
+
     def resize(self, sizes: Sequence[int]) -> None:
         if (sizes := tuple(sizes)) == self.sizes:
             return

@@ -145,8 +145,7 @@ def load_parsed(
         weights.place(chosen, backends)
         for method in chosen:
             manager = managers[method.name]
-            cleanup.callback(manager.method_allocator._rewind, manager.method_allocator._mark())
-            with _in_method(method):
+            with _in_method(method), manager.method_allocator._lending(cleanup):
                 frame = Frame(method, manager, weights, backends)
                 cleanup.callback(frame.release)
                 watcher = checker.Checker(program, frame, has_guards=memory is None) if checked else None

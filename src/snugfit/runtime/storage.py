@@ -73,8 +73,8 @@ class Storage:
                 raise AccessError(f"{address:#x} is not memory of {backend.device}")
             if nbytes:
                 backend.check_range(address, nbytes)
-            # A storage that lends is held through its lease, and its release is then seen here too.
-            parent = lender if isinstance(lender, Storage) else None
+            # A storage or tensor of ours that lends is held through its lease, and its release is seen here too.
+            parent = next((it for it in (lender, getattr(lender, "storage", None)) if isinstance(it, Storage)), None)
             lease = parent._hold() if parent else Lease(lender)
             return cls(backend, address, nbytes, lease, read_only=read_only, parent=parent)
         if not backend.is_host:

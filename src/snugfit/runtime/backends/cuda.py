@@ -90,13 +90,18 @@ class CudaBackend(Backend):
             self._call("cuStreamSynchronize", _DEFAULT_STREAM)
 
     def check_range(self, address: int, nbytes: int) -> None:
-        attribute = self._driver.CUpointer_attribute.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL
+        attributes = self._driver.CUpointer_attribute
         with self.guard():
             for byte in (address, address + nbytes - 1):
                 try:
-                    (ordinal,) = self._call("cuPointerGetAttribute", attribute, byte)
+                    (kind,) = self._call("cuPointerGetAttribute", attributes.CU_POINTER_ATTRIBUTE_MEMORY_TYPE, byte)
+                    (ordinal,) = self._call(
+                        "cuPointerGetAttribute", attributes.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, byte
+                    )
                 except DeviceError as error:
                     raise AccessError(f"{byte:#x} is not memory of {self.device} ({error})") from None
+                if kind == self._driver.CUmemorytype.CU_MEMORYTYPE_HOST:  # pinned memory has an ordinal too
+                    raise AccessError(f"{byte:#x} is pinned host memory, not memory of {self.device}")
                 if ordinal != self.device.index:
                     raise AccessError(f"{byte:#x} is memory of cuda:{ordinal}, not of {self.device}")
 

@@ -53,6 +53,8 @@ class Binder:
         for position, instruction in enumerate(frame.instructions):
             with self._blame(position):
                 self._assignments.update(self._assigned_by(position, instruction))
+        if any(self._assignments[index] and frame.operands([index]) for index in frame.method.inputs):
+            raise UnsupportedError("an instruction makes one of its inputs into another tensor")
         values = enumerate(frame.method.values)
         self._dynamic = {index for index, value in values if isinstance(value, p.Tensor) and not value.is_static}
         self._varying = self._dynamic | set(self._assignments)

@@ -111,7 +111,6 @@ class Call:
     def _audit(self) -> None:
         for out in self._frame.operands(self._outs):
             if (shape := tuple(out.view().shape)) != out.sizes:  # ATen reshapes an out that it disagrees with
-                out.view().as_strided_(out.sizes, out.strides)
                 raise ExecutionError(f"its result has shape {list(shape)}, but was planned as {out.spec.describe()}")
 
 

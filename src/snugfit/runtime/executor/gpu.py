@@ -16,6 +16,12 @@ from snugfit.runtime.executor.direct import nothing
 from snugfit.runtime.executor.steps import Step
 
 
+def prepare(gpus: Sequence[int]) -> None:
+    """Torch has allocated nothing here, so it may not have bound the context that its libraries expect."""
+    for index in gpus if torch.cuda.is_available() else ():
+        torch.cuda.synchronize(index)
+
+
 @contextlib.contextmanager
 def settings(gpus: Sequence[int]) -> Iterator[None]:
     """Kernels go on the default stream, where transfers are, and convolutions keep all of float32's precision."""

@@ -37,9 +37,10 @@ class Interpreter:
         self._can_hurry = checker is None and all(step.jump_to is None for step in self._steps)
         self._schedule: list[tuple[int, Callable[[], object]]] | None = None
         self._position = 0
-        self._devices = {slot.storage.backend for slot in frame.slots if isinstance(slot, Operand)}
-        self._devices = {backend for backend in self._devices if not backend.is_host}
+        backends = {slot.storage.backend for slot in frame.slots if isinstance(slot, Operand)}
+        self._devices = {backend for backend in backends if not backend.is_host}
         self._gpus = sorted(backend.device.index for backend in self._devices if isinstance(backend, CudaBackend))
+        gpu.prepare(self._gpus)
 
     @property
     def graph_count(self) -> int:
@@ -54,7 +55,8 @@ class Interpreter:
                     for self._position, run in self._schedule:  # noqa: B020 (kept for the error message)
                         run()
         except BaseException as error:
-            self.frame.recover()
+            with torch.inference_mode():
+                self.frame.recover()
             if isinstance(error, PlanViolationError | DeviceError) or not isinstance(error, Exception):
                 raise
             where = f"method {self.frame.method.name!r}, {self.frame.describe(self._position)}"
