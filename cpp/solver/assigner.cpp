@@ -2,6 +2,7 @@
 
 #include <numeric>
 #include <tuple>
+#include <utility>
 
 #include "fill.h"
 
@@ -32,22 +33,43 @@ Assigner::Assigner(const Problem& problem, Rules rules, Budget& budget) : proble
 }
 
 void Assigner::step(Budget& budget) {
-  const Work before = budget.spent();
-  const bool opening = steps_ < 2 * kWorths;
-  const bool whole = opening || spent_on_whole_ * (fits() ? 4 : 1) <= spent_on_windows_;
-  Tactic tactic{static_cast<Worth>(steps_ / 2 % kWorths), 0, steps_ % 2 == 0 ? 2 * kMicrosecond : 0};
-  if (!opening) {
-    tactic.worth = static_cast<Worth>(random_.below(fits() && random_.below(4) > 0 ? kSize : kWorths));
-    tactic.noise = random_.fraction();
-    tactic.noise *= tactic.noise * (whole ? 0.75 : 3);
-    tactic.packing = random_.below(2) * 4 * kMicrosecond * (whole ? lengths_.next() : 1);
+  if (challenger_ && random_.below(2) == 0) return mend_challenger(budget);
+  if (const int step = steps_++; step < 2 * kWorths) {
+    return rebuild(movable_, {static_cast<Worth>(step / 2), 0, step % 2 == 0 ? 2 * kMicrosecond : 0}, budget);
   }
-  ++steps_;
+  const Work before = budget.spent();
+  const bool whole = spent_on_whole_ * (fits() ? 4 : 1) <= spent_on_windows_;
+  const Tactic tactic = random_tactic(whole);
   rebuild(whole ? movable_ : choose_window(), tactic, budget);
-  if (!opening) (whole ? spent_on_whole_ : spent_on_windows_) += budget.spent() - before;
+  (whole ? spent_on_whole_ : spent_on_windows_) += budget.spent() - before;
 }
 
-// Requests that begin near one that has no bank, or has a slower one than it might.
+Assigner::Tactic Assigner::random_tactic(bool whole) {
+  Tactic tactic;
+  tactic.worth = static_cast<Worth>(random_.below(fits() && random_.below(4) > 0 ? kSize : kWorths));
+  tactic.noise = random_.fraction();
+  tactic.noise *= tactic.noise * (whole ? 0.75 : 3);
+  tactic.packing = random_.below(2) * 4 * kMicrosecond * (whole ? lengths_.next() : 1);
+  if (!roomy_.back()) tactic.by_size_from = 1 + random_.below(count(problem_.banks));
+  return tactic;
+}
+
+void Assigner::mend_challenger(Budget& budget) {
+  constexpr int kPatience = 40;
+  Plan champion = std::exchange(plan_, *std::exchange(challenger_, std::nullopt));
+  recount();
+  const int missing_before = missing_;
+  const Tactic tactic = random_tactic(false);
+  rebuild(choose_window(), tactic, budget);
+  challenger_failures_ = missing_ < missing_before ? 0 : challenger_failures_ + 1;
+  const bool promising = plan_.traffic(problem_) > champion.traffic(problem_);
+  if (promising && fits()) return;
+  if (promising && challenger_failures_ < kPatience) challenger_ = std::move(plan_);
+  plan_ = std::move(champion);
+  recount();
+}
+
+// The requests near one that has no bank, or has a slower one than it might.
 std::vector<int> Assigner::choose_window() {
   const int size = count(movable_);
   int centre = random_.below(size);
@@ -78,7 +100,12 @@ void Assigner::rebuild(const std::vector<int>& free, const Tactic& tactic, Budge
   }
   for (const int index : free) plan_.banks[index] = kNoBank, plan_.offsets[index] = kNone;
   for (int bank = 0; bank < count(problem_.banks); ++bank) refill(bank, free, urgent, tactic, budget);
-  if (score(plan_, free) < score(before, free)) plan_ = before;
+  if (score(plan_, free) < score(before, free)) {
+    if (fits() && !challenger_ && free.size() == movable_.size() && plan_.traffic(problem_) > before.traffic(problem_)) {
+      challenger_ = plan_, challenger_failures_ = 0;
+    }
+    plan_ = before;
+  }
   recount();
 }
 
@@ -111,7 +138,7 @@ void Assigner::refill(int bank, const std::vector<int>& free, const std::vector<
   arena.compress();
   budget.spend(5 * count(movable_) + 250 * count(candidates) + 20 * static_cast<Work>(arena.piece_count()));
 
-  const std::vector<double> worth = worths(arena, candidates, tactic);
+  const std::vector<double> worth = worths(arena, candidates, bank < tactic.by_size_from ? tactic.worth : kSize, tactic.noise);
   Order order(candidates.size());
   std::iota(order.begin(), order.end(), 0);
   const auto key = [&](int i) {
@@ -127,7 +154,7 @@ void Assigner::refill(int bank, const std::vector<int>& free, const std::vector<
   }
 }
 
-std::vector<double> Assigner::worths(const Arena& arena, const std::vector<int>& requests, const Tactic& tactic) {
+std::vector<double> Assigner::worths(const Arena& arena, const std::vector<int>& requests, Worth worth, double noise) {
   // A section's price is the share of the bytes wanting it that cannot have it.
   Load load(arena.sections);
   load.add(arena.obstacles);
@@ -147,7 +174,7 @@ std::vector<double> Assigner::worths(const Arena& arena, const std::vector<int>&
       cost += static_cast<double>(piece.stop - piece.start) * (price_before[piece.last] - price_before[piece.first]);
     }
     const double by_worth[kWorths] = {traffic / cost, traffic / item.area(), traffic / size, traffic, size, item.area()};
-    worths.push_back(by_worth[tactic.worth] * (1 + tactic.noise * random_.fraction()));
+    worths.push_back(by_worth[worth] * (1 + noise * random_.fraction()));
   }
   return worths;
 }

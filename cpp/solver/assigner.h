@@ -2,6 +2,8 @@
 // fastest down, and keeps the result unless it is worse.
 #pragma once
 
+#include <climits>
+
 #include "orders.h"
 #include "plan.h"
 
@@ -30,7 +32,8 @@ class Assigner {
   struct Tactic {
     Worth worth;
     double noise;
-    Work packing;  // per request
+    Work packing;             // per request
+    int by_size_from = INT_MAX;  // this bank and the slower ones take the largest first, which helps to fit
   };
   struct Score {
     Bytes placed = 0;
@@ -39,11 +42,13 @@ class Assigner {
     bool operator<(const Score& other) const;
   };
 
+  Tactic random_tactic(bool whole);
+  void mend_challenger(Budget& budget);
   std::vector<int> choose_window();
   void rebuild(const std::vector<int>& free, const Tactic& tactic, Budget& budget);
   void refill(int bank, const std::vector<int>& free, const std::vector<char>& urgent, const Tactic& tactic,
               Budget& budget);
-  std::vector<double> worths(const Arena& arena, const std::vector<int>& requests, const Tactic& tactic);
+  std::vector<double> worths(const Arena& arena, const std::vector<int>& requests, Worth worth, double noise);
   Score score(const Plan& plan, const std::vector<int>& requests) const;
   void recount();
 
@@ -52,6 +57,9 @@ class Assigner {
   std::vector<int> movable_;  // the requests that have pieces, by time
   std::vector<char> roomy_;   // by bank: it can take everything, however badly packed
   Plan plan_;
+  // A plan with more traffic that does not fit yet. Long-lived requests seldom change banks in any other way.
+  std::optional<Plan> challenger_;
+  int challenger_failures_ = 0;
   int missing_ = 0, demoted_ = 0, steps_ = 0;
   Work spent_on_whole_ = 0, spent_on_windows_ = 0;
   Random random_{0};

@@ -19,10 +19,6 @@ using Table = nb::ndarray<const std::int64_t, nb::shape<-1, 5>, nb::c_contig, nb
 using BerthLists = std::vector<std::vector<std::tuple<int, Bytes, Bytes>>>;
 using BankList = std::vector<std::pair<Bytes, std::vector<std::pair<Bytes, Bytes>>>>;
 
-struct PythonResult : Result {
-  nb::object error = nb::none();  // what a signal handler or the progress callback raised
-};
-
 std::vector<Use> read_uses(const Table& table) {
   std::vector<Use> uses;
   for (std::size_t i = 0; i < table.shape(0); ++i) {
@@ -47,9 +43,9 @@ Problem read_problem(const Table& items, const Table& uses, const BerthLists& be
   return make_problem(std::move(requests), read_uses(uses), std::move(banks));
 }
 
-PythonResult solve_for_python(const Table& items, const Table& uses, const BerthLists& berths, const BankList& banks,
-                              const Options& options, const nb::callable& report) {
-  PythonResult result;
+// If a signal handler or `report` raises, the search stops and the exception is appended to `errors`.
+Result solve_for_python(const Table& items, const Table& uses, const BerthLists& berths, const BankList& banks,
+                        const Options& options, const nb::callable& report, nb::list& errors) {
   const Poll poll = [&](Bytes height, Bytes bound) {
     nb::gil_scoped_acquire acquire;
     try {
@@ -57,15 +53,12 @@ PythonResult solve_for_python(const Table& items, const Table& uses, const Berth
       report(height, bound);
       return true;
     } catch (nb::python_error& error) {
-      result.error = nb::borrow(error.value());
+      errors.append(error.value());
       return false;
     }
   };
-  {
-    nb::gil_scoped_release release;
-    static_cast<Result&>(result) = solve(read_problem(items, uses, berths, banks), options, poll);
-  }
-  return result;
+  nb::gil_scoped_release release;
+  return solve(read_problem(items, uses, berths, banks), options, poll);
 }
 
 }  // namespace
@@ -73,6 +66,7 @@ PythonResult solve_for_python(const Table& items, const Table& uses, const Berth
 
 NB_MODULE(_native, module) {
   using namespace snugfit;
+  nb::set_leak_warnings(false);  // a daemon thread may still hold objects at exit
   nb::class_<Options>(module, "Options")
       .def(nb::init<>())
       .def_rw("seconds", &Options::seconds)
@@ -86,15 +80,14 @@ NB_MODULE(_native, module) {
       .def_ro("room", &Overload::room)
       .def_ro("banks", &Overload::banks)
       .def_ro("live", &Overload::live);
-  nb::class_<PythonResult>(module, "Result")
-      .def_ro("found", &PythonResult::found)
-      .def_ro("proven", &PythonResult::proven)
-      .def_ro("bound", &PythonResult::bound)
-      .def_ro("banks", &PythonResult::banks)
-      .def_ro("offsets", &PythonResult::offsets)
-      .def_ro("tight_banks", &PythonResult::tight_banks)
-      .def_ro("overload", &PythonResult::overload)
-      .def_ro("error", &PythonResult::error);
+  nb::class_<Result>(module, "Result")
+      .def_ro("found", &Result::found)
+      .def_ro("proven", &Result::proven)
+      .def_ro("bound", &Result::bound)
+      .def_ro("banks", &Result::banks)
+      .def_ro("offsets", &Result::offsets)
+      .def_ro("tight_banks", &Result::tight_banks)
+      .def_ro("overload", &Result::overload);
   nb::dict rules;
   rules["section_load"] = +kSectionLoad;
   rules["upper_load"] = +kUpperLoad;

@@ -19,7 +19,7 @@ Portfolio::Portfolio(const Arena& arena, Offsets offsets, Rules rules)
   shares_[kProve] = provable ? 4 : 0;
   shares_[kReorder] = rules[kHeuristics] || !(whole || provable) ? (whole ? 1 : 8) : 0;
   shares_[kRepair] = rules[kHeuristics] && rules[kStacking] && count(arena.items) > 30 ? 4 : 0;
-  shares_[kRefute] = rules[kRelaxation] && rules[kStacking] ? 1 : 0;
+  shares_[kRefute] = rules[kRelaxation] && rules[kStacking] ? 2 : 0;
 }
 
 Portfolio::Method Portfolio::next_method() const {

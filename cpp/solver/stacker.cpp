@@ -102,8 +102,10 @@ int Stacker::choose(const Group& group) {
   double best = -1, candidates = 0;
   for (int section = first; section < last; ++section) {
     candidates += static_cast<double>(steps_[section]);
-    const double urgency = sections_[section].weight + per_byte * static_cast<double>(sections_[section].unplaced);
-    if (candidates > 0 && urgency > best * candidates) best = urgency / candidates, chosen = section;
+    if (candidates == 0) continue;
+    const Bytes crowding = padded_target_ - ceiling(section, sections_[section].unplaced);
+    const double urgency = sections_[section].weight + per_byte * static_cast<double>(crowding);
+    if (urgency > best * candidates) best = urgency / candidates, chosen = section;
   }
   int choice = -1;
   for (int i = group.begin; i < group.end && blocks_[order_[i]].first <= chosen; ++i) {

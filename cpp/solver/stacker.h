@@ -62,7 +62,11 @@ class Stacker {
   bool supports_hold(const Group& group);
   bool sections_fit(const Group& group);
   bool upper_load_fits(const Group& group, Bytes level);
-  Bytes ceiling(int section) const;
+  // The highest level from which `need` bytes of a section still fit under the target.
+  Bytes ceiling(int section, Bytes need) const {
+    return taken_.empty() ? padded_target_ - need : ceiling_among_obstacles(section, need);
+  }
+  Bytes ceiling_among_obstacles(int section, Bytes need) const;
   void blame(int section);
 
   // How far above `lower`'s offset that of `upper` must be, for `upper` to lie on top.

@@ -31,10 +31,8 @@ bool Stacker::supports_hold(const Group& group) {
   return true;
 }
 
-// The highest level from which what is left of the section still fits under the target.
-Bytes Stacker::ceiling(int section) const {
-  Bytes level = padded_target_, need = sections_[section].unplaced;
-  if (taken_.empty()) return level - need;
+Bytes Stacker::ceiling_among_obstacles(int section, Bytes need) const {
+  Bytes level = padded_target_;
   for (auto range = taken_[section].rbegin(); range != taken_[section].rend(); ++range) {
     if (range->start >= level) continue;
     const Bytes room = std::max<Bytes>(0, level - range->stop);
@@ -51,7 +49,7 @@ bool Stacker::sections_fit(const Group& group) {
   for (int index = group.first; index < group.last; ++index) {
     Section& section = sections_[index];
     if (section.unplaced == 0) continue;
-    const Bytes highest = ceiling(index);
+    const Bytes highest = ceiling(index, section.unplaced);
     Bytes lowest = blocks_[section.witness.block].floor + section.witness.start;
     if (lowest <= highest) continue;
     for (const Entry& entry : entries_[index]) {

@@ -1,6 +1,7 @@
 """Seeded random problems."""
 
 import dataclasses
+import itertools
 import random
 
 from snugfit.device import CPU, Device
@@ -47,6 +48,22 @@ def small(seed):
         if rng.random() < 0.1:
             buffers.append(dataclasses.replace(buffers[-1], id=f"twin{index}", offset=None))
     return buffers, banks
+
+
+def snakes(seed):
+    """Crowded, connected shapes with overhangs, for which dropping from above is claimed to miss no plan."""
+    rng = random.Random(seed)
+    buffers = []
+    for index in range(rng.randint(5, 7)):
+        size, (lower, upper) = rng.randint(2, 9), _span(rng, 0, 8, 6)
+        spine = [rng.randrange(size) for _ in range(lower, upper + 1)]
+        steps = enumerate(itertools.pairwise(spine), lower)
+        uses = [Use(time, time + 1, min(ends), max(ends) + 1) for time, ends in steps]
+        whole = rng.randrange(lower, upper)
+        uses += [Use(whole, whole + 1, 0, size)] * (seed % 2)
+        alignment = rng.choice([1, 1, 2]) if seed % 3 == 0 else 1
+        buffers.append(Buffer(f"b{index}", size, lower, upper, uses=tuple(uses), alignment=alignment))
+    return buffers, [Bank("memory")]
 
 
 def tiling(seed, count, height=64, duration=64):

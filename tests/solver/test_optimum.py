@@ -9,7 +9,7 @@ from snugfit.solver import Status, _native, _solve, solve
 from tests.solver import oracle, problems
 from tests.solver.validator import validate
 
-SEEDS = range(400)
+SEEDS = range(500)
 RULES = _native.RULES
 # Heuristics would often find the optimum before a rule had the chance to lose it.
 SWITCHED_OFF = {
@@ -19,9 +19,13 @@ SWITCHED_OFF = {
 }
 
 
+def problem(seed):
+    return problems.snakes(seed) if seed % 5 == 0 else problems.small(seed)
+
+
 @functools.cache
 def expected(seed):
-    return oracle.best(*problems.small(seed))
+    return oracle.best(*problem(seed))
 
 
 def switch_off(monkeypatch, bits):
@@ -36,7 +40,7 @@ def switch_off(monkeypatch, bits):
 
 
 def check(seed):
-    buffers, banks = problems.small(seed)
+    buffers, banks = problem(seed)
     solution = solve(buffers, banks, effort=30_000_000)
     if expected(seed) is None:
         assert solution.status is Status.IMPOSSIBLE and solution.reason, seed
@@ -60,7 +64,7 @@ def test_the_optimum_equals_cp_sat(monkeypatch, off):
 
 def test_each_bank_is_as_low_as_its_buffers_allow():
     for seed in SEEDS:
-        buffers, banks = problems.small(seed)
+        buffers, banks = problem(seed)
         if len(banks) > 1 and (solution := check(seed)).found:
             kept = [dataclasses.replace(buffer, bank=solution.placements[buffer.id].bank) for buffer in buffers]
             assert solution.height == oracle.best(kept, banks)[1], seed
@@ -68,8 +72,6 @@ def test_each_bank_is_as_low_as_its_buffers_allow():
 
 def test_the_random_problems_need_the_search():
     possible = [seed for seed in SEEDS if expected(seed) is not None]
-    beyond_first_fit = [
-        seed for seed in possible if solve(*problems.small(seed), effort=0).status is not Status.OPTIMAL
-    ]
+    beyond_first_fit = [seed for seed in possible if solve(*problem(seed), effort=0).status is not Status.OPTIMAL]
     assert len(SEEDS) / 2 < len(possible) < len(SEEDS) - 20
     assert len(beyond_first_fit) > len(possible) / 3

@@ -61,6 +61,10 @@ def read_csv(data: bytes) -> Sheet:
             raise InputError(f"line {line}: {error}") from None
         sheet.buffers.append(buffer)
         sheet.rows.append(cells)
+    if len(sheet.buffers) > 1:
+        *others, last = sheet.buffers
+        if re.fullmatch(r"(grand )?(totals?|sum):?", last.id.lower()) and last.size == sum(b.size for b in others):
+            raise InputError(f"line {line_of[last.id]}: {last.id!r} adds up the other rows; delete it, or rename it")
     return sheet
 
 

@@ -29,7 +29,6 @@ class Result:
     offsets: list[int]
     tight_banks: list[int]
     overload: Overload | None
-    error: BaseException | None
 
 def solve(
     items: NDArray[np.int64],
@@ -38,5 +37,6 @@ def solve(
     banks: Sequence[tuple[int, Sequence[tuple[int, int]]]],
     options: Options,
     report: Callable[[int, int], None],
+    errors: list[BaseException],
 ) -> Result: ...
 def find_overlap(uses: NDArray[np.int64]) -> tuple[int, int] | None: ...

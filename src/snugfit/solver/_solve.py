@@ -69,10 +69,10 @@ def solve(
     if time_limit is not None:
         # Checking the answer takes about as long as checking the problem did.
         options.seconds = max(0.0, time_limit - 2 * (time.monotonic() - began))
-    result = _search(families, uses, banks, options, report)
-    if result.error is not None and not (catch_interrupt and isinstance(result.error, KeyboardInterrupt)):
-        raise result.error
-    interrupted = result.error is not None
+    result, error = _search(families, uses, banks, options, report)
+    if error is not None and not (catch_interrupt and isinstance(error, KeyboardInterrupt)):
+        raise error
+    interrupted = error is not None
     if result.overload is not None:
         reason = _reasons.overload(result.overload, buffers, banks, families, when)
         return Solution(Status.IMPOSSIBLE, bound=result.bound, reason=reason)
@@ -102,7 +102,7 @@ def _options(time_limit: float | None, effort: int | None, threads: int, minimiz
 
 def _search(
     families: Families, uses: Table, banks: Sequence[Bank], options: _native.Options, report: Callable[[int, int], None]
-) -> _native.Result:
+) -> tuple[_native.Result, BaseException | None]:
     rows = uses.copy()
     rows[:, 0] = families.family[uses[:, 0]]
     rows[:, 3:] += families.shift[uses[:, 0], None]
@@ -110,7 +110,9 @@ def _search(
         (-1 if bank.capacity is None else int(bank.capacity), [(int(low), int(high)) for low, high in bank.reserved])
         for bank in banks
     ]
-    return _native.solve(families.items, rows, families.berths, rooms, options, report)
+    errors: list[BaseException] = []
+    result = _native.solve(families.items, rows, families.berths, rooms, options, report, errors)
+    return result, next(iter(errors), None)
 
 
 def _read_plan(
