@@ -117,7 +117,7 @@ def test_weights_count_once():
 def test_external_weights_are_counted_whether_or_not_their_file_is_there(tmp_path):
     exported = export_manager(nn.Linear(8, 2), (torch.randn(4, 8),), external_constants=True)
     exported.write_tensor_data_to_file(str(tmp_path))
-    alone, found = estimate(bytes(exported.buffer)), estimate(bytes(exported.buffer), data=list(tmp_path.glob("*.ptd")))
+    alone, found = estimate(exported), estimate(bytes(exported.buffer), data=list(tmp_path.glob("*.ptd")))
     assert alone.weights.external == found.weights.external == 4 * 18
     assert "--data" in alone.warnings[0] and not found.warnings
 

@@ -42,7 +42,7 @@ def load(tmp_path_factory):
     binary = tmp_path_factory.mktemp("runtime") / "load_method"
     libraries = [f"-L{WHEEL}/lib", f"-Wl,-rpath,{WHEEL}/lib", "-Wl,--no-as-needed", "-lexecutorch"]
     command = [require("g++"), *HEADER_FLAGS, HERE / "load_method.cpp", *libraries, "-lexecutorch_kernels_optimized"]
-    subprocess.run([*command, "-o", binary], check=True)
+    subprocess.run([*command, "-Wno-deprecated-declarations", "-o", binary], check=True)
 
     def call(path, name, size, temp, *more):
         weights = path.with_suffix(".ptd")

@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
+from snugfit.api.source import ProgramSource, open_program
 from snugfit.footprint.banks import bank_usage
 from snugfit.footprint.changes import Change, Item, changes, delegate_items, tensor_items
 from snugfit.footprint.ram import measure_ram, method_allocators
 from snugfit.footprint.timeline import trace_timeline
 from snugfit.footprint.weights import weight_bytes
-from snugfit.pte.reader import Source, naming, open_source, read_program
+from snugfit.pte.reader import Source, naming, read_program
 from snugfit.pte.weights import find_weights
 from snugfit.sizes import parse_growth
 from snugfit.target import Target
@@ -43,8 +44,8 @@ class Diff:
 
 
 def diff(
-    old: Source,
-    new: Source,
+    old: ProgramSource,
+    new: ProgramSource,
     *,
     max_growth: int | str | None = None,
     target: TargetSource = None,
@@ -75,8 +76,8 @@ _ByMethod = dict[str | None, list[Item]]
 
 
 class _Side:
-    def __init__(self, source: Source, data: Source | Sequence[Source] | None, target: Target) -> None:
-        file = open_source(source)
+    def __init__(self, source: ProgramSource, data: Source | Sequence[Source] | None, target: Target) -> None:
+        file = open_program(source)
         with naming(source):
             self.program = program = read_program(file)
         weights, ram = find_weights(source, data), measure_ram(program, target)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from snugfit.api.source import ProgramSource, open_program
 from snugfit.device import CPU, Device
 from snugfit.errors import SnugfitError
 from snugfit.footprint.banks import BankUsage, bank_usage
@@ -14,7 +15,7 @@ from snugfit.footprint.ram import method_allocators
 from snugfit.footprint.uncounted import Uncounted, find_uncounted
 from snugfit.footprint.weights import StoredWeights, stored_weights
 from snugfit.ops.sharing import shared_state_bytes
-from snugfit.pte.reader import Source, naming, open_source, read_program
+from snugfit.pte.reader import Source, naming, read_program
 from snugfit.pte.weights import find_weights
 from snugfit.sizes import parse_size
 from snugfit.target import Target
@@ -57,7 +58,7 @@ class Estimate:
 
 
 def estimate(
-    source: Source,
+    source: ProgramSource,
     *,
     target: TargetSource = None,
     budget: int | str | None = None,
@@ -78,7 +79,7 @@ def estimate(
         share_arenas=board.share_arenas if share_arenas is None else share_arenas,
     )
     limit = None if budget is None else parse_size(budget)
-    file = open_source(source)
+    file = open_program(source)
     with naming(source):
         program = read_program(file)
     weights = find_weights(source, data)

@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from snugfit.api.source import ProgramSource, open_program
 from snugfit.footprint import causes
 from snugfit.footprint.causes import ArenaInspection, DelegateBoundary, DynamicBound, InputFate
 from snugfit.footprint.ram import measure_ram, method_allocators
 from snugfit.footprint.timeline import PlannedTensor, Timeline, trace_timeline
 from snugfit.footprint.weights import weight_bytes
 from snugfit.pte.program import Program
-from snugfit.pte.reader import Source, read_program
+from snugfit.pte.reader import Source, naming, read_program
 from snugfit.pte.weights import find_weights
 from snugfit.target import Target
 from snugfit.target_file import TargetSource, load_target
@@ -43,10 +44,12 @@ class Inspection:
 
 
 def inspect(
-    source: Source, *, target: TargetSource = None, data: Source | Sequence[Source] | None = None
+    source: ProgramSource, *, target: TargetSource = None, data: Source | Sequence[Source] | None = None
 ) -> Inspection:
     """Why a .pte, given as a path or bytes, needs the memory that it does. A target names the arenas' banks."""
-    board, program = load_target(target), read_program(source)
+    board, file = load_target(target), open_program(source)
+    with naming(source):
+        program = read_program(file)
     weights = weight_bytes(program, find_weights(source, data))
     timelines = tuple(trace_timeline(program, method) for method in program.methods)
     allocators = method_allocators(program, board)

@@ -46,7 +46,9 @@ def estimate(
     if json:
         print_json(result)
     else:
-        print(estimate_text(result, _plan_command(model, target, budget, data or [])))
+        settings = [f"pointer_bits = {pointer_bits}"] * bool(pointer_bits) + ["share_arenas = true"] * share_arenas
+        reminder = f"  # with {' and '.join(settings)} in a --target file" if settings else ""
+        print(estimate_text(result, _plan_command(model, target, budget, data or []) + reminder))
     if result.fits is False:
         raise typer.Exit(1)
 

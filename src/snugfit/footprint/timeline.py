@@ -93,12 +93,15 @@ def live_bytes(blocks: Iterable[Block], instructions: int) -> list[int]:
     changes = [0] * (instructions + 3)
     busy_until: RangeMap[int] = RangeMap()
     for start, stop, first, last in sorted(blocks, key=lambda block: block.first):
-        free = [(low, high, first - 1) for low, high in busy_until.gaps(start, stop)]
-        for low, high, until in (*busy_until.within(start, stop), *free):
-            if until < last:
-                changes[max(first, until + 1) - ENTRY] += high - low
-                changes[last + 1 - ENTRY] -= high - low
-                busy_until.assign(low, high, last)
+        busy = [part for part in busy_until.within(start, stop) if part[2] >= first]
+        busy_until.assign(start, stop, last)
+        changes[first - ENTRY] += stop - start
+        changes[last + 1 - ENTRY] -= stop - start
+        for low, high, until in busy:  # counted already, for as long as both last
+            changes[first - ENTRY] -= high - low
+            changes[min(until, last) + 1 - ENTRY] += high - low
+            if until > last:
+                busy_until.assign(low, high, until)
     return list(accumulate(changes[:-1]))
 
 

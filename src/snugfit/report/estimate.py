@@ -16,13 +16,21 @@ _COLUMNS = "<>><<"
 
 def estimate_text(estimate: Estimate, plan_command: str) -> str:
     """`plan_command` is suggested if the program does not fit."""
-    sections = [(f"Method {plain(method.name)}", _method_rows(method)) for method in estimate.methods]
+    sections = [(f"Method {plain(m.name)}", _method_rows(m)) for m in estimate.methods if not _is_trivial(m)]
+    if trivial := [_row(m.name, m.method_allocator_bytes) for m in estimate.methods if _is_trivial(m)]:
+        sections.append(("Methods that need only the method allocator", trivial))
     sections += [(f"Program on {device.device}", _device_rows(estimate, device)) for device in estimate.devices]
     sections.append(("Weights, " + _weights_home(estimate), _weight_rows(estimate)))
     rendered = iter(table((row for _, rows in sections for row in rows), _COLUMNS))  # one set of column widths
     blocks = [[title, *(next(rendered) for _ in rows)] for title, rows in sections]
     blocks += [_uncounted(estimate), [_assumptions(estimate)], _pools(estimate), _verdict(estimate, plan_command)]
     return "\n\n".join("\n".join(block) for block in blocks if block)
+
+
+def _is_trivial(method: MethodEstimate) -> bool:
+    """Exports often carry many methods that only return a constant."""
+    has_memory = any(arena.bytes for arena in method.arenas) or method.caller_tensors or method.loading_temp_bytes
+    return not (has_memory or method.scratch_bytes or method.scratch_certainty is Certainty.UNKNOWN or method.delegates)
 
 
 def _row(name: str, count: int, certainty: Certainty = Certainty.EXACT, note: str = "") -> _Row:
