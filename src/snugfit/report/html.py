@@ -86,6 +86,7 @@ def _arena(timeline: Timeline, mem_id: int, target: Target) -> dict[str, Any]:
         "name": plain(bank.name) if bank else f"arena {mem_id}" + ("" if device.is_cpu else f" on {device}"),
         "size": timeline.method.arena_sizes[mem_id],
         "capacity": bank and bank.size,
+        "address": f"{bank.address:#x}" if bank and bank.address is not None else None,
         "reserved": bank.reserved if bank else (),
         "live": live,
         "peak": peak_of(live),

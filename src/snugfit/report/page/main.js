@@ -39,6 +39,7 @@ function arenaCard(method, arena, sideIndex) {
   const facts = [`${arena.name}: ${exactSize(arena.size)}`];
   if (!method.notUnderstood) facts.push(`bound ${formatSize(bound)}`);
   if (arena.capacity !== null) facts.push(`bank ${formatSize(arena.capacity)}`);
+  if (arena.address) facts.push(`at ${arena.address}`);
   card.append(element("h3", "", facts.join(" \u00b7 ")));
   if (method.notUnderstood) return card;
   // Before and after share a scale, unless that would leave one too thin to read.
