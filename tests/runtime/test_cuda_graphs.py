@@ -23,8 +23,13 @@ class Graph(TorchDispatchMode):
         self.kernels = []
 
     def __torch_dispatch__(self, op, types, args=(), kwargs=None):
-        result = (kwargs or {}).get("out", args[0]) if op._schema.is_mutable else op(*args, **kwargs or {})
-        self.kernels.append((op, args, kwargs or {}, result))
+        kwargs = kwargs or {}
+        written = [kwargs[item.name] for item in op._schema.arguments if item.is_out] or args[:1]
+        if op._schema.is_mutable:
+            result = written[0] if len(written) == 1 else tuple(written)
+        else:
+            result = op(*args, **kwargs)
+        self.kernels.append((op, args, kwargs, result))
         return result
 
     def replay(self):

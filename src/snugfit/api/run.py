@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from snugfit.api.source import ProgramSource, open_program
 from snugfit.device import CPU, Device
 from snugfit.errors import InputError
 from snugfit.files import PathLike
@@ -48,7 +49,7 @@ class RunResult:
 
 
 def run(
-    source: Source,
+    source: ProgramSource,
     *,
     inputs: Sequence[Any] | PathLike | None = None,
     output: PathLike | None = None,
@@ -63,8 +64,9 @@ def run(
     `inputs` is a list of arrays, or the path of an .npz; `output` is where to write an .npz.
     To call a method many times, use `snugfit.runtime.load`.
     """
-    program = read_program(source)
-    with naming(source):
+    origin: Source = source if isinstance(source, str | os.PathLike) else open_program(source)
+    program = read_program(origin)
+    with naming(origin):
         (chosen,) = select_methods(program, [method or default_method([item.name for item in program.methods])])
     _refuse_to_overwrite(output, [source, inputs, *(data if isinstance(data, list | tuple) else [data])])
     if isinstance(inputs, str | os.PathLike):
@@ -80,7 +82,7 @@ def run(
     with (
         Tracker(devices=opened, workspace=not checked) as tracker,
         load_parsed(
-            program, source, data=data, methods=[chosen.name], backends=backends, delegates=delegates, checked=checked
+            program, origin, data=data, methods=[chosen.name], backends=backends, delegates=delegates, checked=checked
         ) as loaded,
     ):
         given = npz.sample_inputs(chosen) if inputs is None else list(inputs)
@@ -93,7 +95,7 @@ def run(
     if output is not None:
         npz.write_npz(output, arrays)
 
-    weights, peak = constant_blocks(program, find_weights(source, data), [chosen]), tracker.peak
+    weights, peak = constant_blocks(program, find_weights(origin, data), [chosen]), tracker.peak
     uses = tuple(
         DeviceUse(
             device,
