@@ -25,10 +25,8 @@ class Graph(TorchDispatchMode):
     def __torch_dispatch__(self, op, types, args=(), kwargs=None):
         kwargs = kwargs or {}
         written = [kwargs[item.name] for item in op._schema.arguments if item.is_out] or args[:1]
-        if op._schema.is_mutable:
-            result = written[0] if len(written) == 1 else tuple(written)
-        else:
-            result = op(*args, **kwargs)
+        returned = written[0] if len(written) == 1 else tuple(written)
+        result = returned if op._schema.is_mutable else op(*args, **kwargs)
         self.kernels.append((op, args, kwargs, result))
         return result
 
