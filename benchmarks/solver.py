@@ -22,7 +22,7 @@ from snugfit.solver._csv import read_csv
 SMALL = tuple("ABCDEFGHIJK")
 LARGE = ("G_1", "resnet50", "pangu_2.6B", "S_1", "Y_1")
 CAPACITY = 1_048_576
-PEER_PATIENCE_SECONDS = 60
+PEER_PATIENCE_SECONDS = 180
 
 
 class Run(NamedTuple):

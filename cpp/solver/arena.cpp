@@ -66,7 +66,8 @@ Bytes Arena::bound() const {
     const int section = static_cast<int>(top - load.begin());
     Bytes spared = 0;
     for (const Item& item : items) {
-      for (auto piece = item.first_piece_after(section); piece != item.pieces.end() && piece->first <= section; ++piece) {
+      for (auto piece = item.first_piece_after(section); piece != item.pieces.end() && piece->first <= section;
+           ++piece) {
         spared = std::max(spared, padding.round_up(piece->stop) - piece->stop);
       }
     }
@@ -121,8 +122,8 @@ Positions::Positions(const Arena& arena, const Item& item) : grid_(item.grid) {
   const Piece span{item.first(), item.last(), 0, 0};
   for (const Piece& obstacle : arena.obstacles) {
     if (!obstacle.meets(span)) continue;
-    for (auto piece = item.first_piece_after(obstacle.first); piece != item.pieces.end() && piece->first < obstacle.last;
-         ++piece) {
+    for (auto piece = item.first_piece_after(obstacle.first);
+         piece != item.pieces.end() && piece->first < obstacle.last; ++piece) {
       forbidden_.push_back({obstacle.start - piece->stop + 1, obstacle.stop - piece->start});
     }
   }

@@ -101,7 +101,8 @@ void Assigner::rebuild(const std::vector<int>& free, const Tactic& tactic, Budge
   for (const int index : free) plan_.banks[index] = kNoBank, plan_.offsets[index] = kNone;
   for (int bank = 0; bank < count(problem_.banks); ++bank) refill(bank, free, urgent, tactic, budget);
   if (score(plan_, free) < score(before, free)) {
-    if (fits() && !challenger_ && free.size() == movable_.size() && plan_.traffic(problem_) > before.traffic(problem_)) {
+    if (fits() && !challenger_ && free.size() == movable_.size() &&
+        plan_.traffic(problem_) > before.traffic(problem_)) {
       challenger_ = plan_, challenger_failures_ = 0;
     }
     plan_ = before;
@@ -138,7 +139,8 @@ void Assigner::refill(int bank, const std::vector<int>& free, const std::vector<
   arena.compress();
   budget.spend(5 * count(movable_) + 250 * count(candidates) + 20 * static_cast<Work>(arena.piece_count()));
 
-  const std::vector<double> worth = worths(arena, candidates, bank < tactic.by_size_from ? tactic.worth : kSize, tactic.noise);
+  const std::vector<double> worth =
+      worths(arena, candidates, bank < tactic.by_size_from ? tactic.worth : kSize, tactic.noise);
   Order order(candidates.size());
   std::iota(order.begin(), order.end(), 0);
   const auto key = [&](int i) {
@@ -173,7 +175,8 @@ std::vector<double> Assigner::worths(const Arena& arena, const std::vector<int>&
     for (const Piece& piece : item.pieces) {
       cost += static_cast<double>(piece.stop - piece.start) * (price_before[piece.last] - price_before[piece.first]);
     }
-    const double by_worth[kWorths] = {traffic / cost, traffic / item.area(), traffic / size, traffic, size, item.area()};
+    const double by_worth[kWorths] = {traffic / cost, traffic / item.area(), traffic / size, traffic, size,
+                                      item.area()};
     worths.push_back(by_worth[worth] * (1 + noise * random_.fraction()));
   }
   return worths;

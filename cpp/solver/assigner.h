@@ -32,7 +32,7 @@ class Assigner {
   struct Tactic {
     Worth worth;
     double noise;
-    Work packing;             // per request
+    Work packing;                // per request
     int by_size_from = INT_MAX;  // this bank and the slower ones take the largest first, which helps to fit
   };
   struct Score {

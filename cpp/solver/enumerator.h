@@ -27,9 +27,9 @@ class Enumerator {
   const Rules rules_;
   std::vector<int> open_;  // the requests that have a choice, most traffic first
   Plan plan_, best_;
-  std::vector<Bytes> hope_;          // traffic by bank, if every request still open got its fastest
-  std::vector<Bytes> best_traffic_;  // empty while there is no plan
-  std::vector<std::vector<Bytes>> room_;                             // by bank and section
+  std::vector<Bytes> hope_;               // traffic by bank, if every request still open got its fastest
+  std::vector<Bytes> best_traffic_;       // empty while there is no plan
+  std::vector<std::vector<Bytes>> room_;  // by bank and section
   std::map<std::pair<int, std::uint64_t>, std::optional<Offsets>> packed_;  // by bank and set of open requests
   bool thorough_ = true;
 };

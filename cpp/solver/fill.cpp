@@ -37,8 +37,8 @@ std::vector<int> select_by_load(const Arena& arena, const Offsets& pins, const O
 
 }  // namespace
 
-Offsets fill(const Arena& candidates, const Offsets& pins, const Order& order, Work packing, Rules rules, Random& random,
-             Budget& budget) {
+Offsets fill(const Arena& candidates, const Offsets& pins, const Order& order, Work packing, Rules rules,
+             Random& random, Budget& budget) {
   const Bank& bank = candidates.bank;
   Occupancy occupancy(bank, candidates.sections, candidates.granule());
   budget.spend(500 + 40 * candidates.sections);
@@ -56,7 +56,8 @@ Offsets fill(const Arena& candidates, const Offsets& pins, const Order& order, W
     for (const int index : order) {
       if (pins[index] != kNone) admit(index, pins[index], pins[index]);
       if (offsets[index] == kNone) continue;
-      for (const Piece& piece : candidates.items[index].pieces) chosen.obstacles.push_back(piece.shifted(offsets[index]));
+      for (const Piece& piece : candidates.items[index].pieces)
+        chosen.obstacles.push_back(piece.shifted(offsets[index]));
     }
     const std::vector<int> selected = select_by_load(candidates, pins, order, chosen.obstacles, budget);
     for (const int index : selected) chosen.items.push_back(candidates.items[index]);

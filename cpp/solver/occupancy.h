@@ -16,7 +16,8 @@ class Occupancy {
   void take(const Item& item, Bytes offset, Budget& budget) {
     for (const Piece& piece : item.pieces) take(piece.shifted(offset), budget);
   }
-  // The lowest offset from `from` up at which the item fits; or, once that exceeds `give_up`, some offset that does too.
+  // The lowest offset from `from` up at which the item fits; or, once that exceeds `give_up`, some offset that does
+  // too.
   Bytes lowest_fit(const Item& item, const Grid& grid, Bytes from, Bytes give_up, Budget& budget);
   // The lowest offset that is above all that the item meets. It takes no search.
   Bytes on_top(const Item& item);

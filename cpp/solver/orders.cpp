@@ -30,10 +30,17 @@ Recipe Recipe::varied(Random& random) const {
     return recipe;
   }
   switch (random.below(4)) {
-    case 0: recipe.leader_key = other.leader_key; break;
-    case 1: recipe.other_key = other.other_key, recipe.backward = other.backward; break;
-    case 2: recipe.size_shift = other.size_shift; break;
-    default: recipe.length_shift = other.length_shift, recipe.noise = other.noise;
+    case 0:
+      recipe.leader_key = other.leader_key;
+      break;
+    case 1:
+      recipe.other_key = other.other_key, recipe.backward = other.backward;
+      break;
+    case 2:
+      recipe.size_shift = other.size_shift;
+      break;
+    default:
+      recipe.length_shift = other.length_shift, recipe.noise = other.noise;
   }
   return recipe;
 }
@@ -44,7 +51,8 @@ Order Orders::make(const Recipe& recipe, Random& random, Budget& budget) {
   for (int index = 0; index < count(arena_.items); ++index) {
     const Item& item = arena_.items[index];
     const int sections = item.last() - item.first();
-    const bool large = item.size > peak_ >> recipe.size_shift, lasting = sections > arena_.sections >> recipe.length_shift;
+    const bool large = item.size > peak_ >> recipe.size_shift,
+               lasting = sections > arena_.sections >> recipe.length_shift;
     const bool in_class[Recipe::kClasses] = {sections == arena_.sections, large, lasting && !large};
     const bool leads = in_class[recipe.leaders];
 
@@ -56,7 +64,9 @@ Order Orders::make(const Recipe& recipe, Random& random, Budget& budget) {
         {length, size}, {peak, length}, {peak, size}, {time, length},
     };
     const bool easy = recipe.easy_last && item.size < (peak_ - peak_ / 16 - peaks_[index]) / 8;
-    const auto [primary, secondary] = by_key[easy ? Recipe::kSizeThenLength : leads ? recipe.leader_key : recipe.other_key];
+    const auto [primary, secondary] = by_key[easy    ? Recipe::kSizeThenLength
+                                             : leads ? recipe.leader_key
+                                                     : recipe.other_key];
     keys.emplace_back(easy ? 2 : !leads, -primary, -secondary, index);
   }
   std::sort(keys.begin(), keys.end());

@@ -11,7 +11,17 @@ using Order = std::vector<int>;
 // An order in a few choices: one class of items goes before the rest, and each is sorted by its own key.
 struct Recipe {
   enum Class { kSpanning, kLarge, kLongAndSmall, kClasses };
-  enum Key { kSizeThenTime, kSizeThenLength, kSizeThenPeak, kArea, kLength, kPeakThenLength, kPeakThenSize, kTime, kKeys };
+  enum Key {
+    kSizeThenTime,
+    kSizeThenLength,
+    kSizeThenPeak,
+    kArea,
+    kLength,
+    kPeakThenLength,
+    kPeakThenSize,
+    kTime,
+    kKeys
+  };
 
   Class leaders = kSpanning;
   Key leader_key = kSizeThenTime, other_key = kSizeThenTime;
@@ -19,7 +29,7 @@ struct Recipe {
   int length_shift = 0;  // long is more than the number of sections, halved so many times
   double noise = 0;
   bool easy_last = false;  // items with ample room go last, so that a bad order shows early
-  bool backward = false;  // what ends last counts as earliest
+  bool backward = false;   // what ends last counts as earliest
 
   // The first few are the classic orders; later ones are random.
   static Recipe numbered(int number, Random& random);

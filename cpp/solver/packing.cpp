@@ -1,5 +1,6 @@
 #include "packing.h"
 
+#include <iterator>
 #include <numeric>
 #include <set>
 
@@ -21,7 +22,8 @@ class Splitter {
   Splitter(const Arena& whole, Rules rules) : offsets(whole.items.size()), whole_(whole), rules_(rules) {
     std::vector<int> all(whole.items.size());
     std::iota(all.begin(), all.end(), 0);
-    std::stable_sort(all.begin(), all.end(), [&](int a, int b) { return whole.items[a].first() < whole.items[b].first(); });
+    std::stable_sort(all.begin(), all.end(),
+                     [&](int a, int b) { return whole.items[a].first() < whole.items[b].first(); });
     may_peel_ = rules[kSpanning] && whole.obstacles.empty() && whole.bank.reserved.empty();
     for (const Item& item : whole.items) {
       alignment_ = std::max(alignment_, item.grid.alignment);
@@ -62,7 +64,9 @@ class Splitter {
       }
     }
     if (rest.size() < members.size()) return split(rest, base, depth + 1);
-    Part part{{whole_.bank, {}, whole_.obstacles, whole_.sections}, members, base};
+    Part part{{whole_.bank, {}, {}, whole_.sections}, members, base};
+    std::copy_if(whole_.obstacles.begin(), whole_.obstacles.end(), std::back_inserter(part.arena.obstacles),
+                 [&](const Piece& obstacle) { return obstacle.meets({first, last, 0, 0}); });
     for (const int index : members) part.arena.items.push_back(whole_.items[index]);
     part.arena.bank.capacity -= base;
     part.arena.compress();
@@ -79,7 +83,10 @@ class Lowering {
  public:
   Lowering(const Splitter& split, const std::vector<Offsets>& plans, const PackOptions& options, Bytes capacity,
            int seat)
-      : parts_(split.parts), capacity_(capacity), enough_(options.enough), bound_(std::max(split.bound, options.floor)),
+      : parts_(split.parts),
+        capacity_(capacity),
+        enough_(options.enough),
+        bound_(std::max(split.bound, options.floor)),
         random_(options.seed * 1000 + seat) {
     portfolios_.reserve(parts_.size());
     for (int part = 0; part < count(parts_); ++part) {
@@ -138,7 +145,8 @@ Offsets first_plan(const Part& part, const Offsets& start, Budget& budget) {
   Budget grace = budget.grace(part.arena.piece_count());
   const Offsets plan = first_fit(part.arena, order, grace);
   if (start.empty()) return plan;
-  std::stable_sort(order.begin(), order.end(), [&](int a, int b) { return start[part.members[a]] < start[part.members[b]]; });
+  std::stable_sort(order.begin(), order.end(),
+                   [&](int a, int b) { return start[part.members[a]] < start[part.members[b]]; });
   const Offsets resumed = first_fit(part.arena, order, grace);
   return part.arena.height(resumed) < part.arena.height(plan) ? resumed : plan;
 }

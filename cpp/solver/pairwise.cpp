@@ -4,7 +4,8 @@ namespace snugfit {
 
 bool Pairwise::suits(const Arena& arena) { return count(arena.items) <= 40 && arena.piece_count() <= 400; }
 
-Pairwise::Pairwise(const Arena& arena) : lifts_(arena.items.size()), offsets_(arena.items.size()) {
+Pairwise::Pairwise(const Arena& arena, Budget& budget) : lifts_(arena.items.size()), offsets_(arena.items.size()) {
+  budget.spend(static_cast<Work>(arena.piece_count() * (arena.piece_count() + 20 * arena.items.size())));
   for (int a = 0; a < count(arena.items); ++a) {
     positions_.emplace_back(arena, arena.items[a]);
     sizes_.push_back(arena.items[a].size);

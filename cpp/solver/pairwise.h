@@ -1,5 +1,5 @@
 // The search that is complete for every shape: finds two pieces that collide and tries each beneath the other.
-// It is far slower than the Stacker, and runs only on small arenas that are not stackable.
+// It is far slower than the Stacker, and runs only on small arenas or stretches of time that are not stackable.
 #pragma once
 
 #include "arena.h"
@@ -11,7 +11,7 @@ class Pairwise {
  public:
   static bool suits(const Arena& arena);
 
-  explicit Pairwise(const Arena& arena);
+  Pairwise(const Arena& arena, Budget& budget);
   Outcome attempt(Bytes target, Random& random, Budget& budget);
   const Offsets& offsets() const { return offsets_; }
 

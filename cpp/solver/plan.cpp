@@ -40,7 +40,8 @@ std::optional<Plan> plan_from_hints(const Problem& problem, Budget& budget) {
   return plan;
 }
 
-Packed pack_bank(const Problem& problem, int bank, const std::vector<int>& members, PackOptions options, Budget& budget) {
+Packed pack_bank(const Problem& problem, int bank, const std::vector<int>& members, PackOptions options,
+                 Budget& budget) {
   Arena arena{problem.banks[bank], {}, {}, problem.sections()};
   Occupancy pinned(arena.bank, arena.sections);
   Load load(arena.sections);

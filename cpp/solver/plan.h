@@ -24,6 +24,7 @@ std::optional<Plan> plan_from_hints(const Problem& problem, Budget& budget);
 
 // Like pack(), for the given requests of a problem; `options.start` and the answer are in their order. If two of their
 // pins collide, the height and the bound are beyond any capacity.
-Packed pack_bank(const Problem& problem, int bank, const std::vector<int>& members, PackOptions options, Budget& budget);
+Packed pack_bank(const Problem& problem, int bank, const std::vector<int>& members, PackOptions options,
+                 Budget& budget);
 
 }  // namespace snugfit

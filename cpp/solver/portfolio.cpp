@@ -37,11 +37,21 @@ void Portfolio::step(Bytes goal, Random& random, Budget& budget) {
   const Bytes gap_before = height_ - bound_;
   budget.spend(200);
   switch (method) {
-    case kAimAtGoal: stack(method, goal, random, budget); break;
-    case kAimBetween: stack(method, target_between(goal, random), random, budget); break;
-    case kRepair: repair(goal, random, budget); break;
-    case kRefute: refute(goal, random, budget); break;
-    case kProve: prove(random, budget); break;
+    case kAimAtGoal:
+      stack(method, goal, random, budget);
+      break;
+    case kAimBetween:
+      stack(method, target_between(goal, random), random, budget);
+      break;
+    case kRepair:
+      repair(goal, random, budget);
+      break;
+    case kRefute:
+      refute(goal, random, budget);
+      break;
+    case kProve:
+      prove(random, budget);
+      break;
     default:
       if (const auto offsets = reorderer_.step(goal, random, budget)) offer(*offsets);
   }
@@ -77,7 +87,8 @@ void Portfolio::repair(Bytes goal, Random& random, Budget& budget) {
     if (turn % 2 == 1) {
       repairer_.restart(offsets_);
     } else {
-      std::optional<Offsets> offsets = reorderer_.sample(turn == 0 ? Recipe::kByLength : Recipe::kClassics, random, budget);
+      std::optional<Offsets> offsets =
+          reorderer_.sample(turn == 0 ? Recipe::kByLength : Recipe::kClassics, random, budget);
       if (!offsets) return;
       repairer_.restart(std::move(*offsets));
     }
@@ -91,12 +102,13 @@ void Portfolio::repair(Bytes goal, Random& random, Budget& budget) {
 void Portfolio::refute(Bytes goal, Random& random, Budget& budget) {
   const Item& item = arena_.items[arena_.highest_item(offsets_, random)];
   const int section = item.first() + random.below(item.last() - item.first());
-  const Bytes target = random.below(2) == 0 ? std::min(height_ - 1, arena_.bank.capacity) : target_between(goal, random);
+  const Bytes target =
+      random.below(2) == 0 ? std::min(height_ - 1, arena_.bank.capacity) : target_between(goal, random);
   if (refute_near(arena_, section, target, lengths_[kRefute].next(), rules_, random, budget)) rule_out(target);
 }
 
 void Portfolio::prove(Random& random, Budget& budget) {
-  if (!pairwise_) pairwise_ = std::make_unique<Pairwise>(arena_);
+  if (!pairwise_) pairwise_ = std::make_unique<Pairwise>(arena_, budget);
   const Bytes target = std::min(height_ - 1, arena_.bank.capacity);
   Budget run = budget.at_most(200 * kMicrosecond * lengths_[kProve].next());
   const Outcome outcome = pairwise_->attempt(target, random, run);

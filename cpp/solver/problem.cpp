@@ -69,7 +69,9 @@ bool Item::flat() const {
 }
 
 bool Item::connected() const {
-  const auto apart = [](const Piece& a, const Piece& b) { return a.last != b.first || a.stop <= b.start || b.stop <= a.start; };
+  const auto apart = [](const Piece& a, const Piece& b) {
+    return a.last != b.first || a.stop <= b.start || b.stop <= a.start;
+  };
   return std::adjacent_find(pieces.begin(), pieces.end(), apart) == pieces.end();
 }
 
@@ -124,7 +126,8 @@ Problem make_problem(std::vector<Request> requests, std::vector<Use> uses, std::
     return static_cast<int>(std::lower_bound(problem.times.begin(), problem.times.end(), time) - problem.times.begin());
   };
   for (const Use& slab : slabs) {
-    problem.requests[slab.owner].item.pieces.push_back({section(slab.lower), section(slab.upper), slab.start, slab.stop});
+    problem.requests[slab.owner].item.pieces.push_back(
+        {section(slab.lower), section(slab.upper), slab.start, slab.stop});
   }
   for (Bank& bank : problem.banks) merge_ranges(bank.reserved);
   return problem;

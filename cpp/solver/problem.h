@@ -65,7 +65,8 @@ struct Item {
   double area() const;
   // The first piece that is live in `section` or later.
   auto first_piece_after(int section) const {
-    return std::partition_point(pieces.begin(), pieces.end(), [&](const Piece& piece) { return piece.last <= section; });
+    return std::partition_point(pieces.begin(), pieces.end(),
+                                [&](const Piece& piece) { return piece.last <= section; });
   }
   // Every piece begins at the item's first byte.
   bool flat() const;

@@ -1,5 +1,6 @@
 #include "relaxation.h"
 
+#include "pairwise.h"
 #include "stacker.h"
 
 namespace snugfit {
@@ -23,7 +24,11 @@ bool refute_near(const Arena& arena, int section, Bytes target, std::int64_t pat
     if (count(stretch.items) > kMostItems) return false;
   }
   stretch.compress();
-  if (!stretch.stackable() || !Stacker::suits(stretch)) return false;
+  if (!stretch.stackable()) {
+    Budget run = budget.at_most(100 * kMicrosecond * patience);
+    return Pairwise::suits(stretch) && Pairwise(stretch, run).attempt(target, random, run) == Outcome::kExhausted;
+  }
+  if (!Stacker::suits(stretch)) return false;
   return Stacker(stretch, rules, budget).attempt(target, 200 * patience, random, budget) == Outcome::kExhausted;
 }
 

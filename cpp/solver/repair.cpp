@@ -1,5 +1,6 @@
 #include "repair.h"
 
+#include "pairwise.h"
 #include "stacker.h"
 
 namespace snugfit {
@@ -20,18 +21,27 @@ void Repairer::step(Bytes goal, Random& random, Budget& budget) {
   if (free.empty()) return;
   const Arena window = arena_around(free, target);
   budget.spend(60 * static_cast<Work>(window.piece_count()));
-  if (!Stacker::suits(window)) return;
+  const std::optional<Offsets> found = solve(window, target, random, budget);
+  if (!found) return;
+  for (int i = 0; i < count(free); ++i) offsets_[free[i]] = (*found)[i];
+  height_ = arena_.height(offsets_);
+  failures_ = 0;
+}
 
+std::optional<Offsets> Repairer::solve(const Arena& window, Bytes target, Random& random, Budget& budget) const {
+  if (!Stacker::suits(window)) return std::nullopt;
   Stacker stacker(window, rules_, budget);
   Outcome outcome = Outcome::kUndecided;
   for (int run = 0; run < 2 + failures_ / 4 && outcome == Outcome::kUndecided; ++run) {
     outcome = stacker.attempt(target, 30, random, budget);
   }
-  if (outcome != Outcome::kFound) return;
-  const Offsets found = stacker.offsets();
-  for (int i = 0; i < count(free); ++i) offsets_[free[i]] = found[i];
-  height_ = arena_.height(offsets_);
-  failures_ = 0;
+  if (outcome == Outcome::kFound) return stacker.offsets();
+  // The Stacker puts nothing into a hole.
+  if (window.stackable() || !Pairwise::suits(window)) return std::nullopt;
+  Budget run = budget.at_most(200 * kMicrosecond);
+  Pairwise pairwise(window, run);
+  if (pairwise.attempt(target, random, run) == Outcome::kFound) return pairwise.offsets();
+  return std::nullopt;
 }
 
 // The items within a stretch of time around the highest one. If they are too many, those that lie highest.

@@ -2,6 +2,8 @@
 // among the rest. This brings the Stacker to arenas that are too large to search whole.
 #pragma once
 
+#include <optional>
+
 #include "arena.h"
 #include "budget.h"
 #include "rules.h"
@@ -23,6 +25,7 @@ class Repairer {
  private:
   static constexpr int kPatience = 24;
 
+  std::optional<Offsets> solve(const Arena& window, Bytes target, Random& random, Budget& budget) const;
   std::vector<int> choose_free(int highest, Random& random) const;
   Arena arena_around(const std::vector<int>& free, Bytes target) const;
 

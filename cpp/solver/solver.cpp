@@ -44,7 +44,8 @@ BankSet drop_small_berths(Problem& problem) {
 
 std::optional<Overload> find_overload(const Problem& problem, BankSet set) {
   Overload overload{0, 0, 0, list_banks(set), {}};
-  for (const int bank : overload.banks) overload.room = std::min(kUnlimited, overload.room + problem.banks[bank].usable());
+  for (const int bank : overload.banks)
+    overload.room = std::min(kUnlimited, overload.room + problem.banks[bank].usable());
   const auto confined = [&](const Request& request) { return (banks_of(request) & ~set) == 0; };
   Load load(problem.sections());
   for (const Request& request : problem.requests) {
@@ -205,7 +206,8 @@ class Solver {
   }
 
   static Bytes sum(const std::vector<Bytes>& values) {
-    return std::accumulate(values.begin(), values.end(), Bytes{0}, [](Bytes a, Bytes b) { return std::min(2 * kUnlimited, a + b); });
+    return std::accumulate(values.begin(), values.end(), Bytes{0},
+                           [](Bytes a, Bytes b) { return std::min(2 * kUnlimited, a + b); });
   }
 
   Problem problem_;

@@ -28,7 +28,8 @@ Outcome Stacker::solve_apart(int begin, int end) {
     group.end = next;
     if (group.begin == begin && group.end == end) return solve(group);
     double weight = 0;
-    for (int section = group.first; section < group.last; ++section) weight = std::max(weight, sections_[section].weight);
+    for (int section = group.first; section < group.last; ++section)
+      weight = std::max(weight, sections_[section].weight);
     const auto heavier = [&](const auto& other) { return other.first >= weight; };
     groups_.insert(std::partition_point(groups_.begin() + base, groups_.end(), heavier), {weight, group});
   }
@@ -141,7 +142,8 @@ void Stacker::postpone(int block, const Group& group) {
   const Grid& grid = items_[block].grid;
   for (int i = group.begin; i < group.end && blocks_[order_[i]].first <= model.first; ++i) {
     Block& twin = blocks_[order_[i]];
-    if (twin.first != model.first || twin.last != model.last || twin.top != model.top || twin.size != model.size) continue;
+    if (twin.first != model.first || twin.last != model.last || twin.top != model.top || twin.size != model.size)
+      continue;
     const Grid& other = items_[order_[i]].grid;
     if (twin.floor != model.floor || other.alignment != grid.alignment || other.phase != grid.phase) continue;
     if (twin.forgone == kNone) set(twin.forgone, twin.floor);

@@ -62,7 +62,8 @@ Stacker::Stacker(const Arena& arena, Rules rules, Budget& budget)
   }
   if (!arena.obstacles.empty() || !arena.bank.reserved.empty()) taken_.assign(arena.sections, arena.bank.reserved);
   for (const Piece& piece : arena.obstacles) {
-    for (int section = piece.first; section < piece.last; ++section) taken_[section].push_back({piece.start, piece.stop});
+    for (int section = piece.first; section < piece.last; ++section)
+      taken_[section].push_back({piece.start, piece.stop});
     cells += 4 * (piece.last - piece.first) + count(blocks_) / 2;
   }
   for (std::vector<Range>& ranges : taken_) {

@@ -59,7 +59,8 @@ Case make_case(int seed, int size, Bytes unit) {
 bool any_pair_overlaps(const std::vector<Use>& uses) {
   for (const Use& a : uses) {
     for (const Use& b : uses) {
-      if (a.owner < b.owner && a.lower < b.upper && b.lower < a.upper && a.start < b.stop && b.start < a.stop) return true;
+      if (a.owner < b.owner && a.lower < b.upper && b.lower < a.upper && a.start < b.stop && b.start < a.stop)
+        return true;
     }
   }
   return false;
@@ -86,7 +87,8 @@ Bytes validate(const Case& made, const Result& result, int seed) {
     std::vector<Use> placed;
     for (const Use& use : made.uses) {
       const Bytes offset = result.offsets[use.owner];
-      if (result.banks[use.owner] == bank) placed.push_back({use.owner, use.lower, use.upper, use.start + offset, use.stop + offset});
+      if (result.banks[use.owner] == bank)
+        placed.push_back({use.owner, use.lower, use.upper, use.start + offset, use.stop + offset});
     }
     require(!any_pair_overlaps(placed), "two requests overlap", seed);
     require(!find_overlap(placed), "the sweep sees an overlap that is not there", seed);

@@ -64,6 +64,17 @@ def test_shapes_that_must_interlock_are_not_called_impossible():
     assert solution.placements["plug"] == Placement("sram", 4)
 
 
+def test_a_hole_that_nothing_can_use_is_proven_lost_in_a_long_program():
+    buffers = []
+    for t in range(0, 400, 4):
+        uses = (Use(t, t + 1, 0, 12), Use(t, t + 3, 0, 4), Use(t, t + 3, 8, 12))
+        buffers += [Buffer(f"ring{t}", 12, t, t + 3, uses=uses), Buffer(f"copy{t}", 4, t, t + 2)]
+        buffers += [Buffer(f"wide{t}", 9, t + 1, t + 3), Buffer(f"link{t}", 2, t + 2, t + 5)]
+    solution = solve(buffers, effort=20_000_000)
+    validate(buffers, ONE_BANK, solution)
+    assert (solution.status, solution.height) == (Status.OPTIMAL, 12 + 4 + 9)
+
+
 def test_valid_hints_are_kept_and_wrong_ones_ignored():
     buffers = problems.tiling(0, 120)
     places = solve(buffers, effort=20_000_000).placements

@@ -79,7 +79,7 @@ class Progress:
 
     seconds: float
     height: int | None
-    """Of the best plan so far, over all banks; None until there is one."""
+    """Of the best plan so far, over all banks; None until every bank has been packed."""
     bound: int
 
 
