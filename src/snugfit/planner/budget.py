@@ -1,2 +1,114 @@
-def cut_to_fit(search, plain):
-    return plain
+"""Cut as little as a budget or a target needs, or as much as pays."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
+
+from snugfit.graph.model import Graph, Kind
+from snugfit.graph.pieces import JOIN, SLICE
+from snugfit.graph.regions import Regions
+from snugfit.ops.cuts import Rule
+from snugfit.ops.cuts_cortex_m import cortex_m_rules
+from snugfit.ops.pins import matches_operator
+from snugfit.passes.cut import cut_regions
+from snugfit.planner.candidate import Candidate
+from snugfit.planner.cut_ladder import Rung, ladder
+from snugfit.planner.cut_options import work_of
+from snugfit.planner.rewrite import Cutting
+from snugfit.planner.search import Search
+
+_FINALISTS = 5
+_OPTIMISM = 0.8  # a rung is built if it might fit, were its estimate this much too high
+_MAX_FILE_GROWTH = 1.5  # times what folding may add
+_MAX_ELEMENTS = 1 << 28  # in one tensor; the proof holds eight bytes for each
+
+
+def cut_to_fit(search: Search, plain: Candidate) -> Candidate:
+    """The result may still not fit; it is then the smallest that was reached."""
+    options = search.options
+    if options.offsets_only or (search.fits(plain) and not options.smallest):
+        return plain
+    options.progress("looking for regions to cut")
+    cutter = _Cutter(search, plain)
+    finalists = cutter.finalists()
+    for level in () if options.smallest else range(1, max(finalists, default=0) + 1):
+        if level in finalists or cutter.might_fit(level):
+            candidate = cutter.build(level)
+            if candidate and search.fits(candidate):
+                return candidate
+    built = [candidate for level in finalists if (candidate := cutter.build(level))]
+    return min([plain, *built], key=lambda candidate: (not search.fits(candidate), search.grew(candidate), candidate.ram.total))
+
+
+def _has_loop(graph: Graph) -> bool:
+    position = {node: time for time, node in enumerate(graph.nodes) if node.kind in (Kind.MARK, Kind.JUMP)}
+    return any(node.label and position[node.label] < time for node, time in position.items())
+
+
+class _Cutter:
+    """At level n, each method takes the n-th rung of its ladder, or its last that is worth trying."""
+
+    def __init__(self, search: Search, plain: Candidate) -> None:
+        self._search, self._plain = search, plain
+        options, target = search.options, search.options.target
+        used = {str(operator) for method in search.program.methods for operator in method.operators}
+        globs = [pin.subject for pin in target.pins if pin.kind == "op"]
+        self._forbidden = frozenset(
+            name
+            for name in (SLICE, JOIN)
+            if (not options.new_operators and name not in used) or any(matches_operator(name, glob) for glob in globs)
+        )
+        cortex_m = target.cpu and any(name.startswith("cortex_m::") for name in used)
+        self._rules: Mapping[str, Rule] = cortex_m_rules(target.cpu) if cortex_m and target.cpu else {}
+        self._ladders: dict[str, list[Rung]] = {}
+        self._work = 0
+        self._built: dict[int, Candidate | None] = {}
+        # A fill that is cut takes no room, so there is no need to store it.
+        self._recipe = replace(search.first, file_growth=0)
+        search.rewrite(replace(self._recipe, cutter=self._survey))
+
+    def _survey(self, graph: Graph) -> Cutting:
+        provable = not _has_loop(graph) and all(view.nbytes <= _MAX_ELEMENTS * view.tensor.dtype.itemsize for node in graph.nodes for view in node.results)
+        regions = Regions(graph, self._rules)
+        self._work += work_of(regions)
+        if provable and graph.kernels != "cadence":
+            bits, in_place = self._search.options.target.pointer_bits, "in-place" not in self._recipe.skip
+            rungs = ladder(regions, bits, in_place=in_place, copies=not self._forbidden)
+            best = min(range(len(rungs)), key=lambda at: rungs[at].bytes)
+            self._ladders[graph.method.name] = rungs[: best + _FINALISTS + 1]
+        return Cutting()
+
+    def _rungs(self, level: int) -> dict[str, Rung]:
+        return {name: rungs[min(level, len(rungs) - 1)] for name, rungs in self._ladders.items()}
+
+    def _estimate(self, level: int) -> float:
+        return sum(rung.bytes for rung in self._rungs(level).values())
+
+    def finalists(self) -> list[int]:
+        """The estimates are rough, so the levels around the best one are all built."""
+        levels = range(1, max(map(len, self._ladders.values()), default=0))
+        best = min(levels, key=self._estimate, default=0)
+        return sorted({level for level in (best - 6, best - 3, best - 1, best, best + 2, best + 5) if level in levels})
+
+    def might_fit(self, level: int) -> bool:
+        options, ram = self._search.options, self._plain.ram
+        sizes = [bank.size for bank in options.target.banks]
+        limits = [options.budget, sum(filter(None, sizes)) if sizes and all(sizes) else None]
+        if options.target.share_arenas or len(ram.by_device()) > 1:
+            return True
+        return all(limit is None or _OPTIMISM * self._estimate(level) + ram.method_allocator <= limit for limit in limits)
+
+    def _cut(self, rungs: dict[str, Rung], graph: Graph) -> Cutting:
+        rung = rungs.get(graph.method.name)
+        regions = cut_regions(graph, rung.choices if rung else (), self._rules, self._forbidden)
+        return Cutting(regions, sum(region.repeated_work for region in regions) / self._work)
+
+    def build(self, level: int) -> Candidate | None:
+        if level not in self._built:
+            search = self._search
+            search.options.progress(f"cutting toward {self._estimate(level) + self._plain.ram.method_allocator:,.0f} bytes")
+            candidate = search.build(replace(self._recipe, cutter=partial(self._cut, self._rungs(level))))
+            self._built[level] = None if search.is_too_large(candidate, _MAX_FILE_GROWTH) else candidate
+        return self._built[level]

@@ -14,7 +14,7 @@ from snugfit.ops.sharing import arena_size
 from snugfit.planner.buffers import describe_node, describe_storage
 from snugfit.planner.candidate import Candidate, lowered_graph
 from snugfit.planner.repair import Repaired
-from snugfit.planner.result import ArenaChange, MethodMap, Saving, Sizes
+from snugfit.planner.result import ArenaChange, MethodMap, Region, Saving, Sizes
 from snugfit.planner.search import Search
 from snugfit.pte.program import Program
 from snugfit.sizes import MAX_SIZE, format_size
@@ -130,9 +130,20 @@ def maps(original: Program, repaired: Repaired, candidate: Candidate) -> Iterato
         yield MethodMap(method.name, tuple(map(tuple, instructions)), tuple(map(tuple, values)))
 
 
-def regions(candidate):
-    return ()
+def regions(original: Program, repaired: Repaired, candidate: Candidate) -> Iterator[Region]:
+    for method in original.methods:
+        cutting, lowered = candidate.rewritten.cuttings.get(method.name), candidate.lowered[method.name]
+        count = sum(len(chain.instructions) for chain in method.chains)
+        olds = {repaired.instruction(method.name, old): old for old in range(count)} if cutting else {}
+        for region in cutting.regions if cutting else ():
+            origins = sorted(origin for member in region.members for origin in member.node.origins)
+            news = [new for origin in origins for new in lowered.instructions.get(origin, ())]
+            last = region.members[-1]
+            what = f"axis {last.axis} of {last.result.tensor.describe()}, through {len(region.members)} operators"
+            numbers = tuple(olds[origin] for origin in origins if origin in olds)
+            if news and numbers:
+                yield Region(method.name, min(news), max(news), numbers, region.pieces, what)
 
 
-def recomputed(candidate):
-    return 0.0
+def recomputed(candidate: Candidate) -> float:
+    return sum(cutting.repeated_work for cutting in candidate.rewritten.cuttings.values())

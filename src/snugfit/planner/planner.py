@@ -146,7 +146,7 @@ class Planner:
         on_device = _has_device_kernels(program)
         if on_device:
             self._warnings.append("kernels outside delegates are on a device, so this runs only on snugfit's executor")
-        regions = tuple(explain.regions(candidate))
+        regions = tuple(explain.regions(self._original, self._repaired, candidate))
         return PlanResult(
             before=before,
             after=after,

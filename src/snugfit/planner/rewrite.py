@@ -17,6 +17,7 @@ from snugfit.ops.pins import PinnedTensor
 from snugfit.ops.sharing import shared_state_bytes
 from snugfit.passes.alias import remove_copies
 from snugfit.passes.branches import share_branch_results
+from snugfit.passes.cut import CutRegion
 from snugfit.passes.dead import drop_dead
 from snugfit.passes.devices import assign_devices
 from snugfit.passes.fold import Folding, fold_constants
@@ -30,7 +31,14 @@ from snugfit.planner.result import Saving
 from snugfit.pte.constants import ConstantPool
 from snugfit.pte.program import Method, Program
 
-Cutter = Callable[[Graph], int]
+
+@dataclass(frozen=True)
+class Cutting:
+    regions: Sequence[CutRegion] = ()
+    repeated_work: float = 0  # as a share of the program's
+
+
+Cutter = Callable[[Graph], Cutting]
 
 
 @dataclass(frozen=True)
@@ -54,7 +62,7 @@ class Rewritten:
     graphs: list[Graph] = field(default_factory=list)
     left_alone: dict[str, str] = field(default_factory=dict)  # method: why
     folding: Folding = field(default_factory=Folding)
-    first_peak: int = 0
+    cuttings: dict[str, Cutting] = field(default_factory=dict)
     peak: int = 0  # bytes in use, summed over methods
     savings: dict[str, Saving] = field(default_factory=dict)
 
@@ -85,7 +93,7 @@ def rewrite(program: Program, pinned: Sequence[PinnedTensor], options: Options, 
             result.graphs.append(_lifted(result, method, options, recipe))
         except UnsupportedError as error:
             result.left_alone[method.name] = str(error)
-    result.first_peak = result.peak = result.measure()
+    result.peak = result.measure()
     enabled = {name for name in ("fold", "dead", "state", "alias", "schedule") if not recipe.offsets_only}
     enabled = (enabled | {"in-place"}) - recipe.skip
     in_place = "in-place" in enabled
@@ -114,9 +122,7 @@ def rewrite(program: Program, pinned: Sequence[PinnedTensor], options: Options, 
     if recipe.keep_inputs:
         result.run("keep-inputs", _keep_inputs)
     if recipe.cutter:
-        if "state" in enabled:
-            result.run("state", update_state_in_place)
-        result.run("cut", recipe.cutter)
+        _cut(result, recipe.cutter, enabled)
     remove_copies_and_write_backs()
     if "schedule" in enabled and result.run("schedule", partial(reorder, in_place=in_place)):
         remove_copies_and_write_backs()
@@ -155,6 +161,22 @@ def _move_to_devices(result: Rewritten, pinned: Sequence[PinnedTensor], options:
         return changes
 
     result.run("devices", move)
+
+
+def _cut(result: Rewritten, cutter: Cutter, enabled: set[str]) -> None:
+    """Regions are found while each storage still has one writer, so only the passes that keep it so come first."""
+
+    def cut(graph: Graph) -> int:
+        result.cuttings[graph.method.name] = cutter(graph)
+        return len(result.cuttings[graph.method.name].regions)
+
+    if "state" in enabled:
+        result.run("state", update_state_in_place)
+    if "alias" in enabled:
+        result.run("alias", partial(remove_copies, in_place=False, slices=False, joins=False))
+    if "schedule" in enabled:
+        result.run("schedule", partial(reorder, in_place="in-place" in enabled))
+    result.run("cut", cut)
 
 
 def _keep_inputs(graph: Graph) -> int:

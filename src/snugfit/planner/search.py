@@ -40,8 +40,8 @@ class Search:
     def fits(self, candidate: Candidate) -> bool:
         return not candidate.misfit and not self.excess(candidate)
 
-    def is_too_large(self, candidate: Candidate) -> bool:
-        return encode_program(candidate.program).size > self._file_bytes + self.options.file_growth
+    def is_too_large(self, candidate: Candidate, leeway: float = 1) -> bool:
+        return encode_program(candidate.program).size > self._file_bytes + leeway * self.options.file_growth
 
     def grew(self, candidate: Candidate) -> bool:
         """Has some arena grown that may stand for a memory of its own, whose size we were not told?"""

@@ -1,5 +1,195 @@
-from snugfit.verifier.prover import Prover
+"""Prove a program that computes tensors in pieces, by comparing the fingerprint of every element."""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import math
+from collections import Counter
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from snugfit.pte.blob import CHUNK
+from snugfit.verifier import terms
+from snugfit.verifier.arrays import Array, Evaluator, NotExact, in_memory_order, rearranged, through
+from snugfit.verifier.findings import UNPROVEN, Mismatch
+from snugfit.verifier.fingerprints import counted, first_result, mix, seed, summed
+from snugfit.verifier.prover import Goal
+from snugfit.verifier.state_blocks import StateBlocks, reached
+from snugfit.verifier.terms import Application, Carried, Choice, Content, Operand, Place, Result, Symbol, Term
+from snugfit.verifier.trace import Trace
+from snugfit.verifier.windows import Window
+
+MAX_ELEMENTS = 1 << 28  # in one tensor
 
 
-class ElementProver(Prover):
-    pass
+class ElementProver:
+    """For methods without loops. Two different expressions share a fingerprint with a chance of about 2 ** -64."""
+
+    def __init__(self, old: Trace, new: Trace, shared_bytes: int, blocks: tuple[StateBlocks, ...] = ()) -> None:
+        self._traces, self._shared_bytes, self._blocks = (old, new), shared_bytes, blocks
+
+    def fresh(self) -> ElementProver:
+        return ElementProver(*self._traces, self._shared_bytes, self._blocks)
+
+    def state(self) -> list[Place]:
+        return self._blocks[1].places
+
+    def prove(self, goals: list[Goal]) -> None:
+        if not self._blocks:
+            sides = ([goal.old for goal in goals], [goal.new for goal in goals])
+            self._blocks = tuple(map(StateBlocks, self._traces, sides, [self._shared_bytes] * 2))
+            goals = [*goals, *self._state_goals()]
+        old = _Side(self._traces[0], self._blocks[0], [goal.old for goal in goals])
+        new = _Side(self._traces[1], self._blocks[1], [goal.new for goal in goals])
+        for goal in goals:
+            if terms.size_of(goal.old) != terms.size_of(goal.new):
+                raise Mismatch(UNPROVEN, f"{goal.what} has another size than in the original")
+            for position, size, a, at_a, b, at_b in terms.aligned_pieces(goal.old, goal.new):
+                unit = max(_unit(a), _unit(b))
+                unit = 1 if size % unit else unit
+                for start in range(0, size, CHUNK):
+                    count = min(CHUNK, size - start)
+                    wrong = np.flatnonzero(old.piece(a, at_a + start, count, unit) != new.piece(b, at_b + start, count, unit))
+                    if wrong.size:
+                        low, high = (position + start + int(at) * unit for at in (wrong[0], wrong[-1] + 1))
+                        raise self._mismatch(goal, low, high, b)
+
+    def _mismatch(self, goal: Goal, start: int, stop: int, found: Term) -> Mismatch:
+        value = "" if goal.value is None else f", {self._traces[1].tensors.label(goal.value)},"
+        message = (
+            f"{goal.what}{value} holds {terms.describe(found)} in its bytes {start} to {stop}, and that is not made "
+            "of the same operations on the same elements as in the original"
+        )
+        instruction = found.call.instruction if isinstance(found, Result) else None
+        return Mismatch(UNPROVEN, message, instruction, () if goal.value is None else (goal.value,))
+
+    def _state_goals(self) -> Iterator[Goal]:
+        before, after = (blocks.places for blocks in self._blocks)
+        if [place.stop - place.start for place in before] != [place.stop - place.start for place in after]:
+            raise Mismatch(UNPROVEN, "its state could not be paired with the original's")
+        old, new = (trace.loops[0] for trace in self._traces)
+        for here, there in zip(before, after, strict=True):
+            yield Goal(old.before.read(here), new.before.read(there), f"the state in {there} at first")
+            yield Goal(old.after.read(here), new.after.read(there), f"the state in {there} at the end")
+
+
+def _unit(term: Term) -> int:
+    if isinstance(term, Choice):
+        return max(_unit(inner) for inner, _, _ in (*term.yes, *term.no))
+    return term.tensor.dtype.itemsize if isinstance(term, Result) and term.tensor else 1
+
+
+def _results_in(contents: Iterable[Content]) -> set[Result]:
+    return {term for term, _, _ in reached(contents, through_calls=False) if isinstance(term, Result)}
+
+
+class _Side:
+    """Runs the calls that `roots` depend on, in order, and forgets each result after its last reader."""
+
+    def __init__(self, trace: Trace, blocks: StateBlocks, roots: list[Content]) -> None:
+        self._blocks, self._evaluator = blocks, Evaluator()
+        self._arrays: dict[Result, Array] = {}
+        self._digests: dict[Content, int] = {}
+        self._operands: dict[Operand, Array] = {}
+        needed = {term.call for term, _, _ in reached(roots) if isinstance(term, Result)}
+        calls = [(call, _results_in(call.contents())) for call in trace.applications if call in needed]
+        readers = Counter([*_results_in(roots), *(result for _, inputs in calls for result in inputs)])
+        wanted: dict[Application, list[Result]] = {}
+        for result in readers:
+            wanted.setdefault(result.call, []).append(result)
+        self._constant: set[Result] = set()
+        for call, inputs in calls:
+            self._run(call, wanted[call])
+            self._operands.clear()
+            readers.subtract(inputs)
+            for result in inputs:
+                if not readers[result]:
+                    self._arrays.pop(result, None)
+
+    def _run(self, call: Application, results: list[Result]) -> None:
+        if any(result.tensor and math.prod(result.tensor.sizes) > MAX_ELEMENTS for result in results) and not call.is_constant:
+            raise Mismatch(UNPROVEN, f"the result of instruction {call.instruction} is too large to follow by element")
+        if call.is_constant:
+            with contextlib.suppress(NotExact):
+                self._evaluator.bytes_of(results[0], 0, 0)
+                self._constant.update(results)
+                return
+        found = rearranged(call, self._flat) if call.is_static else None
+        if not found and call.is_static and call.results and call.results[0].tensor and call.results[0] in results:
+            first = first_result(call, self, call.results[0].tensor)
+            found = None if first is None else [first]
+        known = dict(zip(call.results, found or (), strict=False))
+        whole = 0 if all(result in known for result in results) else self._digest_of_call(call)
+        for result in results:
+            if result in known and result.tensor:
+                self._arrays[result] = in_memory_order(known[result], result.tensor)
+            else:
+                count = math.prod(result.tensor.sizes) if result.tensor else 1
+                self._arrays[result] = counted(seed(whole, result.slot), 0, count)
+
+    def _digest_of_call(self, call: Application) -> int:
+        devices = [o.tensor.device for o in call.operands if o.tensor and call.is_delegate and not call.device]
+        extras = [self._digest(content, 1) for content in (call.world, *(o.shape or () for o in call.operands))]
+        return seed(call.form, devices, extras, [self.digest(operand) for operand in call.operands])
+
+    def _flat(self, operand: Operand) -> Array:
+        if operand not in self._operands:
+            self._operands[operand] = self._content(operand.content or (), operand.tensor.dtype.itemsize if operand.tensor else 1)
+        return self._operands[operand]
+
+    def elements(self, operand: Operand) -> Array:
+        assert operand.tensor
+        return through(self._flat(operand), Window.of(operand.tensor))
+
+    def digest(self, operand: Operand) -> int:
+        tensor = operand.tensor
+        layout = (tensor.sizes, tensor.dim_order) if tensor else None
+        return seed(layout, self._digest(operand.content or (), tensor.dtype.itemsize if tensor else 1))
+
+    def _digest(self, content: Content, unit: int) -> int:
+        """Weights are many and large, and their bytes say as much as their elements would."""
+        if all(isinstance(term, terms.Stored) or term in self._constant for term, _, _ in content):
+            if content not in self._digests:
+                hasher = hashlib.sha256()
+                for term, offset, size in content:
+                    for at in range(0, size, CHUNK):
+                        hasher.update(self._evaluator.bytes_of(term, offset + at, min(CHUNK, size - at)).data)
+                self._digests[content] = seed(hasher.digest())
+            return self._digests[content]
+        term, offset, size = content[0]
+        if len(content) == 1 and isinstance(term, Symbol) and isinstance(term.key, tuple) and term.key[:1] == ("external",):
+            return seed(term.key, offset, size)
+        return int(summed(self._content(content, unit), [0])[0])
+
+    def _content(self, content: Content, unit: int) -> Array:
+        if any(size % unit for _, _, size in content):
+            raise Mismatch(UNPROVEN, "an element is made of the bytes of several tensors")
+        parts = [self.piece(term, offset, size, unit) for term, offset, size in content]
+        return parts[0] if len(parts) == 1 else np.concatenate([np.empty(0, np.uint64), *parts])
+
+    def piece(self, term: Term, offset: int, size: int, unit: int) -> Array:
+        """The fingerprints of a stretch of a term, read as elements of `unit` bytes."""
+        count = size // unit
+        if isinstance(term, Symbol):
+            uniform = term.key in ("undefined", "untouched")
+            return np.full(count, seed(term.key), np.uint64) if uniform else counted(seed(term.key), offset, count, unit)
+        if isinstance(term, Carried):
+            parts = [counted(seed("state", name), at, length // unit, unit) for name, at, length in self._blocks.named(term.space, offset, size)]
+            return np.concatenate(parts)
+        if isinstance(term, Choice):
+            yes, no = (self._content(terms.part(arm, offset, size), unit) for arm in (term.yes, term.no))
+            condition = np.uint64(self._digest(term.condition, 1))
+            return np.where(yes == no, yes, mix(mix(yes + condition) + no))
+        if isinstance(term, Result) and term not in self._constant:
+            array = self._arrays[term]
+            if _unit(term) == unit and not offset % unit:
+                return array[offset // unit : offset // unit + count]
+            return counted(int(summed(array, [0])[0]), offset, count, unit)
+        data = self._evaluator.bytes_of(term, offset, size)
+        if unit > 8:
+            return summed(mix(data.view(np.uint64).reshape(count, -1) + np.uint64(1)), [1]).reshape(-1)
+        bits = data.view(f"u{unit}").astype(np.uint64)
+        bits += np.uint64(seed("constant"))
+        return mix(mix(bits))

@@ -83,15 +83,16 @@ def verify_program(
     warnings += [Finding("unchecked", None, f"not understood: {what}") for what in program.unknown]
     if weights:
         errors += [finding for method in program.methods for finding in layout.check_weights(method, weights)]
-    errors += board.check_banks(program, target)
-    errors += board.check_pins(
-        program, find_pinned(program, tuple(p for p in target.pins if p.kind != "value")), target
-    )
+    errors += board.check_banks(program, target, weights)
+    pinned = find_pinned(program, tuple(pin for pin in target.pins if pin.kind != "value"))
+    errors += board.check_pins(program, pinned, target)
+    by_value = find_pinned(old.program, tuple(pin for pin in target.pins if pin.kind == "value")) if old else []
+    warnings += board.check_addresses(program, pinned + by_value, target)
 
     comparison = _Comparison(old or new, new, target)
     mismatches = list(comparison.run())
-    if target.share_arenas:
-        errors += board.check_state_apart(program, comparison.state, shared_state_bytes((old or new).program))
+    shared_bytes = shared_state_bytes((old or new).program)
+    errors += board.check_state_apart(program, comparison.state, shared_bytes, share_arenas=target.share_arenas)
     assumptions = list(_assumptions(new, comparison, target, against=old is not None))
     if not old:
         return Verification(
@@ -161,7 +162,7 @@ class _Comparison:
             # Only a program with calls of other shapes can be a cut of the original.
             if mismatch.kind != UNPROVEN or len(old.loops) > 1:
                 raise
-            prover, self.by_element = ElementProver(old, new), True
+            prover, self.by_element = ElementProver(old, new, self._shared_bytes), True
             prover.prove(goals)
         self.state[after.name] = prover.state()
         if before is not after:

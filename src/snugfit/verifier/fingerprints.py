@@ -1,0 +1,255 @@
+"""A 64-bit fingerprint of the expression that each element of a result stands for.
+
+An element's fingerprint depends on the operator and on exactly the operand elements that go into it, in order,
+and not on where it stands in its tensor. So a piece gets the fingerprints of the part of the whole that it claims
+to be only if it reads the right slices. These rules are the verifier's own; it knows nothing of how cuts are made.
+"""
+
+from __future__ import annotations
+
+import functools
+import hashlib
+import itertools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, Protocol
+
+import numpy as np
+
+from snugfit.ops.signatures import SIGNATURES
+from snugfit.pte.program import Tensor
+from snugfit.verifier.arrays import Array, described
+from snugfit.verifier.terms import Application, Operand
+from snugfit.verifier.windows import is_row_major
+
+_ODD = np.uint64(0x9E3779B97F4A7C15)
+
+
+class Reader(Protocol):
+    def elements(self, operand: Operand) -> Array:
+        """Its fingerprints, indexed as its shape says."""
+
+    def digest(self, operand: Operand) -> int:
+        """One fingerprint of all of it."""
+
+
+def seed(*parts: object) -> int:
+    return int.from_bytes(hashlib.blake2b(repr(parts).encode(errors="replace"), digest_size=8).digest(), "little")
+
+
+def mix(array: Array) -> Array:
+    """Scramble a fresh array in place, one to one."""
+    array ^= array >> np.uint64(32)
+    array *= _ODD
+    array ^= array >> np.uint64(29)
+    return array
+
+
+def counted(key: int, start: int, count: int, step: int = 1) -> Array:
+    """Unrelated fingerprints for positions start, start + step, ..."""
+    return mix(mix(np.arange(start, start + count * step, step, dtype=np.uint64) * _ODD + np.uint64(key)))
+
+
+@functools.lru_cache(maxsize=32)
+def _weights(count: int) -> Array:
+    return counted(1, 0, count) | np.uint64(1)
+
+
+def summed(array: Array, axes: Sequence[int]) -> Array:
+    """One fingerprint for each row along `axes`, which remain with size one."""
+    axes = sorted({axis % array.ndim for axis in axes})
+    kept = [1 if axis in axes else size for axis, size in enumerate(array.shape)]
+    rows = np.moveaxis(array, axes, range(-len(axes), 0)).reshape(math.prod(kept), math.prod(array.shape[a] for a in axes))
+    return mix(np.einsum("ij,j->i", rows, _weights(rows.shape[1]))).reshape(kept)
+
+
+def _combined(key: int, shape: Sequence[int], *parts: Array | int) -> Array:
+    total = np.full(1, key, np.uint64)
+    for weight, part in sorted(zip(_weights(64), parts, strict=False), key=lambda pair: np.size(pair[1])):
+        term = np.atleast_1d(np.asarray(part, np.uint64)) * weight
+        total = np.add(term, total, out=term) if term.shape == np.broadcast_shapes(term.shape, total.shape) else term + total
+    return np.broadcast_to(mix(total), shape or (1,)).reshape(shape)
+
+
+class _Call:
+    def __init__(self, call: Application, reader: Reader, result: Tensor) -> None:
+        self.name, self.args, self.reader, self.shape = call.name, call.args, reader, result.sizes
+        self._types = [(o.tensor.dtype.name, not o.tensor.sizes) for o in call.operands if o.tensor and o.content is not None]
+        self._types.append((result.dtype.name, False))
+
+    def __getitem__(self, position: int) -> Array:
+        return self.reader.elements(self.args[position])
+
+    def along(self, position: int, axis: int) -> Array | int:
+        """An optional vector, laid along one axis of the result."""
+        return self[position].reshape(-1, *[1] * (len(self.shape) - 1 - axis)) if self.args[position] else 0
+
+    def positions(self, axes: int) -> Array:
+        """Tells apart the elements along the last `axes` of the result."""
+        shape = self.shape[len(self.shape) - axes :]
+        return counted(2, 0, math.prod(shape)).reshape(shape)
+
+    def result(self, *parts: Array | int, ignoring: Sequence[int] = (), also: object = None) -> Array:
+        """The literals at `ignoring` only say which elements are read, and `parts` show that."""
+        literals = [None if at in ignoring or _has_tensor(arg) else arg for at, arg in enumerate(described(self.args))]
+        return _combined(seed(self.name, self._types, literals, also), self.shape, *parts)
+
+
+def _has_tensor(arg: Any) -> bool:
+    return isinstance(arg, Tensor) or (isinstance(arg, tuple) and any(isinstance(item, Tensor) for item in arg))
+
+
+def _pointwise(c: _Call) -> Array:
+    return c.result(*(c[at] for at, arg in enumerate(c.args) if isinstance(arg, Operand) and arg.content is not None))
+
+
+def _softmax(c: _Call) -> Array:
+    axis = c.args[1] % len(c.shape)
+    place = counted(2, 0, c.shape[axis]).reshape(-1, *[1] * (len(c.shape) - 1 - axis))
+    return c.result(summed(c[0], [axis]), place)
+
+
+def _layer_norm(c: _Call) -> Array:
+    parameters = (c[at] if c.args[at] else 0 for at in (2, 3))
+    return c.result(summed(c[0], range(-len(c.args[1]), 0)), c.positions(len(c.args[1])), *parameters)
+
+
+def _reduction(c: _Call) -> Array:
+    source, dims = c[0], c.args[1]
+    axes = sorted({dim % source.ndim for dim in ([dims] if isinstance(dims, int) else dims or range(source.ndim))})
+    return c.result(summed(source, axes).reshape(c.shape), also=[source.shape[axis] for axis in axes])
+
+
+def _product(left: int, right: int, bias: int | None) -> Callable[[_Call], Array]:
+    def rule(c: _Call) -> Array:
+        added = c[bias] if bias is not None and c.args[bias] else 0
+        return c.result(summed(c[left], [-1]), c.reader.digest(c.args[right]), c.positions(1), added)
+
+    return rule
+
+
+def _looked_up(c: _Call) -> Array | None:
+    indices = c.args[1][0] if isinstance(c.args[1], tuple) and len(c.args[1]) == 1 else c.args[1]
+    if not isinstance(indices, Operand) or not indices.tensor or indices.tensor.dtype.name not in ("int32", "int64"):
+        return None
+    rest = len(c.shape) - len(indices.tensor.sizes)
+    rows = c.reader.elements(indices).reshape(*indices.tensor.sizes, *[1] * rest)
+    return c.result(rows, c.reader.digest(c.args[0]), c.positions(rest))
+
+
+def _slid(source: Array, counts: Sequence[int], kernel: Sequence[int], steps: Sequence[Any]) -> Array:
+    """A fingerprint of each window over the last axes. Padding, and what lies beyond it, count as elements."""
+    rank = len(counts)
+    kernel = list(kernel) * (rank // len(kernel))
+    defaults = (kernel, [0], [1])
+    stride, padding, dilation = (list(v or d) * (rank // len(v or d)) for v, d in zip(steps, defaults, strict=True))
+    lead = [(0, 0)] * (source.ndim - rank)
+    source = np.pad(source, lead + [(p, p) for p in padding], constant_values=np.uint64(seed("padding")))
+    reach = [(n - 1) * s + (k - 1) * d + 1 for n, s, k, d in zip(counts, stride, kernel, dilation, strict=True)]
+    beyond = [(0, max(0, needed - size)) for needed, size in zip(reach, source.shape[-rank:], strict=True)]
+    source = np.pad(source, lead + beyond, constant_values=np.uint64(seed("beyond")))
+    total = np.full((*source.shape[:-rank], *counts), seed(kernel), np.uint64)
+    for weight, tap in zip(_weights(math.prod(kernel)), itertools.product(*map(range, kernel)), strict=True):
+        steps = [slice(t * d, t * d + (n - 1) * s + 1, s) for t, d, n, s in zip(tap, dilation, counts, stride, strict=True)]
+        total += source[(..., *steps)] * weight
+    return mix(total)
+
+
+def _convolved(source: Array, groups: int, shape: Sequence[int], kernel: Sequence[int], steps: Sequence[Any]) -> Array:
+    """For each element of a channels-first result, the window of its group's channels."""
+    grouped = summed(source.reshape(len(source), groups, -1, *source.shape[2:]), [2])[:, :, 0]
+    windows = _slid(grouped, shape[2:], kernel, (steps[0] or [1], *steps[1:]))
+    return windows if groups == 1 else windows.repeat(shape[1] // groups, axis=1)
+
+
+def _convolution(c: _Call) -> Array:
+    source, weight = c[0], c[1]
+    if c.args[6]:
+        samples = summed(source, range(1, source.ndim))
+        return c.result(samples, c.reader.digest(c.args[1]), c.along(2, 1), c.positions(source.ndim - 1), also=source.shape[1:])
+    filters = summed(weight, range(1, weight.ndim))[:, 0]
+    windows = _convolved(source, c.args[8], c.shape, weight.shape[2:], c.args[3:6])
+    return c.result(windows, filters, c.along(2, 1), ignoring=(3, 4, 5, 8))
+
+
+def _pool(dilation: int | None) -> Callable[[_Call], Array]:
+    def rule(c: _Call) -> Array:
+        steps = (c.args[2], c.args[3], dilation and c.args[dilation])
+        return c.result(_slid(c[0], c.shape[-2:], c.args[1], steps), ignoring=(2, 3))
+
+    return rule
+
+
+def _planes(c: _Call) -> Array:
+    return c.result(summed(c[0], [-2, -1]), c.positions(2), also=(c[0].shape[-2:], c.shape[-2:]))
+
+
+def _nearest(c: _Call) -> Array:
+    factors = [new / old for new, old in zip(c.shape[-2:], c[0].shape[-2:], strict=True)]
+    if any(math.log2(factor) % 1 or factor < 1 for factor in factors) or list(c.args[2] or factors) != factors:
+        return _planes(c)
+    return c[0].repeat(int(factors[0]), -2).repeat(int(factors[1]), -1)
+
+
+def _padded(c: _Call) -> Array:
+    pads = [*c.args[1], *[0] * (2 * len(c.shape) - len(c.args[1]))]
+    widths = list(zip(pads[::2], pads[1::2], strict=True))[::-1]
+    return np.pad(c[0], widths, constant_values=np.uint64(seed(c.name, c.args[2], c.args[0].tensor.dtype)))
+
+
+def _cortex_m(c: _Call) -> Array:
+    """Its weights are never sliced, so they count whole. Scratch is no part of the meaning."""
+    nhwc = "_nhwc" in c.name
+    source = c[0].transpose(0, 3, 1, 2) if nhwc else c[0]
+    shape = (c.shape[0], c.shape[3], *c.shape[1:3]) if nhwc else c.shape
+    convolves = "conv2d" in c.name
+    kernel = c.args[1].tensor.sizes[1:3] if convolves else c.args[1]
+    steps = c.args[3:6] if convolves else (c.args[2], c.args[3], c.args[4] if "max" in c.name else None)
+    windows = _slid(summed(source, [1]), shape[2:], kernel, steps) + counted(2, 0, shape[1]).reshape(-1, 1, 1)
+    constants = (c.reader.digest(arg) for arg in c.args[1:] if isinstance(arg, Operand) and arg.content is not None)
+    return c.result(windows.transpose(0, 2, 3, 1) if nhwc else windows, *constants, ignoring=(4 if convolves else 3,))
+
+
+def _named(namespace: str, names: str, rule: Callable[[_Call], Array | None]) -> dict[str, Callable[[_Call], Array | None]]:
+    return {f"{namespace}::{name}": rule for name in names.split()}
+
+
+_CORTEX_M_WINDOWS = ("conv2d", "depthwise_conv2d", "avg_pool2d", "max_pool2d")
+_ANY_DIM_ORDER: dict[str, Callable[[_Call], Array | None]] = {
+    **{name: _pointwise for name, signature in SIGNATURES.items() if signature.broadcasts},
+    **_named("cortex_m", "quantize_per_tensor.out dequantize_per_tensor.out quantized_add.out quantized_mul.out", _pointwise),
+    **{f"cortex_m::quantized_{name}{layout}.out": _cortex_m for name in _CORTEX_M_WINDOWS for layout in ("", "_nhwc")},
+    "aten::_native_batch_norm_legit_no_training.out": lambda c: c.result(c[0], *(c.along(at, 1) for at in range(1, 5))),
+    "aten::convolution.out": _convolution,
+    "cortex_m::quantized_activation.out": lambda c: c.result(c[0], c.reader.digest(c.args[1])),
+    "dim_order_ops::_to_dim_order_copy.out": _pointwise,
+}
+_ROW_MAJOR: dict[str, Callable[[_Call], Array | None]] = {
+    **_named("aten", "_softmax.out _log_softmax.out", _softmax),
+    **_named("aten", "amax.out amin.out any.dims_out any.out mean.out sum.IntList_out var.correction_out var.out", _reduction),
+    **_named("aten", "embedding.out index.Tensor_out", _looked_up),
+    **_named("aten", "_adaptive_avg_pool2d.out upsample_bilinear2d.vec_out", _planes),
+    **_named("aten", "full.out full_like.out", lambda c: c.result(ignoring=(0,))),
+    **_named("quantized_decomposed", "quantize_per_tensor.out dequantize_per_tensor.out", _pointwise),
+    "aten::_to_copy.out": _pointwise,
+    "aten::addmm.out": _product(1, 2, 0),
+    "aten::avg_pool2d.out": _pool(None),
+    "aten::bmm.out": lambda c: c.result(summed(c[0], [2]), summed(c[1], [1])),
+    "aten::constant_pad_nd.out": _padded,
+    "aten::linear.out": _product(0, 1, 2),
+    "aten::max_pool2d_with_indices.out": _pool(4),
+    "aten::mm.out": _product(0, 1, None),
+    "aten::native_layer_norm.out": _layer_norm,
+    "aten::upsample_nearest2d.vec_out": _nearest,
+}
+
+
+def first_result(call: Application, reader: Reader, result: Tensor) -> Array | None:
+    """None if there is no rule; every element then depends on everything, and on its place."""
+    row_major = all(is_row_major(operand.tensor) for operand in call.operands if operand.tensor)
+    rule = _ANY_DIM_ORDER.get(call.name) or (_ROW_MAJOR.get(call.name) if row_major else None)
+    try:
+        found = rule(_Call(call, reader, result)) if rule else None
+    except (ArithmeticError, AttributeError, IndexError, TypeError, ValueError):
+        return None
+    return found if found is not None and found.shape == result.sizes else None
