@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
@@ -19,7 +20,7 @@ from snugfit.planner.cut_options import work_of
 from snugfit.planner.rewrite import Cutting
 from snugfit.planner.search import Search
 
-_FINALISTS = 5
+_AROUND_BEST = (-6, -3, -1, 0, 2, 5)
 _OPTIMISM = 0.8  # a rung is built if it might fit, were its estimate this much too high
 _MAX_FILE_GROWTH = 1.5  # times what folding may add
 _MAX_ELEMENTS = 1 << 28  # in one tensor; the proof holds eight bytes for each
@@ -77,7 +78,7 @@ class _Cutter:
             bits, in_place = self._search.options.target.pointer_bits, "in-place" not in self._recipe.skip
             rungs = ladder(regions, bits, in_place=in_place, copies=not self._forbidden)
             best = min(range(len(rungs)), key=lambda at: rungs[at].bytes)
-            self._ladders[graph.method.name] = rungs[: best + _FINALISTS + 1]
+            self._ladders[graph.method.name] = rungs[: best + max(_AROUND_BEST) + 1]
         return Cutting()
 
     def _rungs(self, level: int) -> dict[str, Rung]:
@@ -87,10 +88,13 @@ class _Cutter:
         return sum(rung.bytes for rung in self._rungs(level).values())
 
     def finalists(self) -> list[int]:
-        """The estimates are rough, so the levels around the best one are all built."""
+        """The estimates are rough, so several levels around the best one are built."""
         levels = range(1, max(map(len, self._ladders.values()), default=0))
         best = min(levels, key=self._estimate, default=0)
-        return sorted({level for level in (best - 6, best - 3, best - 1, best, best + 2, best + 5) if level in levels})
+        if best and not self.build(best):
+            levels = range(1, bisect_left(range(best), True, 1, key=lambda level: not self.build(level)))
+            best = max(levels, default=0)
+        return [level for level in (best + offset for offset in _AROUND_BEST) if level in levels]
 
     def might_fit(self, level: int) -> bool:
         options, ram = self._search.options, self._plain.ram

@@ -15,7 +15,7 @@ from snugfit.graph.regions import Member, Regions, is_one_run, period_of
 from snugfit.ops import signatures as s
 
 MAX_PIECES = 64
-_SHARED = 0.7  # the part of a new tensor's description that is not shared with an equal one
+_SHARED = 0.35  # the share of new tensors that equal no other in the value table
 
 
 class Option(NamedTuple):
@@ -108,7 +108,7 @@ class _Estimate:
         if kept and not (one_run and not any(follow.padding for _, follow, _ in member.followers)):
             self._joined, self.copies = max(self._joined, _bytes(result.storage)), True
         for entry in self._early:
-            entry[1] -= _bytes(result.storage) * (regions.last_use[result.storage] > entry[0])
+            entry[1] -= _bytes(result.storage)
 
         known = {*self._demands, *self._wholes}
         windows = 0
