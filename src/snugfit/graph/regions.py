@@ -106,8 +106,11 @@ class Regions:
             return None
         return Member(node, axis, cut, result, followers, tuple(o.view for o in reads if o.position not in cut.follows))
 
-    def walk(self, end: int, axis: int) -> Iterator[tuple[int, Member | None]]:
-        """Each node from `end` backwards, as a member if it joins, for as long as an earlier one still could."""
+    def walk(self, end: int, axis: int, *, wide: bool) -> Iterator[tuple[int, Member | None]]:
+        """Each node from `end` backwards, as a member if it joins, for as long as an earlier one still could.
+
+        A `wide` region also takes in nodes with as many rows whose results are only needed after it.
+        """
         nodes, first = self.graph.nodes, self.member(end, axis)
         assert first
         periods = {first.result.storage: period_of(first.result.tensor, axis)}
@@ -117,7 +120,14 @@ class Regions:
             node = nodes[time]
             if not periods or not node.is_call:
                 return
-            member = self._joining(time, periods) if node.is_rewritable and node.results else None
+            member = None
+            if node.is_rewritable and node.results:
+                storage = node.results[0].storage
+                if storage in periods:
+                    member = self._joining(time, periods[storage])
+                elif wide and storage not in whole and self.outlives(storage, end):
+                    members = (self.member(time, other) for other in self.axes(time))
+                    member = next((other for other in members if other and other.rows == first.rows), None)
             if member and any(operand.view.storage in changed for operand in node.operands):
                 member = None
             for view in node.results:
@@ -137,11 +147,11 @@ class Regions:
             for storage in whole.intersection(periods):
                 del periods[storage]
 
-    def _joining(self, time: int, periods: dict[Storage, int]) -> Member | None:
+    def _joining(self, time: int, period: int) -> Member | None:
         result = self.graph.nodes[time].results[0]
-        period, tensor = periods.get(result.storage), result.tensor
+        tensor = result.tensor
         axes = (axis for axis, size in enumerate(tensor.sizes) if size > 1 and period_of(tensor, axis) == period)
-        axis = next(axes, None) if period and tensor.dtype == result.storage.views[0].tensor.dtype else None
+        axis = next(axes, None) if tensor.dtype == result.storage.views[0].tensor.dtype else None
         return None if axis is None else self.member(time, axis)
 
 

@@ -26,6 +26,7 @@ class Choice:
     first: int
     last: int
     axis: int
+    wide: bool
     step: int
 
 
@@ -37,16 +38,24 @@ class CutRegion:
     repeated_work: int = 0
 
 
-def cut_regions(graph: Graph, choices: Sequence[Choice], more_rules: Mapping[str, Rule], forbidden: frozenset[str]) -> list[CutRegion]:
+def cut_regions(
+    graph: Graph, choices: Sequence[Choice], more_rules: Mapping[str, Rule], forbidden: frozenset[str]
+) -> list[CutRegion]:
     """Choices are in order and do not overlap. One that would need a `forbidden` operator is left whole."""
     regions = Regions(graph, more_rules)
     nodes: list[Node] = []
     done, at = [], 0
     for choice in choices:
-        walk = list(takewhile(lambda entry: entry[0] >= choice.first, regions.walk(choice.last, choice.axis)))[::-1]  # noqa: B023
+        walk = list(
+            takewhile(lambda entry: entry[0] >= choice.first, regions.walk(choice.last, choice.axis, wide=choice.wide))
+        )[::-1]
         region = _Streamer(regions, [member for _, member in walk if member], choice).run()
         if not any(node.name in forbidden for node in region.nodes):
-            nodes += [*graph.nodes[at : choice.first], *(graph.nodes[time] for time, member in walk if not member), *region.nodes]
+            nodes += [
+                *graph.nodes[at : choice.first],
+                *(graph.nodes[time] for time, member in walk if not member),
+                *region.nodes,
+            ]
             done.append(region)
             at = choice.last + 1
     graph.nodes = nodes + graph.nodes[at:]
@@ -86,12 +95,15 @@ class _Streamer:
     def _frontier(self, rows: int) -> list[int]:
         """How far each node must have come for the last to make so many rows. It may be before their start."""
         last = self._members[-1]
-        wanted: dict[Storage, int] = {last.result.storage: rows * row_elements(last.result.tensor, last.axis)}
+        wanted: dict[Storage, int] = {}
         frontier = []
         for member in reversed(self._members):
             result, grain = member.result, member.cut.grain
-            stop = align_up(-(-wanted[result.storage] // row_elements(result.tensor, member.axis)), grain)
-            frontier.append(member.rows if rows >= last.rows and result.storage in self._kept else min(stop, member.rows))
+            row = row_elements(result.tensor, member.axis)
+            stop = align_up(-(-wanted.get(result.storage, rows * row) // row), grain)
+            frontier.append(
+                member.rows if rows >= last.rows and result.storage in self._kept else min(stop, member.rows)
+            )
             for view, follow, _ in member.followers:
                 elements = _needed(follow, 0, frontier[-1] // grain)[1] * row_elements(view.tensor, follow.axis)
                 wanted[view.storage] = max(wanted.get(view.storage, elements), elements)
@@ -103,7 +115,11 @@ class _Streamer:
         if result.storage not in self._kept or result.storage.home is not Home.ARENA:
             return False
         row = row_elements(result.tensor, member.axis) * result.tensor.dtype.itemsize
-        aligned = all(max(step[number], 0) * row % self._pieces.alignment(member.node, result.storage) == 0 or step[number] == member.rows for step in steps)
+        aligned = all(
+            max(step[number], 0) * row % self._pieces.alignment(member.node, result.storage) == 0
+            or step[number] == member.rows
+            for step in steps
+        )
         exact = not any(follow.padding for _, follow, _ in member.followers)
         return aligned and exact and is_one_run(result.tensor, period_of(result.tensor, member.axis))
 
@@ -128,7 +144,9 @@ class _Streamer:
             args[position] = literal(value)
 
         row, tensor = row_elements(result.tensor, member.axis), with_rows(result.tensor, member.axis, end - start)
-        made = result.storage.view(tensor, start * row * tensor.dtype.itemsize) if in_place else pieces.new(tensor, result)
+        made = (
+            result.storage.view(tensor, start * row * tensor.dtype.itemsize) if in_place else pieces.new(tensor, result)
+        )
         swaps = {result: made}
         for view in node.results[1:]:
             swaps[view] = pieces.new(with_rows(view.tensor, member.axis, end - start), view) if view.nbytes else view
@@ -144,5 +162,9 @@ class _Streamer:
                 piece.rebind(tuple(args))
 
         pieces.groups.append([piece])
-        pieces.chunks[result.storage].append(Chunk(made, start * row, end * row, (first * row, stop * row), pieces.groups[-1]))
-        self._region.repeated_work += (end - start - (stop - first)) * result.nbytes // tensor.dtype.itemsize // member.rows * cut.work
+        pieces.chunks[result.storage].append(
+            Chunk(made, start * row, end * row, (first * row, stop * row), pieces.groups[-1])
+        )
+        self._region.repeated_work += (
+            (end - start - (stop - first)) * result.nbytes // tensor.dtype.itemsize // member.rows * cut.work
+        )

@@ -29,7 +29,7 @@ class Rung:
 
 class _Table:
     def __init__(self, loads: list[int], found: list[Option], work: int) -> None:
-        self._loads, self._work = loads, work
+        self._loads, self._found, self._work = loads, found, work
         self._options = Option(*np.array(found, float).T)  # type: ignore[arg-type]
         self._firsts: NDArray[np.int64] = np.array([option.first for option in found])
         self._ends = np.searchsorted([option.last for option in found], np.arange(len(loads) + 1)).tolist()
@@ -51,7 +51,11 @@ class _Table:
         pieces = np.ceil(o.rows / step)
         peaks = self._peaks(pieces)
         prices = o.price * (pieces - 1) + o.setup
-        costs = np.where((peaks <= goal + 1) & (pieces <= o.most_pieces), prices + o.repeated_work / self._work * goal * _WORK_PRICE, np.inf)
+        costs = np.where(
+            (peaks <= goal + 1) & (pieces <= o.most_pieces),
+            prices + o.repeated_work / self._work * goal * _WORK_PRICE,
+            np.inf,
+        )
         best, taken = np.zeros(len(self._loads) + 1), [-1] * len(self._loads)
         for time, load in enumerate(self._loads):
             best[time + 1] = best[time] if load <= goal else np.inf
@@ -67,8 +71,9 @@ class _Table:
             time = (self._firsts[taken[time]] if taken[time] >= 0 else time) - 1
         if np.asarray(o.repeated_work)[chosen].sum() > _MAX_REPEATED_WORK * self._work:
             return None
-        columns = np.array([o.first, o.last, o.axis, np.ceil(o.rows / pieces)], int)
-        return Rung(tuple(Choice(*columns[:, at].tolist()) for at in reversed(chosen)), peak, float(prices[chosen].sum()))
+        picked = ((self._found[at], int(pieces[at])) for at in reversed(chosen))
+        choices = tuple(Choice(o.first, o.last, o.axis, o.wide, -(-o.rows // count)) for o, count in picked)
+        return Rung(choices, peak, float(prices[chosen].sum()))
 
 
 def ladder(regions: Regions, pointer_bits: int, *, in_place: bool, copies: bool) -> list[Rung]:

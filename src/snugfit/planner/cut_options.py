@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import product
 from typing import NamedTuple
 
 from snugfit.footprint.method_allocator import instruction_bytes
@@ -24,6 +25,7 @@ class Option(NamedTuple):
     first: int
     last: int
     axis: int
+    wide: bool
     floor: float
     fixed: float
     working: float
@@ -58,10 +60,22 @@ class Loads:
         self.after = list(self.during)
         self.overwrites: dict[Node, bool] = {}
         for time, node in enumerate(graph.nodes):
-            dying = {view.storage for view, role, _ in node.operands if role != s.SHAPE and not regions.outlives(view.storage, time)}
+            dying = {
+                view.storage
+                for view, role, _ in node.operands
+                if role != s.SHAPE and not regions.outlives(view.storage, time)
+            }
             self.after[time] -= sum(map(_bytes, dying))
             results = node.results
-            reused = [o for o in node.operands if in_place and results and o.view.storage in dying and _bytes(o.view.storage) and can_overwrite(graph, node, results[0], o)]
+            reused = [
+                o
+                for o in node.operands
+                if in_place
+                and results
+                and o.view.storage in dying
+                and _bytes(o.view.storage)
+                and can_overwrite(graph, node, results[0], o)
+            ]
             self.overwrites[node] = bool(reused)
             if reused or copied_parts(node):
                 self.during[time] -= sum(_bytes(view.storage) for view in results[: 1 if reused else None])
@@ -83,10 +97,13 @@ class _Estimate:
         self._demands: dict[Storage, _Demand] = {}
         self._wholes: set[Storage] = set()
         self._early: list[list[float]] = []  # [time, load] of nodes that run before the region
-        self._tensor_price = _SHARED * (instruction_bytes(0, [4], pointer_bits) - instruction_bytes(0, [], pointer_bits))
+        self._tensor_price = _SHARED * (
+            instruction_bytes(0, [4], pointer_bits) - instruction_bytes(0, [], pointer_bits)
+        )
         self._copy_price = instruction_bytes(6, [], pointer_bits) + 2 * self._tensor_price
         self._kept = self._joined = self._held = self._working = self._price = self._setup = self._repeated = 0.0
         self._most = MAX_PIECES
+        self.has_side_results = False
         self.copies = False  # does it need slices or joins?
 
     def pass_over(self, time: int) -> None:
@@ -97,6 +114,7 @@ class _Estimate:
     def add(self, time: int, member: Member) -> None:
         regions, node, result, cut = self._regions, member.node, member.result, member.cut
         one_run = is_one_run(result.tensor, period_of(result.tensor, member.axis))
+        self.has_side_results |= time != self._end and result.storage not in self._demands
         reaches = self._demands.pop(result.storage, _Demand(one_run, [(0, 0)])).reaches
         lead = max(high for _, high in reaches)
         self._held += result.nbytes * min(1, lead - min(low for low, _ in reaches))
@@ -115,11 +133,15 @@ class _Estimate:
         for view, follow, period in member.followers:
             size = view.tensor.sizes[follow.axis]
             demand = self._demands.setdefault(view.storage, _Demand(is_one_run(view.tensor, period)))
-            demand.reaches.append((lead - follow.padding / size, lead + (follow.span - follow.stride - follow.padding) / size))
+            demand.reaches.append(
+                (lead - follow.padding / size, lead + (follow.span - follow.stride - follow.padding) / size)
+            )
             if follow.span != follow.stride or follow.padding:
                 windows, self.copies = windows + view.nbytes, True
             if follow.padding:
-                self._repeated += 2 * follow.padding / follow.stride * math.prod(result.tensor.sizes) / member.rows * cut.work
+                self._repeated += (
+                    2 * follow.padding / follow.stride * math.prod(result.tensor.sizes) / member.rows * cut.work
+                )
                 self._setup += 2 * self._copy_price
             if view.storage.home is Home.FILE:
                 self._price += self._tensor_price / _SHARED
@@ -131,12 +153,14 @@ class _Estimate:
         flowing = sum(storage.size for storage, demand in self._demands.items() if _is_in_pieces(storage, demand))
         made = sum(view.nbytes for view in node.results[self._loads.overwrites[node] :])
         self._working = max(self._working, flowing + max(made, windows))
-        own = instruction_bytes(len(node.args), [], self._bits) + self._tensor_price * len([v for v in node.results if v.nbytes])
+        own = instruction_bytes(len(node.args), [], self._bits) + self._tensor_price * len(
+            [v for v in node.results if v.nbytes]
+        )
         self._price += own
         self._setup += own * (lead > 0)
         self._most = min(self._most, member.rows // max(cut.grain, cut.fewest_rows))
 
-    def option(self, first: int, axis: int, rows: int) -> Option:
+    def option(self, first: int, axis: int, wide: bool, rows: int) -> Option:
         regions, after = self._regions, self._loads.after[self._end]
         inputs = [storage for storage in self._wholes.union(self._demands) if not regions.outlives(storage, self._end)]
         # An input that is read in order frees its bytes as the results fill theirs.
@@ -146,7 +170,20 @@ class _Estimate:
         fixed = after - self._kept + steady + max(shrinking, self._kept) + self._held
         floor = max([after + self._joined, *(load for _, load in self._early)])
         price = self._price + sliced * self._copy_price
-        return Option(first, self._end, axis, floor, fixed, self._working, rows, self._most, price, self._setup, self._repeated)
+        return Option(
+            first,
+            self._end,
+            axis,
+            wide,
+            floor,
+            fixed,
+            self._working,
+            rows,
+            self._most,
+            price,
+            self._setup,
+            self._repeated,
+        )
 
     def needs_copies(self) -> bool:
         return self.copies or any(not d.one_run or storage.home is Home.CALLER for storage, d in self._demands.items())
@@ -159,16 +196,18 @@ def _is_in_pieces(storage: Storage, demand: _Demand) -> bool:
 def options(regions: Regions, loads: Loads, pointer_bits: int, *, copies: bool) -> Iterator[Option]:
     """In the order of their last node. Without `copies`, only those that need no slice and no join."""
     for end in range(len(regions.graph.nodes)):
-        for axis in regions.axes(end):
+        for axis, wide in product(regions.axes(end), (False, True)):
             estimate, highest = _Estimate(regions, loads, end, pointer_bits), 0
             result: View = regions.graph.nodes[end].results[0]
-            for time, member in regions.walk(end, axis):
+            for time, member in regions.walk(end, axis, wide=wide):
                 highest = max(highest, loads.during[time])
                 if not member:
                     estimate.pass_over(time)
                     continue
                 estimate.add(time, member)
-                option = estimate.option(time, axis, result.tensor.sizes[axis])
+                if wide and not estimate.has_side_results:
+                    continue
+                option = estimate.option(time, axis, wide, result.tensor.sizes[axis])
                 if option.most_pieces < 2:
                     break
                 lowest = max(option.floor, option.fixed + option.working / option.most_pieces)
