@@ -181,7 +181,7 @@ class Builder:
     def cond(self, predicate, if_true, if_false):
         """Each branch is a function that returns a list of tensors."""
         results = []
-        for condition, branch in ((predicate, if_true), (self.literal(False), if_false)):
+        for condition, branch, beyond in ((predicate, if_true, 1), (self.literal(False), if_false, 0)):
             at = len(self.instructions)
             self.instructions.append(None)
             sources = branch()
@@ -189,7 +189,7 @@ class Builder:
             for source, result in zip(sources, results, strict=True):
                 self.instructions.append(p.Move(int(source), int(result)))
                 self._points_at.setdefault(result, []).append(source)
-            self.instructions[at] = p.JumpFalse(int(condition), len(self.instructions) + (branch is if_true))
+            self.instructions[at] = p.JumpFalse(int(condition), len(self.instructions) + beyond)
         return results
 
     def scan(self, body, initial, xs):

@@ -9,7 +9,7 @@ from itertools import groupby
 
 from snugfit.graph.dependencies import Cell, Task, tasks_of
 from snugfit.graph.liveness import Liveness
-from snugfit.graph.model import Graph
+from snugfit.graph.model import Graph, Node
 from snugfit.ops.in_place import is_cadence
 
 _REACHES = (6, 16, 40)  # calls on each side of the peak
@@ -27,15 +27,27 @@ def reorder(graph: Graph, *, in_place: bool) -> int:
         return 0  # its order overlaps transfers with work
     live = Liveness(graph)
     nodes, moved, first = list(graph.nodes), 0, 0
-    for is_call, run in groupby(graph.nodes, lambda node: node.is_call):
+    fixed = _loop_counting(graph.nodes)
+    for is_free, run in groupby(graph.nodes, lambda node: node.is_call and node not in fixed):
         calls = list(run)
-        if is_call and len(calls) > 2:
+        if is_free and len(calls) > 2:
             order = _best_order(tasks_of(live, first, first + len(calls), in_place=in_place))
             nodes[first : first + len(calls)] = [calls[number] for number in order]
             moved += sum(position != number for position, number in enumerate(order))
         first += len(calls)
     graph.nodes = nodes
     return moved
+
+
+def _loop_counting(nodes: list[Node]) -> set[Node]:
+    """The step and test before each jump back, and the reset after it: a counted loop is known by these."""
+    seen: set[Node] = set()
+    counting: set[Node] = set()
+    for time, node in enumerate(nodes):
+        if node.label in seen:
+            counting.update(near for near in nodes[time - 2 : time + 3] if not near.operands)
+        seen.add(node)
+    return counting
 
 
 class _Run:
