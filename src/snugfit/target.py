@@ -3,14 +3,28 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from snugfit.device import CPU, Device
 from snugfit.errors import InputError, suggest
+from snugfit.sizes import parse_size
 
 KERNEL_LIBRARIES = ("stock", "portable", "optimized", "cadence", "other")
+_KINDS = ("input", "output", "value", "state", "op")
 _MATCH = re.compile(r"(input|output|value):\d{1,9}|(state|op):.+", re.ASCII)
 _MAX_MEM_ID = 1024
+_MAX_BANKS = 64
+
+
+def _settle(instance: object, **fields: object) -> None:
+    """Callers write lists for tuples, and sizes and devices as text."""
+    for name, value in fields.items():
+        object.__setattr__(instance, name, value)
+
+
+def _several(value: object) -> tuple[object, ...]:
+    return tuple(value) if isinstance(value, Iterable) and not isinstance(value, str) else (value,)
 
 
 @dataclass(frozen=True)
@@ -26,6 +40,15 @@ class Bank:
     device: Device = CPU
 
     def __post_init__(self) -> None:
+        if any(len(_several(span)) != 2 for span in _several(self.reserved)):
+            raise InputError(f"bank {self.name!r}: reserved lists ranges, like [(0, 1024)]")
+        _settle(
+            self,
+            size=None if self.size is None else parse_size(self.size),
+            alignment=parse_size(self.alignment),
+            reserved=tuple((parse_size(start), parse_size(stop)) for start, stop in self.reserved),
+            device=Device.parse(self.device),
+        )
         if not 0 < self.alignment <= 2**30 or self.alignment & (self.alignment - 1):
             raise InputError(f"bank {self.name!r}: alignment {self.alignment} is not a power of two up to 1 GiB")
         if not 0 <= self.mem_id <= _MAX_MEM_ID:
@@ -52,8 +75,18 @@ class Pin:
     method: str | None = None
 
     def __post_init__(self) -> None:
+        _settle(
+            self,
+            offset=None if self.offset is None else parse_size(self.offset),
+            not_in=_several(self.not_in),
+            nth=None if self.nth is None else _several(self.nth),
+        )
         if not _MATCH.fullmatch(self.match):
-            raise InputError(f"pin {self.match!r}: match must be input:N, output:N, value:N, state:NAME or op:GLOB")
+            guesses = [f"op:{self.match}"] if "::" in self.match else [f"{kind}:{self.subject}" for kind in _KINDS]
+            hint = suggest(self.match, guesses) if self.subject and self.kind not in _KINDS else ""
+            raise InputError(
+                f"pin {self.match!r}: match must be input:N, output:N, value:N, state:NAME or op:GLOB{hint}"
+            )
         if not re.fullmatch(r"out|arg:\d{1,9}", self.operand, re.ASCII):
             raise InputError(f"pin {self.match!r}: operand must be out or arg:N, not {self.operand!r}")
         if self.kind != "op" and (self.nth is not None or self.operand != "out"):
@@ -62,7 +95,7 @@ class Pin:
             raise InputError(f"pin {self.match!r}: nth lists occurrences, counted from 0")
         if self.bank is None and (self.offset is not None or not self.not_in):
             raise InputError(f"pin {self.match!r} needs a bank{'' if self.offset is not None else ', or not_in'}")
-        if self.bank in self.not_in:
+        if self.bank is not None and self.bank.lower() in map(str.lower, self.not_in):
             raise InputError(f"pin {self.match!r} both requires and forbids bank {self.bank!r}")
 
     @property
@@ -82,7 +115,8 @@ class DeviceRule:
     device: Device
 
     def __post_init__(self) -> None:
-        if not self.match.startswith("op:"):
+        _settle(self, device=Device.parse(self.device))
+        if not self.match.startswith("op:") or self.match == "op:":
             raise InputError(f"rule {self.match!r}: match must be op:GLOB")
 
 
@@ -104,7 +138,9 @@ class Target:
 
     def __post_init__(self) -> None:
         numbered = tuple(bank if bank.mem_id else replace(bank, mem_id=n) for n, bank in enumerate(self.banks, 1))
-        object.__setattr__(self, "banks", numbered)
+        _settle(self, banks=numbered, pins=tuple(self.pins), rules=tuple(self.rules))
+        if len(numbered) > _MAX_BANKS:
+            raise InputError(f"a target has at most {_MAX_BANKS} banks, not {len(numbered)}")
         if self.pointer_bits not in (32, 64):
             raise InputError(f"pointer_bits must be 32 or 64, not {self.pointer_bits}")
         if self.kernels not in KERNEL_LIBRARIES:
@@ -121,17 +157,29 @@ class Target:
                     f"allocators and weights need a host bank, and {name!r} is on {self.bank(name).device}"
                 )
         for pin in self.pins:
-            for name in pin.not_in:
-                self.bank(name)
-            if pin.bank is not None and (pin.offset or 0) % self.bank(pin.bank).alignment:
-                raise InputError(f"pin {pin.match!r}: offset {pin.offset} breaks the alignment of bank {pin.bank!r}")
+            try:
+                self._check(pin)
+            except InputError as error:
+                raise InputError(f"pin {pin.match!r}: {error}") from None
+
+    def _check(self, pin: Pin) -> None:
+        for name in pin.not_in:
+            self.bank(name)
+        if pin.bank is None:
+            return
+        bank, offset = self.bank(pin.bank), pin.offset or 0
+        if offset % bank.alignment:
+            raise InputError(f"offset {offset} breaks the alignment of bank {bank.name!r}, which is {bank.alignment}")
+        if bank.address and bank.size is not None and bank.size <= offset and 0 <= offset - bank.address < bank.size:
+            raise InputError(f"an offset counts from the start of the bank; did you mean {offset - bank.address:#x}?")
 
     def bank(self, name: str) -> Bank:
         """The bank of that name, in any letter case."""
         for bank in self.banks:
             if bank.name.lower() == name.lower():
                 return bank
-        raise InputError(f"unknown bank {name!r}{suggest(name, (bank.name for bank in self.banks))}")
+        hint = suggest(name, (bank.name for bank in self.banks)) or "; the target has no banks"
+        raise InputError(f"unknown bank {name!r}{hint}")
 
     def bank_with_id(self, mem_id: int) -> Bank | None:
         return next((bank for bank in self.banks if bank.mem_id == mem_id), None)

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import codecs
+import contextlib
+import re
 import sys
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -21,6 +23,11 @@ else:
 TargetSource = Target | PathLike | bytes | None
 
 _MAX_FILE_BYTES = 1 << 20
+_CURLY_QUOTES = str.maketrans("\u201c\u201d\u201e\u2018\u2019", '"""\'\'')
+# A flag or a size that TOML does not take without quotes: True, 128KiB, 0.25 MiB, 0X400.
+_BARE = re.compile(
+    r"""("[^"\n]*"|'[^'\n]*'|#.*)|(?<![\w.])(true|false|0x[\da-f_]+|[\d_.]+ ?(?:[kmgt]i?b?|b|bytes?))(?![\w.])""", re.I
+)
 _Readers = Mapping[str, Callable[[Any], Any]]
 
 
@@ -49,8 +56,15 @@ def _parse(data: bytes) -> dict[str, Any]:
     except RecursionError:
         raise InputError("not valid TOML: nested too deeply") from None
     except ValueError as error:
+        with contextlib.suppress(ValueError, RecursionError):
+            return tomllib.loads(_BARE.sub(_quoted, text.translate(_CURLY_QUOTES)))
         hint = '; text and sizes go in straight quotes, like "128KiB"' if "line" in str(error) else ""
         raise InputError(f"not valid TOML: {error}{hint}") from None
+
+
+def _quoted(found: re.Match[str]) -> str:
+    word = found[0].lower()
+    return found[1] or (word if word in ("true", "false") else f'"{word}"')
 
 
 def _text(value: Any) -> str:
@@ -161,7 +175,7 @@ _TARGET: _Readers = {
     "kernels": _word,
     "cpu": _word,
     "method_allocator": _text,
-    "temp_allocator": lambda value: value if isinstance(value, bool) else _text(value),
+    "temp_allocator": lambda value: _flag(value) if str(value).lower() in ("true", "false") else _text(value),
     "weights": _text,
     "share_arenas": _flag,
     "bank": _tables(Bank, _BANK, "name"),

@@ -17,6 +17,7 @@ from snugfit.footprint.method_allocator import ALLOCATOR_ALIGNMENT
 from snugfit.footprint.ram import ARENA_ALIGNMENT, ArenaBuffer, Ram, arena_alignment, arena_buffers, measure_ram
 from snugfit.footprint.scratch import SCRATCH_ALIGNMENT
 from snugfit.footprint.weights import Weights, weight_bytes
+from snugfit.ops.sharing import SHARED_MEM_ID, shared_state_bytes
 from snugfit.pte.program import Program, Tensor
 from snugfit.ranges import merged
 from snugfit.sizes import align_up
@@ -25,6 +26,7 @@ from snugfit.target import Bank, Target
 __all__ = ["BankUsage", "Slot", "bank_usage", "weight_bytes"]
 
 ARENA, SCRATCH, METHOD_ALLOCATOR, WEIGHTS = "arena", "scratch", "method_allocator", "weights"
+SHARED_STATE = "shared_state"  # arena 2, when no bank has that mem_id; the last host bank then holds it
 
 
 @dataclass(frozen=True)
@@ -65,33 +67,41 @@ class BankUsage:
 def bank_usage(program: Program, target: Target, weights: Weights | None = None) -> tuple[BankUsage, ...]:
     """One entry for each bank, in order, and then one with nothing available for each arena that has no bank.
 
-    A target without banks says nothing about them, and gives no entries.
+    A target says nothing about a device on which it has no banks, and without any it gives no entries.
     """
     if not target.banks:
         return ()
     ram, buffers = measure_ram(program, target), arena_buffers(program, target)
     loaded = weight_bytes(program, weights) if target.weights else 0
-    usages = [_usage(bank, target, ram, buffers.get((bank.mem_id, bank.device), []), loaded) for bank in target.banks]
+    shared = 0 if target.bank_with_id(SHARED_MEM_ID) else shared_state_bytes(program)
+    usages = [
+        _usage(bank, target, ram, buffers.get((bank.mem_id, bank.device), []), loaded, shared) for bank in target.banks
+    ]
     for (mem_id, device), size in ram.arenas.items():
         bank = target.bank_with_id(mem_id)
-        if size and (bank is None or bank.device != device):
+        homeless = any(other.device == device for other in target.banks) and not (shared and mem_id == SHARED_MEM_ID)
+        if size and (bank.device != device if bank else homeless):
             why = f"bank {bank.name!r} is on {bank.device}" if bank else f"no bank has mem_id {mem_id}"
             problem = f"arena {mem_id} is on {device}, and {why}"
             usages.append(BankUsage(f"arena {mem_id}", mem_id, device, size, 0, 0, 0, 0, 0, size, 0, size, problem))
     return tuple(usages)
 
 
-def _usage(bank: Bank, target: Target, ram: Ram, buffers: list[ArenaBuffer], loaded: int) -> BankUsage:
+def _usage(bank: Bank, target: Target, ram: Ram, buffers: list[ArenaBuffer], loaded: int, shared: int) -> BankUsage:
     allocator = ram.method_allocator if bank is target.host_bank(target.method_allocator) else 0
     scratch = ram.scratch if bank is target.host_bank(target.temp_allocator) else 0
     weights = loaded if target.weights and bank is target.bank(target.weights) else 0
-    buffers = [buffer for buffer in buffers if buffer.size]
+    shared = shared if bank is target.host_bank(None) else 0
+    # A pin's offset counts from the start of the bank only for the arena that comes first.
+    fixed = {pin.method for pin in target.pins if pin.offset is not None and target.bank(pin.bank or "") is bank}
+    buffers = sorted((b for b in buffers if b.size), key=lambda b: fixed.isdisjoint(m.name for m in b.methods))
     first_end = buffers[0].size if buffers else 0
     reserved = merged((max(start, first_end), stop) for start, stop in bank.reserved if stop > first_end)
 
     alignment = arena_alignment(target, bank.mem_id)
     pools = [(ARENA, buffer.size, alignment, tuple(m.name for m in buffer.methods)) for buffer in buffers]
     pools += [
+        (SHARED_STATE, shared, ARENA_ALIGNMENT, ()),
         (SCRATCH, scratch, SCRATCH_ALIGNMENT, ()),
         (METHOD_ALLOCATOR, allocator, ALLOCATOR_ALIGNMENT, ()),
         (WEIGHTS, weights, ARENA_ALIGNMENT, ()),
@@ -104,7 +114,7 @@ def _usage(bank: Bank, target: Target, ram: Ram, buffers: list[ArenaBuffer], loa
             slots.append(Slot(kind, _first_gap(taken, size, step), size, methods))
             packed_end = align_up(packed_end, step) + size
 
-    arenas = ram.arenas.get((bank.mem_id, bank.device), 0)
+    arenas = ram.arenas.get((bank.mem_id, bank.device), 0) + shared
     reserved_bytes = sum(stop - start for start, stop in reserved)
     required = packed_end + reserved_bytes
     end = max((slot.offset + slot.size for slot in slots), default=0)

@@ -58,7 +58,11 @@ class Pieces:
         tensor, size = operand.tensor, row_elements(operand.tensor, axis)
         period, wanted = period_of(tensor, axis), with_rows(tensor, axis, stop - first)
         key = (operand.storage, operand.offset, period, first * size, stop * size)
-        if key not in self._windows or self._windows[key].nbytes != wanted.nbytes or self._windows[key].offset % self.alignment(reader, operand.storage):
+        if (
+            key not in self._windows
+            or self._windows[key].nbytes != wanted.nbytes
+            or self._windows[key].offset % self.alignment(reader, operand.storage)
+        ):
             chunks = self.chunks.get(operand.storage) or [Chunk(operand, 0, period, (0, period))]
             self._windows[key] = self._gathered(chunks, first * size, stop * size, operand, axis, reader)
         return _viewed(self._windows[key], wanted)
@@ -67,8 +71,14 @@ class Pieces:
         """Put the whole of a tensor together."""
         self._gathered(self.chunks[result.storage], 0, period_of(result.tensor, axis), result, axis, writer, result)
 
-    def _gathered(self, chunks: list[Chunk], start: int, stop: int, like: View, axis: int, cause: Node, into: View | None = None) -> View:
-        spans = [(c, max(start, c.valid[0]), min(stop, c.valid[1])) for c in chunks if c.valid[0] < stop and start < c.valid[1]]
+    def _gathered(
+        self, chunks: list[Chunk], start: int, stop: int, like: View, axis: int, cause: Node, into: View | None = None
+    ) -> View:
+        spans = [
+            (c, max(start, c.valid[0]), min(stop, c.valid[1]))
+            for c in chunks
+            if c.valid[0] < stop and start < c.valid[1]
+        ]
         form = _Form(like.tensor, axis, [edge for c, low, high in spans for edge in (c.start, c.stop, low, high)])
         direct = len(spans) == 1 and into is None
         alignment = self.alignment(cause, like.storage) if direct or self._graph.alignment > ALIGNMENT else 1

@@ -145,7 +145,9 @@ def band(axis: int, spatial: int, kernel: Sequence[int], steps: Sequence[Sequenc
     return Cut({0: follow}, literals=lambda _, padded: {} if padded else {position: _with(padding, spatial, 0)})
 
 
-def _convolution(axis: int, result: Tensor, source: Tensor, weight: Tensor, bias: Tensor | None, *args: Any) -> Cut | None:
+def _convolution(
+    axis: int, result: Tensor, source: Tensor, weight: Tensor, bias: Tensor | None, *args: Any
+) -> Cut | None:
     stride, padding, dilation, transposed, _, groups = args
     cut: Cut | None
     if axis == 0:
@@ -162,11 +164,15 @@ def _convolution(axis: int, result: Tensor, source: Tensor, weight: Tensor, bias
     return cut and replace(cut, work=math.prod(weight.sizes[1:]))
 
 
-def pool(axis: int, spatial: int, kernel: Sequence[int], stride: Sequence[int], padding: Sequence[int], *rest: Any) -> Cut | None:
+def pool(
+    axis: int, spatial: int, kernel: Sequence[int], stride: Sequence[int], padding: Sequence[int], *rest: Any
+) -> Cut | None:
     """`rest` is the dilation and whether the output size rounds up. A negative `spatial` is a batch or channel axis."""
     kernel = each(kernel, 2)
     cut = Cut({0: Follow(axis)})
-    found = band(axis, spatial, kernel, (stride or kernel, padding or (0,), rest[0] or (1,)), 3) if spatial >= 0 else cut
+    found = (
+        band(axis, spatial, kernel, (stride or kernel, padding or (0,), rest[0] or (1,)), 3) if spatial >= 0 else cut
+    )
     return found and replace(found, rounds_up=bool(rest[1]), work=math.prod(kernel))
 
 
@@ -179,7 +185,9 @@ def _nearest(axis: int, result: Tensor, source: Tensor, size: Sequence[int] | No
     # The kernel finds the source row in floating point, which is exact only for a power of two.
     if axis < 2 or not all(factor in (1, 2, 4, 8, 16) for factor in factors) or (scales and list(scales) != factors):
         return _planes(axis, result)
-    return Cut({0: Follow(axis)}, int(factors[axis - 2]), lambda rows, _: {1: _with(size, axis - 2, rows)} if size else {})
+    return Cut(
+        {0: Follow(axis)}, int(factors[axis - 2]), lambda rows, _: {1: _with(size, axis - 2, rows)} if size else {}
+    )
 
 
 def _named(names: str, rule: Rule, namespace: str = "aten") -> dict[str, Rule]:
@@ -201,7 +209,9 @@ _ROW_MAJOR: dict[str, Rule] = {
     **_named("embedding.out index.Tensor_out", _looked_up),
     **_named("_adaptive_avg_pool2d.out upsample_bilinear2d.vec_out", _planes),
     "aten::addmm.out": _addmm,
-    "aten::avg_pool2d.out": lambda axis, result, _, *a: pool(axis, axis - len(result.sizes) + 2, a[0], a[1], a[2], (), a[3]),
+    "aten::avg_pool2d.out": lambda axis, result, _, *a: pool(
+        axis, axis - len(result.sizes) + 2, a[0], a[1], a[2], (), a[3]
+    ),
     "aten::bmm.out": _bmm,
     "aten::cat.out": _joined,
     "aten::constant_pad_nd.out": _padded,
@@ -211,13 +221,17 @@ _ROW_MAJOR: dict[str, Rule] = {
     "aten::max_pool2d_with_indices.out": lambda axis, result, _, *args: pool(axis, axis - len(result.sizes) + 2, *args),
     "aten::native_layer_norm.out": _layer_norm,
     "aten::permute_copy.out": lambda axis, result, _, dims: Cut({0: Follow(dims[axis] % len(dims))}),
-    "aten::select_copy.int_out": lambda axis, _, source, dim, __: Cut({0: Follow(axis + (dim % len(source.sizes) <= axis))}),
+    "aten::select_copy.int_out": lambda axis, _, source, dim, __: Cut(
+        {0: Follow(axis + (dim % len(source.sizes) <= axis))}
+    ),
     "aten::transpose_copy.int_out": _transposed,
     "aten::upsample_nearest2d.vec_out": _nearest,
 }
 
 
-def cut_along(name: str, inputs: Sequence[Any], results: Sequence[Tensor], axis: int, more: Mapping[str, Rule]) -> Cut | None:
+def cut_along(
+    name: str, inputs: Sequence[Any], results: Sequence[Tensor], axis: int, more: Mapping[str, Rule]
+) -> Cut | None:
     """`inputs` are the arguments before the results. `more` has rules that depend on the target."""
     rule = _ANY_DIM_ORDER.get(name) or more.get(name)
     if not rule:

@@ -99,7 +99,9 @@ def cortex_m_rules(cpu: str) -> dict[str, Rule]:
         "quantized_avg_pool2d": (lambda axis, _, __, *a: pool(axis, 0, a[0], a[1], a[2], (), a[3]), scratch.average),
         "quantized_max_pool2d": (lambda axis, _, __, *args: pool(axis, 0, *args), None),
     }
-    rules: dict[str, Rule] = {"cortex_m::quantized_activation.out": lambda axis, result, x, _: _outermost(axis, result, x)}
+    rules: dict[str, Rule] = {
+        "cortex_m::quantized_activation.out": lambda axis, result, x, _: _outermost(axis, result, x)
+    }
     for name in ("quantize_per_tensor", "dequantize_per_tensor", "quantized_add", "quantized_mul"):
         rules[f"cortex_m::{name}.out"] = _outermost
     for name, (rule, sizer) in windows.items():

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections import defaultdict
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 
 from snugfit.errors import InputError, suggest
 from snugfit.ops import signatures as s
 from snugfit.ops.calls import Call, members, resolve_calls
-from snugfit.pte.program import Method, Program, Tensor
+from snugfit.pte.program import KernelCall, Method, Move, Program, Tensor
 from snugfit.target import Pin
 
 
@@ -19,6 +20,7 @@ class PinnedTensor:
     value: int
     instruction: int | None = None  # for an op: pin, with the argument's position
     position: int | None = None
+    holders: tuple[int, ...] = ()  # whose bytes it names at run time: itself, a view's base or a cond's results
 
 
 def matches_operator(name: str, glob: str) -> bool:
@@ -31,13 +33,15 @@ def find_pinned(program: Program, pins: tuple[Pin, ...]) -> list[PinnedTensor]:
     names = [method.name for method in program.methods]
     wanted = any(pin.kind == "op" for pin in pins)
     calls = {method.name: resolve_calls(program, method) if wanted else [] for method in program.methods}
+    sources = {method.name: _sources(method) for method in program.methods} if pins else {}
     found = []
     for pin in pins:
         if pin.method is not None and pin.method not in names:
             raise InputError(f"pin {pin.match!r}: unknown method {pin.method!r}{suggest(pin.method, names)}")
         methods = [method for method in program.methods if pin.method in (None, method.name)]
         hits = [(method, hit) for method in methods for hit in _matches(pin, method, calls[method.name])]
-        planned = [hit for method, hit in hits if getattr(method.values[hit.value], "allocation", None)]
+        hits = [(method, replace(hit, holders=_holders(hit.value, sources[method.name]))) for method, hit in hits]
+        planned = [hit for m, hit in hits if any(getattr(m.values[i], "allocation", None) for i in hit.holders)]
         if hits and not planned:
             raise InputError(f"pin {pin.match!r} names a constant, a scalar or the caller's memory; no bank holds it")
         most = max(len(_occurrences(pin, calls[method.name])) for method in methods) if methods else 0
@@ -47,6 +51,27 @@ def find_pinned(program: Program, pins: tuple[Pin, ...]) -> list[PinnedTensor]:
             raise InputError(f"pin {pin.match!r} matches nothing{_hint(pin, methods, bool(most))}")
         found += planned
     return found
+
+
+def _sources(method: Method) -> dict[int, list[int]]:
+    """What each tensor that is redirected at run time gets pointed at."""
+    views = {index for index, operator in enumerate(method.operators) if str(operator) == s.VIEW}
+    sources = defaultdict(list)
+    for step in (step for chain in method.chains for step in chain.instructions):
+        if isinstance(step, Move):
+            sources[step.destination].append(step.source)
+        elif isinstance(step, KernelCall) and step.operator in views and step.args:
+            sources[step.args[-1]].append(step.args[0])
+    return dict(sources)
+
+
+def _holders(value: int, sources: dict[int, list[int]]) -> tuple[int, ...]:
+    reached, pending = {value: None}, [value]
+    while pending:
+        fresh = [source for source in sources.get(pending.pop(), ()) if source not in reached]
+        reached.update(dict.fromkeys(fresh))
+        pending += fresh
+    return tuple(index for index in reached if index not in sources)
 
 
 def _occurrences(pin: Pin, calls: list[Call | None]) -> list[tuple[int, Call]]:

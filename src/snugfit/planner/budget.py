@@ -40,7 +40,9 @@ def cut_to_fit(search: Search, plain: Candidate) -> Candidate:
             if candidate and search.fits(candidate):
                 return candidate
     built = [candidate for level in finalists if (candidate := cutter.build(level))]
-    return min([plain, *built], key=lambda candidate: (not search.fits(candidate), search.grew(candidate), candidate.ram.total))
+    return min(
+        [plain, *built], key=lambda candidate: (not search.fits(candidate), search.grew(candidate), candidate.ram.total)
+    )
 
 
 def _has_loop(graph: Graph) -> bool:
@@ -71,7 +73,9 @@ class _Cutter:
         search.rewrite(replace(self._recipe, cutter=self._survey))
 
     def _survey(self, graph: Graph) -> Cutting:
-        provable = not _has_loop(graph) and all(view.nbytes <= _MAX_ELEMENTS * view.tensor.dtype.itemsize for node in graph.nodes for view in node.results)
+        provable = not _has_loop(graph) and all(
+            view.nbytes <= _MAX_ELEMENTS * view.tensor.dtype.itemsize for node in graph.nodes for view in node.results
+        )
         regions = Regions(graph, self._rules)
         self._work += work_of(regions)
         if provable and graph.kernels != "cadence":
@@ -102,7 +106,9 @@ class _Cutter:
         limits = [options.budget, sum(filter(None, sizes)) if sizes and all(sizes) else None]
         if options.target.share_arenas or len(ram.by_device()) > 1:
             return True
-        return all(limit is None or _OPTIMISM * self._estimate(level) + ram.method_allocator <= limit for limit in limits)
+        return all(
+            limit is None or _OPTIMISM * self._estimate(level) + ram.method_allocator <= limit for limit in limits
+        )
 
     def _cut(self, rungs: dict[str, Rung], graph: Graph) -> Cutting:
         rung = rungs.get(graph.method.name)
@@ -112,7 +118,9 @@ class _Cutter:
     def build(self, level: int) -> Candidate | None:
         if level not in self._built:
             search = self._search
-            search.options.progress(f"cutting toward {self._estimate(level) + self._plain.ram.method_allocator:,.0f} bytes")
+            search.options.progress(
+                f"cutting toward {self._estimate(level) + self._plain.ram.method_allocator:,.0f} bytes"
+            )
             candidate = search.build(replace(self._recipe, cutter=partial(self._cut, self._rungs(level))))
             self._built[level] = None if search.is_too_large(candidate, _MAX_FILE_GROWTH) else candidate
         return self._built[level]

@@ -7,6 +7,7 @@ from snugfit.errors import DoesNotFitError
 from snugfit.graph.liveness import Liveness
 from snugfit.graph.model import ALIGNMENT, Graph, Kind, Storage
 from snugfit.ops import signatures as s
+from snugfit.planner.pins import Demand, combine_pins
 from snugfit.sizes import align_up
 from snugfit.target import Target
 
@@ -41,10 +42,10 @@ class Buffers:
         start = 0
         for graph in graphs:
             live = Liveness(graph)
-            transferred = {o.view.storage for n in graph.nodes if n.name in s.DMA_STARTS for o in n.operands}
+            local = _local_dma_ends(graph) if target.banks else set()
             for storage in graph.storages():
                 if not storage.shared:
-                    self._add(graph, live, storage, start, keep_bank=storage in transferred)
+                    self._add(graph, live, storage, start, keep_bank=storage in local)
             start += len(graph.nodes)
 
     def describe_time(self, time: int) -> str:
@@ -55,24 +56,27 @@ class Buffers:
         return "the end"
 
     def _add(self, graph: Graph, live: Liveness, storage: Storage, start: int, *, keep_bank: bool) -> None:
+        target = self._target
+        grain = 1 if any(pin.offset is not None for pin, _ in storage.pins) else ALIGNMENT
         uses = [
-            solver.Use(start + lower, start + upper, low - low % ALIGNMENT, align_up(high, ALIGNMENT))
+            solver.Use(start + lower, start + upper, low - low % grain, align_up(high, grain))
             for lower, upper, low, high in sorted(live.spans(storage))
         ]
-        size = align_up(storage.size, ALIGNMENT)
-        if not uses and not (storage.pins and size):
+        size = align_up(storage.size, grain)
+        if not uses and not (size and (target.banks or target.share_arenas)):
             self.idle.append(storage)
             return
         if storage.persistent and storage not in {operand.view.storage for operand in graph.nodes[0].operands}:
             uses = [solver.Use(0, self._end, 0, size)]
         uses = uses or [solver.Use(start, start + 1, 0, size)]
-        name = describe_storage(graph, storage) if storage.pins or size > 1024 else "a small tensor"
+        name = describe_storage(graph, storage) if storage.pins or keep_bank or size > 1024 else "a small tensor"
+        demand = self._demand(graph, storage, name) if target.banks else Demand()
+        home = target.bank_with_id(storage.mem_id)
+        if keep_bank and home and home.device == storage.device and not demand.bank and home.name not in demand.not_in:
+            demand, name = demand._replace(bank=home.name), f"{name}, an end of a DMA transfer"
         if name in self.storages:
             name = f"{name} #{len(self.storages)}"
         self.storages[name] = storage
-        bank, offset, forbidden = self._pinned(storage, name)
-        if keep_bank and not storage.pins and (home := self._target.bank_with_id(storage.mem_id)):
-            bank = home.name  # the DMA engine's local end, as far as anyone can tell
         whole = len(uses) == 1 and (uses[0].start, uses[0].stop) == (0, size)
         self.buffers.append(
             solver.Buffer(
@@ -80,27 +84,52 @@ class Buffers:
                 size,
                 min(use.lower for use in uses),
                 max(use.upper for use in uses),
-                alignment=ALIGNMENT if offset is None else 1,
+                alignment=grain,
                 uses=() if whole else tuple(uses),
-                bank=bank,
-                offset=offset,
-                not_in=forbidden,
+                bank=demand.bank,
+                offset=demand.offset,
+                not_in=demand.not_in,
                 device=storage.device,
                 traffic=sum((a.stop - a.start) * (1 + (a.role == s.MODIFY)) for a in live.accesses[storage]),
             )
         )
 
-    def _pinned(self, storage: Storage, name: str) -> tuple[str | None, int | None, tuple[str, ...]]:
-        target = self._target
-        banks = {target.bank(pin.bank).name for pin, _ in storage.pins if pin.bank}
-        offsets = {pin.offset - view.offset for pin, view in storage.pins if pin.offset is not None}
-        forbidden = {target.bank(bank).name for pin, _ in storage.pins for bank in pin.not_in}
-        matches = " and ".join(dict.fromkeys(repr(pin.match) for pin, _ in storage.pins))
-        if len(banks) > 1 or len(offsets) > 1 or banks & forbidden:
-            raise DoesNotFitError(f"the pins {matches} ask for different places for {name}")
-        if any(offset < 0 for offset in offsets):
-            raise DoesNotFitError(f"pin {matches} leaves no room below it for the rest of {name}")
-        for bank in banks:
-            if target.bank(bank).device != storage.device:
-                raise DoesNotFitError(f"pin {matches}: {name} is on {storage.device}, and bank {bank!r} is not")
-        return min(banks, default=None), min(offsets, default=None), tuple(sorted(forbidden))
+    def _demand(self, graph: Graph, storage: Storage, name: str) -> Demand:
+        demand = combine_pins([(pin, view.offset) for pin, view in storage.pins], name, storage.device, self._target)
+        if demand.offset and demand.offset % ALIGNMENT:
+            needed = _least_alignment(graph, storage)
+            if demand.offset % needed:
+                raise DoesNotFitError(f"{name} is pinned at {demand.offset}, but must start at a multiple of {needed}")
+        # A file that was planned before may have tensors inside others, where a stricter bank would misalign them.
+        banks = [bank for bank in self._target.banks if bank.device == storage.device]
+        unsuited = {
+            bank.name
+            for bank in banks
+            if bank.alignment > ALIGNMENT
+            and any(view.nbytes and view.offset % bank.alignment for view in storage.views)
+        }
+        if unsuited and (demand.bank in unsuited or len(unsuited.union(demand.not_in)) == len(banks)):
+            raise DoesNotFitError(
+                f"{name} has other tensors inside it that would break the alignment of "
+                f"{' and '.join(sorted(unsuited))}; plan the file as it was exported"
+            )
+        return demand._replace(not_in=(*demand.not_in, *sorted(unsuited)))
+
+
+def _least_alignment(graph: Graph, storage: Storage) -> int:
+    vectorised = any(n.signature.aligned and any(o.view.storage is storage for o in n.operands) for n in graph.nodes)
+    if vectorised or not storage.device.is_cpu or storage in graph.exposed():
+        return ALIGNMENT
+    return max(view.tensor.dtype.itemsize for view in storage.views)
+
+
+def _local_dma_ends(graph: Graph) -> set[Storage]:
+    """They keep their banks, and so do the far ends if the exporter had more than one arena to choose from."""
+    had_choice = sum(map(bool, graph.method.arena_sizes[1:])) > 1
+    return {
+        view.storage
+        for node in graph.nodes
+        if node.name in s.DMA_STARTS
+        for view, role, _ in node.operands
+        if had_choice or (role == s.READ) == ("idma_store" in node.name)
+    }

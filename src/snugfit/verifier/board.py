@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from snugfit.footprint.banks import bank_usage
+from snugfit.footprint.banks import ARENA, bank_usage
+from snugfit.footprint.weights import Weights
 from snugfit.ops.pins import PinnedTensor
 from snugfit.ops.sharing import SHARED_MEM_ID
 from snugfit.pte.program import Method, Program, Tensor
@@ -20,31 +21,33 @@ def _places(method: Method) -> Iterator[tuple[int, Tensor, Place]]:
             yield index, value, Place(value.allocation.mem_id, start, start + value.nbytes)
 
 
-def check_banks(program: Program, target: Target) -> Iterator[Finding]:
-    if not target.banks:
-        return
-    for method in program.methods:
-        for mem_id in (mem_id for mem_id in method.mem_ids if method.arena_sizes[mem_id]):
-            bank, device = target.bank_with_id(mem_id), method.arena_device(mem_id)
-            if bank.device != device if bank else any(other.device == device for other in target.banks):
-                yield Finding("bank", method.name, f"the target has no bank on {device} for arena {mem_id}")
+def check_places(program: Program, target: Target) -> Iterator[Finding]:
+    """Alignment and reserved ranges. Up to 16 bytes, a view inside a tensor needs only its element's alignment."""
+    banks = {bank.mem_id: bank for bank in target.banks if bank.reserved or bank.alignment > 16}
+    for method in program.methods if banks else ():
         for index, tensor, place in _places(method):
-            if not (bank := next((bank for bank in target.banks if bank.mem_id == place.space), None)):
+            if not isinstance(place.space, int) or not (bank := banks.get(place.space)):
                 continue
-            what = f"value {index} ({tensor.describe()}) at offset {place.start} of {bank.name}"
-            if bank.alignment > 16 and place.start % bank.alignment:
-                yield Finding("bank", method.name, f"{what} is not aligned to {bank.alignment}", None, (index,))
-            for start, stop in bank.reserved:
-                if place.overlaps(Place(place.space, start, stop)):
-                    yield Finding(
-                        "bank", method.name, f"{what} is in the reserved range [{start}, {stop}]", None, (index,)
-                    )
-    for usage in bank_usage(program, target):
-        if usage.available is not None and usage.excess > 0:
-            message = (
-                f"{usage.name} needs {usage.required:,} bytes and has {usage.available:,}: {usage.excess:,} too many"
+            misaligned = bank.alignment > 16 and place.start % bank.alignment
+            faults = [f"is not aligned to {bank.alignment}"] if misaligned else []
+            faults += (
+                f"is in the reserved range [{start}, {stop}]"
+                for start, stop in bank.reserved
+                if place.overlaps(Place(place.space, start, stop))
             )
-            yield Finding("capacity", None, message)
+            for fault in faults:
+                message = f"value {index} ({tensor.describe()}) at offset {place.start} of {bank.name} {fault}"
+                yield Finding("bank", method.name, message, None, (index,))
+
+
+def check_banks(program: Program, target: Target, weights: Weights | None = None) -> Iterator[Finding]:
+    yield from check_places(program, target)
+    for number, usage in enumerate(bank_usage(program, target, weights)):
+        if number >= len(target.banks):
+            yield Finding("bank", None, usage.problem or usage.name)
+        elif usage.excess:
+            needs = f"{usage.name} needs {usage.required:,} bytes and has {usage.available:,}"
+            yield Finding("capacity", None, f"{needs}: {usage.excess:,} too many")
 
 
 def obeys(pin: Pin, place: Place, target: Target) -> bool:
@@ -54,22 +57,60 @@ def obeys(pin: Pin, place: Place, target: Target) -> bool:
 
 
 def check_pins(program: Program, pinned: Sequence[PinnedTensor], target: Target) -> Iterator[Finding]:
+    methods = {method.name: method for method in program.methods}
     places = {(m.name, index): place for m in program.methods for index, _, place in _places(m)} if pinned else {}
     for found in pinned:
-        place = places.get((found.method, found.value))
-        if place and not obeys(found.pin, place, target):
-            message = f"pin {found.pin.match!r} is not met: value {found.value} is in {place}"
-            yield Finding("pin", found.method, message, found.instruction, (found.value,))
+        for index in found.holders:
+            place = places.get((found.method, index))
+            if place and not obeys(found.pin, place, target):
+                bank = next((bank.name for bank in target.banks if bank.mem_id == place.space), f"arena {place.space}")
+                where = f"at offset {place.start} of {bank}"
+            elif not place and found.pin.bank and getattr(methods[found.method].values[index], "nbytes", 0):
+                where = "in no arena"
+            else:
+                continue
+            message = f"pin {found.pin.match!r} is not met: value {index} is {where}"
+            yield Finding("pin", found.method, message, found.instruction, (index,))
 
 
-def check_state_apart(program: Program, state: Mapping[str, Sequence[Place]], shared_bytes: int) -> Iterator[Finding]:
-    """When methods share arenas, none may touch another's state."""
-    shared = Place(SHARED_MEM_ID, 0, shared_bytes)
+def check_addresses(program: Program, pinned: Sequence[PinnedTensor], target: Target) -> Iterator[Finding]:
+    """An offset counts from the start of an arena, and only one arena can be at the start of a bank."""
+    fixed = {(f.method, target.bank(f.pin.bank).name): f.pin for f in pinned if f.pin.bank and f.pin.offset is not None}
+    for usage in bank_usage(program, target) if fixed else ():
+        for slot in (slot for slot in usage.slots if slot.kind == ARENA and slot.offset):
+            for name in (name for name in slot.methods if (name, usage.name) in fixed):
+                yield Finding(
+                    "pin",
+                    name,
+                    f"the offset of pin {fixed[name, usage.name].match!r} counts from this method's arena, which starts "
+                    f"at byte {slot.offset:,} of {usage.name}; to count from the bank's start, set share_arenas = true, "
+                    "or give the bank's offset pins to one method with method = ...",
+                )
+
+
+def check_state_apart(
+    program: Program, state: Mapping[str, Sequence[Place]], shared_bytes: int, *, share_arenas: bool
+) -> Iterator[Finding]:
+    """In a buffer that methods share, none may touch another's own state. Of a method not in `state`, all may be."""
+    if len(program.methods) < 2 or not (share_arenas or shared_bytes):
+        return
+    private = [
+        (method.name, place)
+        for method in program.methods
+        for place in (state[method.name] if method.name in state else [p for _, _, p in _places(method)])
+        if share_arenas or place.space == SHARED_MEM_ID
+    ]
+    private = [
+        (name, Place(p.space, max(p.start, shared_bytes), p.stop) if p.space == SHARED_MEM_ID else p)
+        for name, p in private
+        if p.space != SHARED_MEM_ID or p.stop > shared_bytes
+    ]
     for method in program.methods:
-        foreign = [(name, p) for name, places in state.items() if name != method.name for p in places]
-        for index, tensor, place in _places(method):
+        foreign = [(name, place) for name, place in private if name != method.name]
+        for index, tensor, place in _places(method) if foreign else ():
             for name, other in foreign:
-                if place.overlaps(other) and not place.overlaps(shared):
-                    message = f"value {index} ({tensor.describe()}) overlaps the state of {name!r} in {other}"
+                if place.overlaps(other):
+                    what = "the state" if name in state else "what may be state"
+                    message = f"value {index} ({tensor.describe()}) overlaps {what} of {name!r} in {other}"
                     yield Finding("overlap", method.name, message, None, (index,))
                     break

@@ -51,7 +51,9 @@ class ElementProver:
                 unit = 1 if size % unit else unit
                 for start in range(0, size, CHUNK):
                     count = min(CHUNK, size - start)
-                    wrong = np.flatnonzero(old.piece(a, at_a + start, count, unit) != new.piece(b, at_b + start, count, unit))
+                    wrong = np.flatnonzero(
+                        old.piece(a, at_a + start, count, unit) != new.piece(b, at_b + start, count, unit)
+                    )
                     if wrong.size:
                         low, high = (position + start + int(at) * unit for at in (wrong[0], wrong[-1] + 1))
                         raise self._mismatch(goal, low, high, b)
@@ -109,7 +111,10 @@ class _Side:
                     self._arrays.pop(result, None)
 
     def _run(self, call: Application, results: list[Result]) -> None:
-        if any(result.tensor and math.prod(result.tensor.sizes) > MAX_ELEMENTS for result in results) and not call.is_constant:
+        if (
+            any(result.tensor and math.prod(result.tensor.sizes) > MAX_ELEMENTS for result in results)
+            and not call.is_constant
+        ):
             raise Mismatch(UNPROVEN, f"the result of instruction {call.instruction} is too large to follow by element")
         if call.is_constant:
             with contextlib.suppress(NotExact):
@@ -136,7 +141,9 @@ class _Side:
 
     def _flat(self, operand: Operand) -> Array:
         if operand not in self._operands:
-            self._operands[operand] = self._content(operand.content or (), operand.tensor.dtype.itemsize if operand.tensor else 1)
+            self._operands[operand] = self._content(
+                operand.content or (), operand.tensor.dtype.itemsize if operand.tensor else 1
+            )
         return self._operands[operand]
 
     def elements(self, operand: Operand) -> Array:
@@ -159,7 +166,12 @@ class _Side:
                 self._digests[content] = seed(hasher.digest())
             return self._digests[content]
         term, offset, size = content[0]
-        if len(content) == 1 and isinstance(term, Symbol) and isinstance(term.key, tuple) and term.key[:1] == ("external",):
+        if (
+            len(content) == 1
+            and isinstance(term, Symbol)
+            and isinstance(term.key, tuple)
+            and term.key[:1] == ("external",)
+        ):
             return seed(term.key, offset, size)
         return int(summed(self._content(content, unit), [0])[0])
 
@@ -174,9 +186,14 @@ class _Side:
         count = size // unit
         if isinstance(term, Symbol):
             uniform = term.key in ("undefined", "untouched")
-            return np.full(count, seed(term.key), np.uint64) if uniform else counted(seed(term.key), offset, count, unit)
+            return (
+                np.full(count, seed(term.key), np.uint64) if uniform else counted(seed(term.key), offset, count, unit)
+            )
         if isinstance(term, Carried):
-            parts = [counted(seed("state", name), at, length // unit, unit) for name, at, length in self._blocks.named(term.space, offset, size)]
+            parts = [
+                counted(seed("state", name), at, length // unit, unit)
+                for name, at, length in self._blocks.named(term.space, offset, size)
+            ]
             return np.concatenate(parts)
         if isinstance(term, Choice):
             yes, no = (self._content(terms.part(arm, offset, size), unit) for arm in (term.yes, term.no))

@@ -59,7 +59,9 @@ def summed(array: Array, axes: Sequence[int]) -> Array:
     """One fingerprint for each row along `axes`, which remain with size one."""
     axes = sorted({axis % array.ndim for axis in axes})
     kept = [1 if axis in axes else size for axis, size in enumerate(array.shape)]
-    rows = np.moveaxis(array, axes, range(-len(axes), 0)).reshape(math.prod(kept), math.prod(array.shape[a] for a in axes))
+    rows = np.moveaxis(array, axes, range(-len(axes), 0)).reshape(
+        math.prod(kept), math.prod(array.shape[a] for a in axes)
+    )
     return mix(np.einsum("ij,j->i", rows, _weights(rows.shape[1]))).reshape(kept)
 
 
@@ -67,14 +69,20 @@ def _combined(key: int, shape: Sequence[int], *parts: Array | int) -> Array:
     total = np.full(1, key, np.uint64)
     for weight, part in sorted(zip(_weights(64), parts, strict=False), key=lambda pair: np.size(pair[1])):
         term = np.atleast_1d(np.asarray(part, np.uint64)) * weight
-        total = np.add(term, total, out=term) if term.shape == np.broadcast_shapes(term.shape, total.shape) else term + total
+        total = (
+            np.add(term, total, out=term)
+            if term.shape == np.broadcast_shapes(term.shape, total.shape)
+            else term + total
+        )
     return np.broadcast_to(mix(total), shape or (1,)).reshape(shape)
 
 
 class _Call:
     def __init__(self, call: Application, reader: Reader, result: Tensor) -> None:
         self.name, self.args, self.reader, self.shape = call.name, call.args, reader, result.sizes
-        self._types = [(o.tensor.dtype.name, not o.tensor.sizes) for o in call.operands if o.tensor and o.content is not None]
+        self._types = [
+            (o.tensor.dtype.name, not o.tensor.sizes) for o in call.operands if o.tensor and o.content is not None
+        ]
         self._types.append((result.dtype.name, False))
 
     def __getitem__(self, position: int) -> Array:
@@ -150,7 +158,9 @@ def _slid(source: Array, counts: Sequence[int], kernel: Sequence[int], steps: Se
     source = np.pad(source, lead + beyond, constant_values=np.uint64(seed("beyond")))
     total = np.full((*source.shape[:-rank], *counts), seed(kernel), np.uint64)
     for weight, tap in zip(_weights(math.prod(kernel)), itertools.product(*map(range, kernel)), strict=True):
-        steps = [slice(t * d, t * d + (n - 1) * s + 1, s) for t, d, n, s in zip(tap, dilation, counts, stride, strict=True)]
+        steps = [
+            slice(t * d, t * d + (n - 1) * s + 1, s) for t, d, n, s in zip(tap, dilation, counts, stride, strict=True)
+        ]
         total += source[(..., *steps)] * weight
     return mix(total)
 
@@ -166,7 +176,9 @@ def _convolution(c: _Call) -> Array:
     source, weight = c[0], c[1]
     if c.args[6]:
         samples = summed(source, range(1, source.ndim))
-        return c.result(samples, c.reader.digest(c.args[1]), c.along(2, 1), c.positions(source.ndim - 1), also=source.shape[1:])
+        return c.result(
+            samples, c.reader.digest(c.args[1]), c.along(2, 1), c.positions(source.ndim - 1), also=source.shape[1:]
+        )
     filters = summed(weight, range(1, weight.ndim))[:, 0]
     windows = _convolved(source, c.args[8], c.shape, weight.shape[2:], c.args[3:6])
     return c.result(windows, filters, c.along(2, 1), ignoring=(3, 4, 5, 8))
@@ -210,14 +222,18 @@ def _cortex_m(c: _Call) -> Array:
     return c.result(windows.transpose(0, 2, 3, 1) if nhwc else windows, *constants, ignoring=(4 if convolves else 3,))
 
 
-def _named(namespace: str, names: str, rule: Callable[[_Call], Array | None]) -> dict[str, Callable[[_Call], Array | None]]:
+def _named(
+    namespace: str, names: str, rule: Callable[[_Call], Array | None]
+) -> dict[str, Callable[[_Call], Array | None]]:
     return {f"{namespace}::{name}": rule for name in names.split()}
 
 
 _CORTEX_M_WINDOWS = ("conv2d", "depthwise_conv2d", "avg_pool2d", "max_pool2d")
 _ANY_DIM_ORDER: dict[str, Callable[[_Call], Array | None]] = {
     **{name: _pointwise for name, signature in SIGNATURES.items() if signature.broadcasts},
-    **_named("cortex_m", "quantize_per_tensor.out dequantize_per_tensor.out quantized_add.out quantized_mul.out", _pointwise),
+    **_named(
+        "cortex_m", "quantize_per_tensor.out dequantize_per_tensor.out quantized_add.out quantized_mul.out", _pointwise
+    ),
     **{f"cortex_m::quantized_{name}{layout}.out": _cortex_m for name in _CORTEX_M_WINDOWS for layout in ("", "_nhwc")},
     "aten::_native_batch_norm_legit_no_training.out": lambda c: c.result(c[0], *(c.along(at, 1) for at in range(1, 5))),
     "aten::convolution.out": _convolution,
@@ -226,7 +242,9 @@ _ANY_DIM_ORDER: dict[str, Callable[[_Call], Array | None]] = {
 }
 _ROW_MAJOR: dict[str, Callable[[_Call], Array | None]] = {
     **_named("aten", "_softmax.out _log_softmax.out", _softmax),
-    **_named("aten", "amax.out amin.out any.dims_out any.out mean.out sum.IntList_out var.correction_out var.out", _reduction),
+    **_named(
+        "aten", "amax.out amin.out any.dims_out any.out mean.out sum.IntList_out var.correction_out var.out", _reduction
+    ),
     **_named("aten", "embedding.out index.Tensor_out", _looked_up),
     **_named("aten", "_adaptive_avg_pool2d.out upsample_bilinear2d.vec_out", _planes),
     **_named("aten", "full.out full_like.out", lambda c: c.result(ignoring=(0,))),

@@ -46,7 +46,9 @@ class StateBlocks:
             found |= blocks
 
         def first_value(block: Place) -> int:
-            inside = (n for n, p in enumerate(homes) if p.overlaps(block) and block.start <= p.start and p.stop <= block.stop)
+            inside = (
+                n for n, p in enumerate(homes) if p.overlaps(block) and block.start <= p.start and p.stop <= block.stop
+            )
             return next(inside, len(homes))
 
         self.places = sorted(found, key=lambda block: (first_value(block), block))
@@ -71,5 +73,7 @@ class StateBlocks:
             return [(space, start, size)]
         blocks = self._numbers.get(space) or RangeMap()
         if blocks.gaps(start, start + size):
-            raise Mismatch(UNPROVEN, "it keeps a scalar or a shape from call to call, which cannot be followed by element")
+            raise Mismatch(
+                UNPROVEN, "it keeps a scalar or a shape from call to call, which cannot be followed by element"
+            )
         return [(name, low - base, high - low) for low, high, (name, base) in blocks.within(start, start + size)]
