@@ -10,7 +10,12 @@ from snugfit.errors import DoesNotFitError, InputError, MissingExtraError, Proof
 from snugfit.target import Bank, DeviceRule, Pin, Target
 
 if TYPE_CHECKING:
+    from snugfit.api.diff import Diff, diff
+    from snugfit.api.estimate import Estimate, estimate
+    from snugfit.api.inspect import Inspection, inspect
     from snugfit.api.plan import plan
+    from snugfit.api.run import RunResult, run
+    from snugfit.api.solve import SolveResult, solve
     from snugfit.api.verify import verify
     from snugfit.planner.result import PlanResult
     from snugfit.target_file import load_target
@@ -23,26 +28,41 @@ __all__ = [
     "Bank",
     "Device",
     "DeviceRule",
+    "Diff",
     "DoesNotFitError",
+    "Estimate",
     "Finding",
     "InputError",
+    "Inspection",
     "MissingExtraError",
     "Pin",
     "PlanResult",
     "ProofError",
+    "RunResult",
     "SnugfitError",
+    "SolveResult",
     "Target",
     "UnsupportedError",
     "Verification",
+    "diff",
+    "estimate",
+    "inspect",
     "load_target",
     "plan",
+    "run",
+    "solve",
     "verify",
 ]
 
 # Imported on first use, so that one verb does not pay for the others.
 _HOMES = {
+    "Diff": "api.diff",
+    "Estimate": "api.estimate",
     "Finding": "verifier.findings",
+    "Inspection": "api.inspect",
     "PlanResult": "planner.result",
+    "RunResult": "api.run",
+    "SolveResult": "api.solve",
     "Verification": "verifier.verify",
     "load_target": "target_file",
     **{verb: f"api.{verb}" for verb in ("diff", "estimate", "inspect", "plan", "run", "solve", "verify")},

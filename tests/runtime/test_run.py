@@ -93,11 +93,11 @@ def test_a_method_is_chosen_by_name_unless_there_is_one():
 def test_bad_inputs_are_named_and_nothing_is_written(write, message, tmp_path):
     write()
     with pytest.raises(InputError, match=message):
-        run("model.pte", inputs="bad.npz", output="out.npz", emulate=True)
+        run("model.pte", inputs="bad.npz", outputs="out.npz", emulate=True)
     assert not (tmp_path / "out.npz").exists()
 
 
 @pytest.mark.parametrize("path", ["model.pte", "in.npz"])
 def test_a_file_being_read_is_not_overwritten(path):
     with pytest.raises(InputError, match="one of the files being read"):
-        run("model.pte", inputs="in.npz", output=path, emulate=True)
+        run("model.pte", inputs="in.npz", outputs=path, emulate=True)

@@ -58,7 +58,7 @@ class Estimate:
 
 
 def estimate(
-    source: ProgramSource,
+    program: ProgramSource,
     *,
     target: TargetSource = None,
     budget: int | str | None = None,
@@ -79,16 +79,16 @@ def estimate(
         share_arenas=board.share_arenas if share_arenas is None else share_arenas,
     )
     limit = None if budget is None else parse_size(budget)
-    file = open_program(source)
-    with naming(source):
-        program = read_program(file)
-    weights = find_weights(source, data)
+    file = open_program(program)
+    with naming(program):
+        parsed = read_program(file)
+    weights = find_weights(program, data)
 
-    estimator = MethodEstimator(program, board, weights, shared_state_bytes(program))
-    methods = tuple(map(estimator.estimate, program.methods, method_allocators(program, board)))
-    devices = estimate_devices(program, board, weights, methods, _free_bytes if query_gpu else lambda _: None)
-    banks = bank_usage(program, board, weights)
-    stored = stored_weights(program, weights)
+    estimator = MethodEstimator(parsed, board, weights, shared_state_bytes(parsed))
+    methods = tuple(map(estimator.estimate, parsed.methods, method_allocators(parsed, board)))
+    devices = estimate_devices(parsed, board, weights, methods, _free_bytes if query_gpu else lambda _: None)
+    banks = bank_usage(parsed, board, weights)
+    stored = stored_weights(parsed, weights)
 
     pools = [Pool(bank.name, bank.device, bank.required, bank.available, bank.excess) for bank in banks]
     if limit is not None:
@@ -105,7 +105,7 @@ def estimate(
         more = f" and {len(stored.missing) - 1} more" if len(stored.missing) > 1 else ""
         warnings.append(f"external weights were not found: {stored.missing[0]!r}{more}; name their .ptd with --data")
 
-    uncounted = list(find_uncounted(program, board, devices))
+    uncounted = list(find_uncounted(parsed, board, devices))
     uncounted += _outside_banks(board, devices[0], file.size - stored.in_file)
     uncounted += _loading_temp(board, methods, pools)
     return Estimate(

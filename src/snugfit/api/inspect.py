@@ -44,17 +44,17 @@ class Inspection:
 
 
 def inspect(
-    source: ProgramSource, *, target: TargetSource = None, data: Source | Sequence[Source] | None = None
+    program: ProgramSource, *, target: TargetSource = None, data: Source | Sequence[Source] | None = None
 ) -> Inspection:
     """Why a .pte, given as a path or bytes, needs the memory that it does. A target names the arenas' banks."""
-    board, file = load_target(target), open_program(source)
-    with naming(source):
-        program = read_program(file)
-    weights = weight_bytes(program, find_weights(source, data))
-    timelines = tuple(trace_timeline(program, method) for method in program.methods)
-    allocators = method_allocators(program, board)
+    board, file = load_target(target), open_program(program)
+    with naming(program):
+        parsed = read_program(file)
+    weights = weight_bytes(parsed, find_weights(program, data))
+    timelines = tuple(trace_timeline(parsed, method) for method in parsed.methods)
+    allocators = method_allocators(parsed, board)
     methods = tuple(_inspect_method(t, board, size) for t, size in zip(timelines, allocators, strict=True))
-    return Inspection(measure_ram(program, board).total, weights, methods, program, board, timelines)
+    return Inspection(measure_ram(parsed, board).total, weights, methods, parsed, board, timelines)
 
 
 def _inspect_method(timeline: Timeline, target: Target, allocator_bytes: int) -> MethodInspection:

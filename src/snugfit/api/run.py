@@ -49,10 +49,10 @@ class RunResult:
 
 
 def run(
-    source: ProgramSource,
+    program: ProgramSource,
     *,
     inputs: Sequence[Any] | PathLike | None = None,
-    output: PathLike | None = None,
+    outputs: PathLike | None = None,
     method: str | None = None,
     data: Source | Sequence[Source] | None = None,
     emulate: bool = False,
@@ -61,14 +61,14 @@ def run(
 ) -> RunResult:
     """Run a method (`forward`, or the only one) of a .pte, given as a path or bytes. This needs torch.
 
-    `inputs` is a list of arrays, or the path of an .npz; `output` is where to write an .npz.
+    `inputs` is a list of arrays, or the path of an .npz; `outputs` is where to write an .npz.
     To call a method many times, use `snugfit.runtime.load`.
     """
-    origin: Source = source if isinstance(source, str | os.PathLike) else open_program(source)
-    program = read_program(origin)
+    origin: Source = program if isinstance(program, str | os.PathLike) else open_program(program)
+    parsed = read_program(origin)
     with naming(origin):
-        (chosen,) = select_methods(program, [method or default_method([item.name for item in program.methods])])
-    _refuse_to_overwrite(output, [source, inputs, *(data if isinstance(data, list | tuple) else [data])])
+        (chosen,) = select_methods(parsed, [method or default_method([item.name for item in parsed.methods])])
+    _refuse_to_overwrite(outputs, [program, inputs, *(data if isinstance(data, list | tuple) else [data])])
     if isinstance(inputs, str | os.PathLike):
         inputs = npz.read_npz(inputs)
     elif not isinstance(inputs, list | tuple | None):
@@ -82,7 +82,7 @@ def run(
     with (
         Tracker(devices=opened, workspace=not checked) as tracker,
         load_parsed(
-            program, origin, data=data, methods=[chosen.name], backends=backends, delegates=delegates, checked=checked
+            parsed, origin, data=data, methods=[chosen.name], backends=backends, delegates=delegates, checked=checked
         ) as loaded,
     ):
         given = npz.sample_inputs(chosen) if inputs is None else list(inputs)
@@ -92,10 +92,10 @@ def run(
         results = loaded[chosen.name](*given)
         arrays = tuple(map(npz.to_array, results))
         tracker.sample("ran")
-    if output is not None:
-        npz.write_npz(output, arrays)
+    if outputs is not None:
+        npz.write_npz(outputs, arrays)
 
-    weights, peak = constant_blocks(program, find_weights(origin, data), [chosen]), tracker.peak
+    weights, peak = constant_blocks(parsed, find_weights(origin, data), [chosen]), tracker.peak
     uses = tuple(
         DeviceUse(
             device,

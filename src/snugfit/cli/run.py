@@ -39,7 +39,7 @@ def run(
 
     for name in plugin or ():
         _load_plugin(name)
-    result = run(model, inputs=inputs, output=outputs, method=method, data=data, emulate=emulate, checked=checked)
+    result = run(model, inputs=inputs, outputs=outputs, method=method, data=data, emulate=emulate, checked=checked)
     if result.sample_inputs:
         warn("no --inputs were given, so floats were random and integers 0")
     if json:
