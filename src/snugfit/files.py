@@ -16,6 +16,8 @@ from snugfit.errors import InputError
 
 PathLike = str | os.PathLike[str]
 
+_OPEN_FILES = "/proc/self/fd"
+
 
 def map_file(path: PathLike) -> mmap.mmap | bytes:
     """The file's bytes, read-only and paged in only when touched."""
@@ -31,18 +33,30 @@ def map_file(path: PathLike) -> mmap.mmap | bytes:
         raise InputError(f"cannot read {path}: {error.strerror or error}") from error
 
 
+def _open_nameless(folder: Path) -> int | None:
+    """A new file that not even a killed process leaves behind, where the system and the folder allow one."""
+    if hasattr(os, "O_TMPFILE") and os.path.isdir(_OPEN_FILES):
+        with contextlib.suppress(OSError):
+            return os.open(folder, os.O_TMPFILE | os.O_RDWR, 0o666)
+    return None
+
+
 @contextlib.contextmanager
 def atomic_write(path: PathLike) -> Iterator[BinaryIO]:
     """A file that replaces `path` when the block ends well, and vanishes when it does not."""
     final = Path(os.path.realpath(path))
-    if final.exists() and not final.is_file():
-        raise InputError(f"cannot write {path}: it is not a regular file")
-    partial = final.with_name(f".snugfit-{secrets.token_hex(6)}.partial")
+    partial = final.parent / f".snugfit-{secrets.token_hex(6)}.partial"
     try:
-        with open(partial, "x+b") as file:
+        if final.exists() and not (final.is_file() and os.access(final, os.W_OK)):
+            raise InputError(f"cannot write {path}: it is {'read-only' if final.is_file() else 'not a regular file'}")
+        nameless = _open_nameless(final.parent)
+        with open(partial, "x+b") if nameless is None else open(nameless, "r+b") as file:
             yield file
             file.flush()
             os.fsync(file.fileno())
+            if nameless is not None:
+                # Python follows the link only if given a descriptor, which an absolute path then leaves unused.
+                os.link(f"{_OPEN_FILES}/{nameless}", partial, src_dir_fd=nameless)
         if final.exists():
             shutil.copymode(final, partial)
         os.replace(partial, final)

@@ -6,14 +6,15 @@ told of, and builds in memory, inline weights included.
 
 from __future__ import annotations
 
-import mmap
 import struct
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from snugfit.errors import InputError, UnsupportedError
 from snugfit.pte.blob import Blob, Span, join
+from snugfit.pte.limits import MAX_ENTRIES, check_limit
 from snugfit.sizes import align_up
 
 _U32, _I32, _U16 = struct.Struct("<I"), struct.Struct("<i"), struct.Struct("<H")
@@ -25,14 +26,15 @@ MAX_BYTES = 2**31 - 1
 class Table:
     """A table's fields in slot order, and how a list of them becomes an object and back.
 
-    A field is a struct code (a scalar whose default is zero), `[` and a code (a vector of those), "text",
-    "blob", a Table, a one-item list (a vector of that Table), or a Union, which takes two slots.
+    A field is a struct code (a scalar whose default is zero), `[` and a code (a vector of those), "text", "bytes",
+    "blob" (bytes that stay in the file), a Table, a one-item list (a vector of that Table), or a Union (two slots).
     """
 
     name: str
     fields: Sequence[Any]
     build: Callable[..., Any] = lambda *fields: fields
     split: Callable[[Any], Sequence[Any]] = lambda fields: fields
+    limit: tuple[int, str] = (MAX_ENTRIES, "entries of one kind")  # checked before they are read
 
 
 class Union:
@@ -50,11 +52,12 @@ class Decoder:
         self.unknown: dict[str, None] = {}
         self.blob_positions: list[int] = []
         self._span = span
-        self._data: memoryview | bytes | mmap.mmap = span.view()
+        self._data = span.view()
         self._strict = strict
         self._vtables: dict[tuple[int, Table], list[int]] = {}
         # References may be shared, so a small file could otherwise unfold into a huge one.
         self._allowance = 8 * span.size + 4096
+        self._counts: Counter[Table] = Counter()
 
     def root(self, table: Table) -> Any:
         try:
@@ -114,12 +117,18 @@ class Decoder:
             return self._span.part(position, count)
         if position + count > self._span.size:
             raise IndexError(position + count)
-        self._spend(count * 4 if type(field) is list else count)
         if type(field) is list:
+            self._counts[field[0]] += count
+            check_limit(self._counts[field[0]], *field[0].limit)
+            self._spend(32 * count)
             offsets = struct.unpack_from(f"<{count}I", self._data, position)
             return tuple([self._table(position + 4 * i + offset, field[0]) for i, offset in enumerate(offsets)])
+        self._spend(count)
         if field == "text":
             return bytes(self._data[position : position + count]).decode(errors="surrogateescape")
+        if field == "bytes":
+            return bytes(self._data[position : position + count])
+        check_limit(count, MAX_ENTRIES, "numbers in one list")
         return struct.unpack_from(f"<{count}{field[1]}", self._data, position)
 
 
@@ -200,8 +209,8 @@ class Encoder:
             self.head += _U32.pack(len(value)) + bytes(4 * len(value))
             for index, item in enumerate(value):
                 self._link(position + 4 + 4 * index, self._table(item, field[0]))
-        elif field == "text":
-            encoded = value.encode(errors="surrogateescape")
+        elif field in ("text", "bytes"):
+            encoded = value.encode(errors="surrogateescape") if field == "text" else value
             position = self._pad(4)
             self.head += _U32.pack(len(encoded)) + encoded + b"\0"
         else:

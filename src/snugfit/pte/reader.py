@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import itertools
 import operator
 import os
 import struct
@@ -69,11 +70,26 @@ def segment_spans(file: Span, base: int, extents: Sequence[tuple[int, int]]) -> 
     return tuple(file.part(base + offset if size else 0, size) for offset, size in extents)
 
 
+def require_known_version(flatbuffer: Span) -> None:
+    """Before anything else is read, since another version may give every field another meaning."""
+    if version := Decoder(flatbuffer, strict=False).root(tables.VERSION):
+        raise UnsupportedError(f"its schema version is {version}; this snugfit knows version 0")
+
+
+def _require_apart(spans: Iterable[Span]) -> None:
+    """Each is written out by itself, so shared bytes would let a small file grow without bound."""
+    extents = sorted((span.start, span.start + span.size) for span in spans if span.size)
+    if any(start < stop for (_, stop), (start, _) in itertools.pairwise(extents)):
+        raise InputError("two blocks of its data overlap; the file is damaged")
+
+
 def _parse(file: Span) -> Program:
     identify.expect(file, IDENTIFIER, ".pte")
     magic, header_size, size, base, _ = HEADER.unpack(bytes(file.view()[8 : 8 + HEADER.size]).ljust(HEADER.size, b"\0"))
     unknown = []
     if magic == b"eh00":
+        if file.size < 8 + HEADER.size:
+            raise InputError(f"the file is truncated: it has only {file.size} bytes")
         if size > file.size:
             raise InputError(
                 f"the file is truncated: it has {file.size:,} bytes, and its header says at least {size:,}"
@@ -87,12 +103,12 @@ def _parse(file: Span) -> Program:
     else:
         size, base = file.size, 0
 
+    require_known_version(file.part(0, size))
     decoder = Decoder(file.part(0, size))
     version, methods, constants, delegate_data, extents, *rest = decoder.root(tables.PROGRAM)
     constant_segment, mutable_segments, named_data = rest
-    if version != 0:
-        raise UnsupportedError(f"its schema version is {version}; this snugfit knows version 0")
     segments = segment_spans(file, base, extents or ())
+    _require_apart((*segments, *(constants or ()), *(delegate_data or ())))
     return Program(
         tables.required(methods, "the list of methods"),
         segments,

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any, TypeVar
 
 from snugfit import dtypes
 from snugfit.device import Device
 from snugfit.errors import InputError, UnsupportedError
+from snugfit.pte import limits
 from snugfit.pte import program as p
 from snugfit.pte.blob import Span
 from snugfit.pte.flat import Table, Union
@@ -135,6 +137,7 @@ _VALUE = _wrapper(
         _index_list(p.OptionalTensorList, "[i"),
     ),
 )
+_VALUE = replace(_VALUE, limit=(limits.MAX_VALUES, "values"))
 _KERNEL_CALL = Table("a call", ["i", "[i"], lambda i, a: p.KernelCall(i, a or ()), lambda c: (c.operator, c.args))
 _DELEGATE_CALL = Table("a call", ["i", "[i"], lambda i, a: p.DelegateCall(i, a or ()), lambda c: (c.delegate, c.args))
 _INSTRUCTION = _wrapper(
@@ -147,6 +150,7 @@ _INSTRUCTION = _wrapper(
         (p.Free, Table("a free", "i", p.Free, lambda f: (f.value,))),
     ),
 )
+_INSTRUCTION = replace(_INSTRUCTION, limit=(limits.MAX_INSTRUCTIONS, "instructions"))
 _FRAME = Table("a frame", ["text", "i", "text", "text"], p.Frame, lambda f: (f.filename, f.line, f.function, f.context))
 _CHAIN = Table(
     "a chain",
@@ -160,7 +164,7 @@ _OPERATOR = Table(
     lambda name, overload: p.Operator(required(name, "an operator's name"), overload or ""),
     lambda o: (o.name, o.overload),
 )
-_COMPILE_SPEC = Table("a compile spec", ["text", "[B"], lambda key, value: (key or "", bytes(value or ())))
+_COMPILE_SPEC = Table("a compile spec", ["text", "bytes"], lambda key, value: (key or "", value or b""))
 _DELEGATE = Table(
     "a delegate",
     ["text", Table("a delegate's data", "bI"), [_COMPILE_SPEC]],
@@ -179,6 +183,7 @@ _METHOD = Table(
     ["text", _CONTAINERS, [_VALUE], "[i", "[i", [_CHAIN], [_OPERATOR], [_DELEGATE], "[q", [_ARENA_DEVICE]],
     _method,
     _method_fields,
+    limit=(limits.MAX_METHODS, "methods"),
 )
 _INLINE = _wrapper("inline data", "blob", Span.of(b""))
 _SUBSEGMENTS = Table(
@@ -186,6 +191,7 @@ _SUBSEGMENTS = Table(
 )
 _NAMED_DATA = Table("named data", ["text", "I"], lambda key, segment: (key or "", segment))
 
+VERSION = _wrapper("the version", "I")  # the first field of both kinds of file
 SEGMENT = Table("a segment", "QQ")
 PROGRAM = Table(
     "the program", ["I", [_METHOD], [_INLINE], [_INLINE], [SEGMENT], _SUBSEGMENTS, [_SUBSEGMENTS], [_NAMED_DATA]]

@@ -7,12 +7,7 @@ from typing import Any
 
 from snugfit.errors import InputError, UnsupportedError
 from snugfit.pte import program as p
-
-MAX_INSTRUCTIONS = 1_000_000
-MAX_VALUES = 10_000_000
-MAX_RANK = 64
-MAX_ARENAS = 1024
-MAX_BYTES = 2**56
+from snugfit.pte.limits import MAX_ARENAS, MAX_BYTES, MAX_OPERANDS, MAX_RANK, check_limit
 
 
 def validate(program: p.Program) -> None:
@@ -28,11 +23,16 @@ def validate(program: p.Program) -> None:
             _validate_method(program, method)
         except (InputError, UnsupportedError) as error:
             raise type(error)(f"method {method.name!r}: {error}") from None
+    check_limit(sum(map(_count_operands, program.methods)), MAX_OPERANDS, "operands")
 
 
-def _limit(count: int, most: int, what: str) -> None:
-    if count > most:
-        raise UnsupportedError(f"{count:,} {what} is beyond the limit of {most:,}")
+def _count_operands(method: p.Method) -> int:
+    """Many calls may name one long list, so the work that a method takes is not bounded by its size."""
+    lengths = [1 + len(value.items) if isinstance(value, p.IndexList) else 1 for value in method.values]
+    named = [method.inputs, method.outputs]
+    for chain in method.chains:
+        named += (chain.inputs, chain.outputs, *(getattr(step, "args", ()) for step in chain.instructions))
+    return sum(lengths[index] for indices in named for index in indices)
 
 
 def _within(indices: Iterable[int], count: int, what: str) -> None:
@@ -43,13 +43,11 @@ def _within(indices: Iterable[int], count: int, what: str) -> None:
 
 def _validate_method(program: p.Program, method: p.Method) -> None:
     values = method.values
-    _limit(len(values), MAX_VALUES, "values")
-    _limit(sum(len(chain.instructions) for chain in method.chains), MAX_INSTRUCTIONS, "instructions")
-    _limit(len(method.mem_ids), MAX_ARENAS, "arenas")
+    check_limit(len(method.mem_ids), MAX_ARENAS, "arenas")
     for size in method.arena_sizes[1:]:
         if size < 0:
             raise InputError("an arena has a negative size; the file is damaged")
-        _limit(size, MAX_BYTES, "bytes in an arena")
+        check_limit(size, MAX_BYTES, "bytes in one arena")
     _within((*method.inputs, *method.outputs), len(values), "value")
     _within((mem_id for mem_id, _ in method.arena_devices or ()), len(method.arena_sizes), "arena")
     for delegate in method.delegates:
@@ -77,7 +75,7 @@ def _validate_members(values: tuple[p.Value, ...], items: Iterable[int], kinds: 
 
 
 def _validate_tensor(program: p.Program, tensor: p.Tensor, index: int) -> None:
-    _limit(len(tensor.sizes), MAX_RANK, "dimensions")
+    check_limit(len(tensor.sizes), MAX_RANK, "dimensions in one tensor")
     if sorted(tensor.dim_order) != list(range(len(tensor.sizes))) or any(size < 0 for size in tensor.sizes):
         raise InputError(f"tensor {index} has an impossible shape or dim order; the file is damaged")
     if tensor.nbytes > MAX_BYTES or (tensor.allocation and tensor.allocation.offset > MAX_BYTES):

@@ -6,19 +6,24 @@ import os
 import struct
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 from snugfit.errors import InputError, UnsupportedError
 from snugfit.pte import identify, tables
 from snugfit.pte.blob import Span
 from snugfit.pte.flat import Decoder, Table
+from snugfit.pte.limits import MAX_RANK, check_limit
 from snugfit.pte.program import Tensor
-from snugfit.pte.reader import Source, naming, open_source, segment_spans
+from snugfit.pte.reader import Source, naming, open_source, require_known_version, segment_spans
 
 _HEADER = struct.Struct("<4sIQQQQ")  # magic, its own size, index offset and size, segment base and bytes
-_LAYOUT = Table(
-    "a layout", ["b", "[i", "[B"], lambda code, sizes, order: Tensor(tables.dtype_of(code), sizes or (), order or ())
-)
+
+
+def _layout(code: int, sizes: tuple[int, ...] | None, order: tuple[int, ...] | None) -> Tensor:
+    check_limit(len(sizes or ()), MAX_RANK, "dimensions in one tensor")
+    return Tensor(tables.dtype_of(code), sizes or (), order or ())
+
+
+_LAYOUT = Table("a layout", ["b", "[i", "[B"], _layout)
 _INDEX = Table("the index", ["I", [tables.SEGMENT], [Table("an entry", ["text", "I", _LAYOUT])]])
 
 
@@ -39,11 +44,10 @@ def read_weights(source: Source) -> dict[str, Weight]:
         magic, _, index_offset, index_size, base, _ = _HEADER.unpack_from(file.view(), 8)
         if magic != b"FH01":
             raise UnsupportedError(f"its header is {magic!r}; this snugfit knows FH01")
+        index = file.part(0, min(file.size, index_offset + index_size))
+        require_known_version(index)
         # Never rewritten, so fields from a later release do no harm.
-        decoder = Decoder(file.part(0, min(file.size, index_offset + index_size)), strict=False)
-        version, extents, entries = decoder.root(_INDEX)
-        if version != 0:
-            raise UnsupportedError(f"its schema version is {version}; this snugfit knows version 0")
+        _, extents, entries = Decoder(index, strict=False).root(_INDEX)
         segments = segment_spans(file, base, extents or ())
         if any(key is None or segment >= len(segments) for key, segment, _ in entries or ()):
             raise InputError("an entry has no name or no data; the file is damaged")
@@ -56,8 +60,8 @@ def find_weights(program: object, data: Source | Sequence[Source] | None = None)
         [data] if isinstance(data, str | os.PathLike | bytes | bytearray | memoryview | Span) else list(data or ())
     )
     if not sources and isinstance(program, str | os.PathLike):
-        beside = Path(os.path.splitext(program)[0] + ".ptd")
-        sources: Sequence[Source] = [beside] if beside.is_file() else []
+        beside = os.path.splitext(program)[0] + ".ptd"
+        sources = [beside] if os.path.isfile(beside) else []
     weights: dict[str, Weight] = {}
     for source in sources:
         entries = read_weights(source)

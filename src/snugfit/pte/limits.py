@@ -1,0 +1,19 @@
+"""The largest program that is read. Counts are over the whole file unless they say otherwise."""
+
+from __future__ import annotations
+
+from snugfit.errors import UnsupportedError
+
+MAX_METHODS = 4096
+MAX_INSTRUCTIONS = 1_000_000
+MAX_VALUES = 5_000_000
+MAX_OPERANDS = 20_000_000  # what instructions name, with each member of a list
+MAX_ENTRIES = 10_000_000  # of any other table, such as segments or the frames of stack traces
+MAX_RANK = 64
+MAX_ARENAS = 1024  # in one method
+MAX_BYTES = 2**48  # of one tensor or arena; sums of them stay far from overflowing the solver's 64 bits
+
+
+def check_limit(count: int, most: int, what: str) -> None:
+    if count > most:
+        raise UnsupportedError(f"it has {count:,} {what}, and the limit is {most:,}")
