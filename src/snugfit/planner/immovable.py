@@ -20,7 +20,8 @@ def check_immovable(rewritten: Rewritten, target: Target) -> None:
     bank = target.bank_with_id(SHARED_MEM_ID)
     if shared and bank and not bank.device.is_cpu:
         raise DoesNotFitError(
-            f"the methods share state in arena 2, on the host, so bank {bank.name!r} on {bank.device} needs another mem_id"
+            "the methods share state in arena 2, on the host, "
+            f"so bank {bank.name!r} on {bank.device} needs another mem_id"
         )
     methods = {method.name: method for method in program.methods}
     pinned = find_pinned(program, target.pins)

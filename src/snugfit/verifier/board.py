@@ -61,11 +61,11 @@ def check_pins(program: Program, pinned: Sequence[PinnedTensor], target: Target)
     places = {(m.name, index): place for m in program.methods for index, _, place in _places(m)} if pinned else {}
     for found in pinned:
         for index in found.holders:
-            place = places.get((found.method, index))
+            place, value = places.get((found.method, index)), methods[found.method].values[index]
             if place and not obeys(found.pin, place, target):
                 bank = next((bank.name for bank in target.banks if bank.mem_id == place.space), f"arena {place.space}")
                 where = f"at offset {place.start} of {bank}"
-            elif not place and found.pin.bank and getattr(methods[found.method].values[index], "nbytes", 0):
+            elif not place and found.pin.bank and isinstance(value, Tensor) and value.nbytes:
                 where = "in no arena"
             else:
                 continue
@@ -82,9 +82,9 @@ def check_addresses(program: Program, pinned: Sequence[PinnedTensor], target: Ta
                 yield Finding(
                     "pin",
                     name,
-                    f"the offset of pin {fixed[name, usage.name].match!r} counts from this method's arena, which starts "
-                    f"at byte {slot.offset:,} of {usage.name}; to count from the bank's start, set share_arenas = true, "
-                    "or give the bank's offset pins to one method with method = ...",
+                    f"the offset of pin {fixed[name, usage.name].match!r} counts from this method's arena, which "
+                    f"starts at byte {slot.offset:,} of {usage.name}; to count from the bank's start, set "
+                    "share_arenas = true, or give the bank's offset pins to one method with method = ...",
                 )
 
 
