@@ -25,16 +25,16 @@ def seeds(count):
     return range(*map(int, os.environ.get("SNUGFIT_SEEDS", str(count)).split(":")))
 
 
-def random_program(seed, *, calls=3):
-    """The file, and inputs for several calls."""
-    generator = _Generator(seed)
+def random_program(seed, *, calls=3, **builder):
+    """The file, and inputs for several calls. `builder` is what Builder takes: a name, and data to share."""
+    generator = _Generator(seed, **builder)
     return generator.program(), [generator.inputs() for _ in range(calls)]
 
 
 class _Generator:
-    def __init__(self, seed):
+    def __init__(self, seed, **builder):
         self.random, self.numbers = random.Random(seed), np.random.default_rng(seed)
-        self.b = Builder(reuse=self.chance(0.8))
+        self.b = Builder(reuse=self.chance(0.8), **builder)
         self.pool, self.states, self.depth = [], [], 0
         self.changing = set()  # state, loop carries and their views
         self.borrowed = set()  # not the program's own planned bytes, so the exporter never returns them as they are
