@@ -38,8 +38,7 @@ class Positions {
   Bytes lowest_from(Bytes offset) const {
     offset = grid_.round_up(offset);
     if (forbidden_.empty()) return offset;
-    auto range = std::partition_point(forbidden_.begin(), forbidden_.end(), [&](Range r) { return r.stop <= offset; });
-    for (; range != forbidden_.end() && range->start <= offset; ++range) {
+    for (auto range = first_above(forbidden_, offset); range != forbidden_.end() && range->start <= offset; ++range) {
       offset = grid_.round_up(std::max(offset, range->stop));
     }
     return offset;

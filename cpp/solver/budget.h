@@ -8,6 +8,7 @@
 #include <functional>
 #include <limits>
 #include <thread>
+#include <utility>
 
 namespace snugfit {
 
@@ -16,6 +17,7 @@ using Work = std::int64_t;
 
 constexpr Work kMicrosecond = 1000;
 constexpr Work kMillisecond = 1000 * kMicrosecond;
+constexpr double kNever = std::numeric_limits<double>::infinity();
 
 // The wall-clock limit and the caller's wish to stop, shared by all threads.
 class Clock {
@@ -25,13 +27,14 @@ class Clock {
 
   double elapsed() const { return std::chrono::duration<double>(std::chrono::steady_clock::now() - began_).count(); }
   double limit() const { return seconds_; }
-  bool cancelled() const { return cancelled_.load(std::memory_order_relaxed); }
+  // When the caller asked to stop, or kNever.
+  double cancelled_at() const { return cancelled_at_.load(std::memory_order_relaxed); }
 
   double read() {
     const double now = elapsed();
-    if (std::this_thread::get_id() == owner_ && now >= next_poll_ && !cancelled()) {
+    if (std::this_thread::get_id() == owner_ && now >= next_poll_ && cancelled_at() == kNever) {
       next_poll_ = now + kPollSeconds;
-      if (poll_ && !poll_()) cancelled_ = true;
+      if (poll_ && !poll_()) cancelled_at_ = now;
     }
     return now;
   }
@@ -43,7 +46,7 @@ class Clock {
   const double seconds_;
   const std::function<bool()> poll_;
   double next_poll_ = kPollSeconds;
-  std::atomic<bool> cancelled_{false};
+  std::atomic<double> cancelled_at_{kNever};
 };
 
 // A part of the allowed work and time. What a part spends is also charged to the whole it came from.
@@ -60,9 +63,10 @@ class Budget {
     const double now = clock_.elapsed();
     return {clock_, left() / parts, now + (deadline_ - now) / parts, this};
   }
-  // For a first plan of so many pieces, which is made even when the limits are already passed.
+  // For a first plan of so many pieces, which is made even when the limits are already passed. If the caller asks to
+  // stop, it has one more second.
   Budget grace(std::size_t pieces) {
-    return {clock_, kMillisecond + 10 * kMicrosecond * static_cast<Work>(pieces), kGrace, this};
+    return {clock_, kMillisecond + 10 * kMicrosecond * static_cast<Work>(pieces), kNever, this};
   }
   // For another thread; charges nobody.
   Budget detached() const { return {clock_, left(), deadline_, nullptr}; }
@@ -71,7 +75,8 @@ class Budget {
   // Looks at the clock now, which exhausted() does only after some work.
   void poll() {
     next_reading_ = spent_ + 200 * kMicrosecond;
-    late_ = (clock_.read() >= deadline_ || clock_.cancelled()) && deadline_ != kGrace;
+    const double now = clock_.read();
+    late_ = now >= std::min(deadline_, clock_.cancelled_at() + (deadline_ == kNever ? 1 : 0));
   }
   Work spent() const { return spent_; }
   Work left() const { return std::max<Work>(0, limit_ - spent_); }
@@ -82,8 +87,6 @@ class Budget {
   }
 
  private:
-  static constexpr double kGrace = std::numeric_limits<double>::infinity();
-
   Budget(Clock& clock, Work work, double deadline, Budget* whole)
       : clock_(clock), limit_(work), deadline_(deadline), whole_(whole) {}
 

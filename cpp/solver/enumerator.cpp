@@ -62,6 +62,8 @@ bool Enumerator::add_load(int request, int bank, int sign, Budget& budget) {
 }
 
 void Enumerator::try_to_pack(Budget& budget) {
+  constexpr std::size_t kMostWordsKept = 1 << 24;
+  if (packed_.size() * (plan_.banks.size() + 16) > kMostWordsKept) packed_.clear();
   for (int bank = 0; bank < count(problem_.banks); ++bank) {
     std::uint64_t chosen = 0;
     for (const int index : open_) chosen = 2 * chosen + (plan_.banks[index] == bank);

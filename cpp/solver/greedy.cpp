@@ -35,7 +35,7 @@ Offsets first_fit(const Arena& arena, const Order& order, Budget& budget) {
 }
 
 std::optional<Offsets> Reorderer::step(Bytes goal, Random& random, Budget& budget) {
-  constexpr int kLines = 4, kPatience = 16;
+  static constexpr int kLines = 4, kPatience = 16;
   const auto worn = [](const Line& line) { return line.stale > kPatience; };
   lines_.erase(std::remove_if(lines_.begin(), lines_.end(), worn), lines_.end());
   const bool fresh = recipe_ < Recipe::kClassics || count(lines_) < kLines || random.below(2) == 0;

@@ -87,7 +87,10 @@ NB_MODULE(_native, module) {
       .def_ro("banks", &Result::banks)
       .def_ro("offsets", &Result::offsets)
       .def_ro("tight_banks", &Result::tight_banks)
-      .def_ro("overload", &Result::overload);
+      .def_ro("overload", &Result::overload)
+      .def_ro("misfit", &Result::misfit)
+      .def_ro("least", &Result::least)
+      .def_ro("nearest", &Result::nearest);
   nb::dict rules;
   rules["section_load"] = +kSectionLoad;
   rules["upper_load"] = +kUpperLoad;

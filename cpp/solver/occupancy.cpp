@@ -55,7 +55,9 @@ Bytes Occupancy::lowest_fit(const Item& item, const Grid& grid, Bytes from, Byte
   cursors_.clear();
   for (const Piece& piece : item.pieces) {
     const auto watch = [&](const Ranges& ranges) {
-      if (!ranges.empty()) cursors_.push_back({ranges.data(), ranges.data() + ranges.size(), piece.start, piece.stop});
+      if (ranges.empty()) return;
+      const auto passed = from > 0 ? first_above(ranges, from + piece.start) - ranges.begin() : 0;
+      cursors_.push_back({ranges.data() + passed, ranges.data() + ranges.size(), piece.start, piece.stop});
     };
     visit(piece, [&](Node& node) { watch(node.anywhere); }, [&](Node& node) { watch(node.throughout); });
   }

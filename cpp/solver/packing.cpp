@@ -95,6 +95,10 @@ class Lowering {
     }
   }
 
+  // MSVC's std::set may throw when moved, so a growing vector would try to copy this, which cannot compile.
+  Lowering(const Lowering&) = delete;
+  Lowering(Lowering&&) = default;
+
   Bytes height() const { return by_height_.empty() ? bound_ : std::max(bound_, by_height_.rbegin()->first); }
   Bytes bound() const { return bound_; }
   bool done() const { return height() <= std::max(bound_, enough_) || bound_ > capacity_; }

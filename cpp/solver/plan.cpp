@@ -47,18 +47,25 @@ Packed pack_bank(const Problem& problem, int bank, const std::vector<int>& membe
   Load load(arena.sections);
   budget.spend(1000 + 40 * arena.sections + 100 * count(members));
   Packed result{Offsets(members.size())};
-  std::vector<int> movable;
+  std::vector<int> movable, fixed;
   Offsets start;
   for (int i = 0; i < count(members); ++i) {
     const Request& request = problem.requests[members[i]];
-    const Grid& grid = request.berth_in(bank)->grid;
     load.add(request.item.pieces);
     if (request.pin == kNone && !request.item.pieces.empty()) {
       movable.push_back(i);
-      arena.items.push_back({request.item.size, grid, request.item.pieces});
+      arena.items.push_back({request.item.size, request.berth_in(bank)->grid, request.item.pieces});
       if (!options.start.empty()) start.push_back(options.start[i]);
-      continue;
+    } else {
+      fixed.push_back(i);
     }
+  }
+  // Ranges that come in ascending order are cheapest to add to an Occupancy.
+  std::stable_sort(fixed.begin(), fixed.end(),
+                   [&](int a, int b) { return problem.requests[members[a]].pin < problem.requests[members[b]].pin; });
+  for (const int i : fixed) {
+    const Request& request = problem.requests[members[i]];
+    const Grid& grid = request.berth_in(bank)->grid;
     const Bytes offset = pinned.lowest_fit(request.item, grid, std::max<Bytes>(request.pin, 0), kUnlimited, budget);
     if (request.pin != kNone && offset != request.pin) return Packed{{}, 2 * kUnlimited, 2 * kUnlimited};
     pinned.take(request.item, offset, budget);

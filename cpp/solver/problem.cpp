@@ -1,14 +1,23 @@
 #include "problem.h"
 
 #include <numeric>
+#include <stdexcept>
+#include <string>
 #include <tuple>
 
 namespace snugfit {
 namespace {
 
+void append(const Use& slab, std::vector<Use>& slabs) {
+  if (slabs.size() == kMostPieces) {
+    throw std::length_error("the buffers' uses make more than " + std::to_string(kMostPieces) + " rectangles");
+  }
+  slabs.push_back(slab);
+}
+
 // Cuts one owner's uses, ordered by `lower`, into slabs of time whose byte ranges are apart.
 void append_union(const Use* begin, const Use* end, std::vector<Use>& slabs) {
-  if (end - begin == 1) return slabs.push_back(*begin);
+  if (end - begin == 1) return append(*begin, slabs);
   const std::int64_t owner = begin->owner;
   std::vector<Use> live;  // ordered by start
   std::vector<Range> ranges;
@@ -16,6 +25,10 @@ void append_union(const Use* begin, const Use* end, std::vector<Use>& slabs) {
   std::int64_t now = begin->lower;
   while (begin != end || !live.empty()) {
     for (; begin != end && begin->lower == now; ++begin) {
+      const auto covers = [&](const Use& use) {
+        return use.start <= begin->start && begin->stop <= use.stop && begin->upper <= use.upper;
+      };
+      if (!live.empty() && covers(live.front())) continue;  // a parent in use hides all its children
       const auto lower_start = [](const Use& a, const Use& b) { return a.start < b.start; };
       live.insert(std::upper_bound(live.begin(), live.end(), *begin, lower_start), *begin);
     }
@@ -31,7 +44,7 @@ void append_union(const Use* begin, const Use* end, std::vector<Use>& slabs) {
       for (std::size_t i = previous; i < slabs.size(); ++i) slabs[i].upper = next;
     } else {
       previous = slabs.size();
-      for (const Range& range : ranges) slabs.push_back({owner, now, next, range.start, range.stop});
+      for (const Range& range : ranges) append({owner, now, next, range.start, range.stop}, slabs);
     }
     now = next;
     live.erase(std::remove_if(live.begin(), live.end(), [&](const Use& use) { return use.upper == now; }), live.end());
@@ -114,8 +127,9 @@ void merge_ranges(std::vector<Range>& ranges) {
 }
 
 Problem make_problem(std::vector<Request> requests, std::vector<Use> uses, std::vector<Bank> banks) {
-  std::sort(uses.begin(), uses.end(),
-            [](const Use& a, const Use& b) { return std::tie(a.owner, a.lower) < std::tie(b.owner, b.lower); });
+  std::sort(uses.begin(), uses.end(), [](const Use& a, const Use& b) {
+    return std::tie(a.owner, a.lower, a.start, b.stop) < std::tie(b.owner, b.lower, b.start, a.stop);
+  });
   std::vector<Use> slabs;
   for (std::size_t begin = 0, end = 0; begin < uses.size(); begin = end) {
     while (end < uses.size() && uses[end].owner == uses[begin].owner) ++end;

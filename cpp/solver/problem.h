@@ -9,6 +9,7 @@
 #pragma once
 
 #include <algorithm>
+#include <cstddef>
 #include <cstdint>
 #include <vector>
 
@@ -19,6 +20,7 @@ using Offsets = std::vector<Bytes>;
 
 constexpr Bytes kNone = -1;
 constexpr Bytes kUnlimited = Bytes{1} << 61;
+constexpr std::size_t kMostPieces = 8000000;  // about a gigabyte of search; it also keeps counts well within an int
 
 template <class Container>
 int count(const Container& container) {
@@ -28,6 +30,11 @@ int count(const Container& container) {
 struct Range {
   Bytes start, stop;
 };
+
+// Of ranges that are ascending and apart, the first that ends above `offset`.
+inline std::vector<Range>::const_iterator first_above(const std::vector<Range>& ranges, Bytes offset) {
+  return std::partition_point(ranges.begin(), ranges.end(), [&](const Range& range) { return range.stop <= offset; });
+}
 
 // Bytes [start, stop) during times [lower, upper), as the caller gave them.
 struct Use {
@@ -86,9 +93,8 @@ struct Bank {
   Bytes lowest_allowed(Bytes size, const Grid& grid, Bytes offset) const {
     offset = grid.round_up(offset);
     if (size == 0) return offset;
-    for (const Range& range : reserved) {
-      if (offset + size <= range.start) break;
-      if (offset < range.stop) offset = grid.round_up(range.stop);
+    for (auto range = first_above(reserved, offset); range != reserved.end() && range->start < offset + size; ++range) {
+      if (offset < range->stop) offset = grid.round_up(range->stop);
     }
     return offset;
   }
@@ -120,6 +126,7 @@ struct Problem {
 };
 
 // Gives each request the pieces that its uses add up to, and sorts and merges the reserved ranges.
+// Throws std::length_error if the pieces are too many: n uses of one request can add up to n * n.
 Problem make_problem(std::vector<Request> requests, std::vector<Use> uses, std::vector<Bank> banks);
 
 // Sorts ranges, drops empty ones and joins those that touch.

@@ -27,19 +27,19 @@ std::vector<int> list_banks(BankSet set) {
 }
 
 // Leaves each request the banks that could hold it alone; one that takes no bytes keeps only the fastest.
-// Returns the banks of a request that has none left.
-BankSet drop_small_berths(Problem& problem) {
-  for (Request& request : problem.requests) {
-    const BankSet before = banks_of(request);
+// Stops at a request that would have none left, and returns it.
+std::optional<int> drop_small_berths(Problem& problem) {
+  for (int index = 0; index < count(problem.requests); ++index) {
+    Request& request = problem.requests[index];
     const auto too_small = [&](const Berth& berth) {
       const Bank& bank = problem.banks[berth.bank];
       return bank.lowest_allowed(request.item.size, berth.grid, 0) + request.item.size > bank.capacity;
     };
+    if (std::all_of(request.berths.begin(), request.berths.end(), too_small)) return index;
     request.berths.erase(std::remove_if(request.berths.begin(), request.berths.end(), too_small), request.berths.end());
-    if (request.berths.empty()) return before;
     if (request.item.pieces.empty()) request.berths.resize(1);
   }
-  return 0;
+  return std::nullopt;
 }
 
 std::optional<Overload> find_overload(const Problem& problem, BankSet set) {
@@ -121,10 +121,14 @@ class Solver {
     Load load(problem_.sections());
     for (const Request& request : problem_.requests) load.add(request.item.pieces);
     result_.bound = load.peak();
-    result_.tight_banks = list_banks(drop_small_berths(problem_));
-    if (result_.tight_banks.empty()) result_.overload = find_overload(problem_);
     result_.proven = true;
-    if (!result_.tight_banks.empty() || result_.overload) return result_;
+    result_.misfit = drop_small_berths(problem_);
+    if (result_.misfit) {
+      result_.tight_banks = list_banks(banks_of(problem_.requests[*result_.misfit]));
+      return result_;
+    }
+    result_.overload = find_overload(problem_);
+    if (result_.overload) return result_;
 
     const auto open = [](const Request& request) { return request.berths.size() > 1; };
     banks_given_ = std::none_of(problem_.requests.begin(), problem_.requests.end(), open);
@@ -190,6 +194,7 @@ class Solver {
     if (packed.height > capacity) {
       result_.proven = banks_given_ && packed.bound > capacity;
       result_.tight_banks = {bank};
+      if (banks_given_ && packed.height < kUnlimited) result_.least = packed.bound, result_.nearest = packed.height;
       return false;
     }
     for (int i = 0; i < count(members); ++i) plan.offsets[members[i]] = packed.offsets[i];

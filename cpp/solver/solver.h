@@ -33,6 +33,9 @@ struct Result {
   Offsets offsets;
   std::vector<int> tight_banks;  // without a plan: the banks that were too small
   std::optional<Overload> overload;
+  std::optional<int> misfit;     // a request that none of its banks could hold even alone
+  std::optional<Bytes> least;    // if one bank failed with requests that no other can take: it needs at least this
+  std::optional<Bytes> nearest;  // and this much is enough
 };
 
 // Gets the best sum of heights so far (or kNone) and the bound; returns false to stop the search.

@@ -69,18 +69,51 @@ def snakes(seed):
 def tiling(seed, count, height=64, duration=64):
     """Buffers cut from one rectangle, so the optimum is `height` and leaves no byte free."""
     rng = random.Random(seed)
-    floors, buffers = [0] * duration, []
-    longest = max(2, height * duration // count)
-    while (level := min(floors)) < height:
-        lower = upper = floors.index(level)
-        while upper < duration and floors[upper] == level:
-            upper += 1
-        upper = min(upper, lower + rng.randint(1, longest))
-        size = min(height - level, rng.randint(1, 8))
-        floors[lower:upper] = [level + size] * (upper - lower)
-        buffers.append(Buffer(f"b{len(buffers)}", size, lower, upper))
+    tiles = enumerate(_tiles(rng, count, height, duration))
+    buffers = [Buffer(f"b{index}", tile.stop - tile.start, tile.lower, tile.upper) for index, tile in tiles]
     rng.shuffle(buffers)
     return buffers
+
+
+def planted(seed):
+    """Tilings of one to three banks, with every kind of constraint read off them. Returns that plan's traffic too."""
+    rng = random.Random(seed)
+    kinds = {kind for kind in ("align", "pin", "reserve", "join", "inside") if rng.random() < 0.5}
+    unit, count = rng.choice([1, 4, 6]), rng.choice([1, 1, 2, 3])
+    buffers, banks, traffic = [], [], []
+    for name in map("bank{}".format, range(count)):
+        height, alignment = rng.randint(6, 24), unit if "align" in kinds else 1
+        tiles = _tiles(rng, rng.randint(6, 60) // count, height, rng.randint(4, 16))
+        cut, skipped = rng.choice(tiles).start, rng.randint(1, 3) if "reserve" in kinds else 0
+        if any(tile.start < cut < tile.stop for tile in tiles):
+            cut = 0
+        first = len(buffers)
+        while tiles:
+            joined = [tiles.pop()]
+            if "join" in kinds and tiles and (tiles[-1].start < cut) == (joined[0].start < cut) and rng.random() < 0.4:
+                joined.append(tiles.pop())
+            bottom = min(tile.start for tile in joined)
+            offset = (bottom + skipped * (bottom >= cut)) * unit
+            uses = [
+                Use(t.lower, t.upper, (t.start - bottom) * unit, (t.stop - bottom) * unit - rng.randrange(alignment))
+                for t in joined
+            ]
+            extra = {"traffic": rng.randint(0, 9), "uses": tuple(uses)}
+            if "align" in kinds:
+                extra["alignment"] = rng.choice([step for step in (1, 2, 3, 4, 8, 16) if offset % step == 0])
+            if "pin" in kinds and rng.random() < 0.25:
+                extra |= rng.choice([{"offset": offset}, {"bank": name}, {"offset": offset, "bank": name}])
+            lifetime = min(use.lower for use in uses), max(use.upper for use in uses)
+            parent = Buffer(f"b{len(buffers)}", max(use.stop for use in uses), *lifetime, **extra)
+            buffers.append(parent)
+            if "inside" in kinds and len(uses) > 1:
+                buffers[-1], own = dataclasses.replace(parent, uses=(uses[0],)), uses[1]
+                inside = (parent.id, own.start)
+                buffers.append(Buffer(f"{parent.id}.part", own.stop - own.start, own.lower, own.upper, inside=inside))
+        reserved = ((cut * unit, (cut + skipped) * unit),)
+        banks.append(Bank(name, (height + skipped) * unit, alignment=alignment, reserved=reserved))
+        traffic.append(sum(buffer.traffic for buffer in buffers[first:]))
+    return buffers, banks, traffic
 
 
 def scattered(seed, count, **extra):
@@ -89,6 +122,20 @@ def scattered(seed, count, **extra):
     return [
         Buffer(f"b{i}", rng.randint(1, 40), *span, traffic=rng.randint(1, 99), **extra) for i, span in enumerate(spans)
     ]
+
+
+def _tiles(rng, count, height, duration):
+    floors, tiles = [0] * duration, []
+    longest = max(2, height * duration // count)
+    while (level := min(floors)) < height:
+        lower = upper = floors.index(level)
+        while upper < duration and floors[upper] == level:
+            upper += 1
+        upper = min(upper, lower + rng.randint(1, longest))
+        top = min(height, level + rng.randint(1, 8))
+        floors[lower:upper] = [top] * (upper - lower)
+        tiles.append(Use(lower, upper, level, top))
+    return tiles
 
 
 def _span(rng, lowest, highest, longest):

@@ -1,14 +1,18 @@
+import dataclasses
 import json
+import random
+import re
 
 import pytest
 import typer
 from typer.testing import CliRunner
 
+from snugfit import solver
 from snugfit.api.solve import solve
 from snugfit.cli.solve import solve as command
 from snugfit.errors import InputError
 from snugfit.solver import Buffer, Status, Use
-from snugfit.solver._csv import read_csv
+from snugfit.solver._csv import read_csv, write_csv
 
 PLAIN = "id,lower,upper,size\ncafé,0,4,1024\nb,2,6,16\n"
 BUFFERS = [Buffer("café", 1024, 0, 4), Buffer("b", 16, 2, 6)]
@@ -29,6 +33,7 @@ BUFFERS = [Buffer("café", 1024, 0, 4), Buffer("b", 16, 2, 6)]
         ("sep=;\n" + PLAIN.replace(",", ";")).encode(),
         ("Layer 3 of 12, by size\n\n" + PLAIN.rstrip()).encode(),
         '"Size","Buffer ID",BEGIN,End\n0x400,"café",0,3\n16.0,b,2,5\n'.encode(),
+        "id,lower,upper,size\ncafé,0E+00,4.000000e+00,1.024E+03\nb,2,6,1.600000000000000000e+01\n".encode(),
         "id,lower,upper,size,offset,hint,gaps,note\ncafé,0,4,1024,,-1,,x\nb,2,6,16\n".encode(),
     ],
 )
@@ -62,7 +67,9 @@ def test_optional_columns(column, extra):
         (PLAIN + "c,0,1,1,024\n", "line 4: 5 cells, but the header has 4"),
         (PLAIN + "c,0,1\n", "line 4: 3 cells"),
         (PLAIN + "c,0,1,1.000\n", "line 4: size is '1.000'"),
-        (PLAIN + "c,0,1,1.05E+06\n", "line 4: size is '1.05E"),
+        (PLAIN + "c,0,1,1.05E+06\n", "line 4: size is '1.05E.06', which may be rounded"),
+        (PLAIN + "c,0,1,1.25E+01\n", "line 4: size is '1.25E"),
+        ("id lower upper size alignment offset\na  0     4     8              16\n", "line 2: 5 cells"),
         (PLAIN + "c,0,1,-8\n", "line 4: size is -8, but must be at least 0"),
         (PLAIN + "c,3,1,8\n", "line 4: the buffer ends at 1"),
         (PLAIN + "Total,2,10,1040\n", "line 4: 'Total' adds up the other rows"),
@@ -76,6 +83,55 @@ def test_optional_columns(column, extra):
 def test_a_malformed_file_names_the_line_and_cause(text, message):
     with pytest.raises(InputError, match=message):
         solve(text.encode())
+
+
+RICH = (
+    'Title\nid,lower,end,size,alignment,offset,hint,gaps,note\n"a,é",0,9,64,8,,0,2-3 5-6@0:8,x\nb,2,6,0x10,1,128,,,\n'
+)
+TOKENS = [
+    *",;\t| \"'\r\n\0\x1a\x85\u2028\ufeff-@:.#=",
+    "",
+    "e+9",
+    "1.0E+01",
+    "9" * 18,
+    "9" * 5000,
+    "x" * 140_000,
+    "size",
+]
+
+
+def mutated(rng):
+    parts = re.findall(r"\w+|\W", rng.choice([RICH, PLAIN]))
+    for _ in range(rng.randint(1, 3)):
+        at = rng.randrange(len(parts))
+        parts[at : at + rng.randrange(2)] = [rng.choice(rng.choice([TOKENS, parts]))]
+    data = bytearray("".join(parts).encode(rng.choice(["utf-8"] * 4 + ["utf-8-sig", "utf-16"])))
+    if rng.random() < 0.15:
+        data[rng.randrange(len(data))] = rng.randrange(256)
+    return bytes(data[: rng.randrange(len(data))] if rng.random() < 0.15 else data)
+
+
+def survives(data):
+    """Whether it was solved. If so, the answer must read back as the same buffers, pinned where they were placed."""
+    try:
+        sheet = read_csv(data)
+    except InputError as error:
+        assert re.match(r"line \d+: |it is empty|there is no header|this is not a text|the file begins as", str(error))
+        return False
+    try:
+        solution = solver.solve(sheet.buffers, effort=100)
+    except InputError as error:
+        assert "add up to more than" in str(error)
+        return False
+    if solution.found:
+        pinned = [dataclasses.replace(b, offset=solution.placements[b.id].offset) for b in sheet.buffers]
+        assert read_csv(write_csv(sheet, solution.placements)).buffers == pinned, data
+    return solution.found
+
+
+def test_a_damaged_file_gives_an_answer_or_a_named_error():
+    rng = random.Random(0)
+    assert 200 < sum(survives(mutated(rng)) for _ in range(3000)) < 1500
 
 
 def test_the_answer_is_the_input_with_offsets_and_reads_back(tmp_path):

@@ -75,3 +75,22 @@ def test_the_random_problems_need_the_search():
     beyond_first_fit = [seed for seed in possible if solve(*problem(seed), effort=0).status is not Status.OPTIMAL]
     assert len(SEEDS) / 2 < len(possible) < len(SEEDS) - 20
     assert len(beyond_first_fit) > len(possible) / 3
+
+
+def check_planted(seed, effort):
+    buffers, banks, traffic = problems.planted(seed)
+    solution = solve(buffers, banks, effort=effort)
+    assert solution.status is not Status.IMPOSSIBLE, (seed, solution.reason)
+    assert solution.bound <= sum(bank.capacity for bank in banks), seed
+    if solution.found:
+        validate(buffers, banks, solution)
+    if solution.status is Status.OPTIMAL:
+        assert list(solution.traffic.values()) >= traffic, seed
+    return solution.found
+
+
+@pytest.mark.parametrize("off", ["nothing", "heuristics"])
+def test_no_proof_denies_a_plan_that_is_known_to_exist(monkeypatch, off):
+    """These are too large for CP-SAT to be quick, and so tight that a rule which loses a plan may lose the only one."""
+    switch_off(monkeypatch, SWITCHED_OFF[off])
+    assert sum(check_planted(seed, 20_000) for seed in range(200)) > 150

@@ -1,6 +1,8 @@
 import dataclasses
+import hashlib
 import random
 import signal
+import sys
 import threading
 
 import numpy as np
@@ -100,6 +102,14 @@ def test_the_same_effort_gives_the_same_plan(banks, threads):
     assert first == second and first.status is Status.FEASIBLE
 
 
+def test_the_same_effort_gives_the_same_plan_on_every_platform():
+    """The digest is of plans that the effort cut short. It changes whenever the search does, and then only."""
+    solutions = [solve(hard(), effort=40_000), solve(hard(), [Bank("x", 300), Bank("y")], effort=40_000, threads=2)]
+    solutions += [solve(*problems.planted(seed)[:2], effort=3_000) for seed in range(40)]
+    plans = repr([(solution.bound, solution.placements) for solution in solutions])
+    assert hashlib.sha256(plans.encode()).hexdigest()[:16] == "a03ea78b457d8a7b"
+
+
 def test_a_time_limit_ends_the_search():
     for limit in (0, 0.05):
         validate(hard(), ONE_BANK, solve(hard(), time_limit=limit))
@@ -114,6 +124,8 @@ def test_running_out_of_effort_is_not_a_proof():
     solution = solve(problems.tiling(0, 120), [Bank("sram", 64)], effort=0)
     assert (solution.status, solution.placements, solution.bound) == (Status.NOT_FOUND, {}, 64)
     assert "'sram' (64 bytes)" in solution.reason
+    suggested = int(solution.reason.rpartition("a capacity of ")[2])
+    assert solve(problems.tiling(0, 120), [Bank("sram", suggested)], effort=0).found
 
 
 @pytest.mark.parametrize("banks", [ONE_BANK, [Bank("fast", 300), Bank("slow")]])
@@ -140,12 +152,38 @@ def test_a_solve_in_another_thread_reports_progress_and_stops_when_that_raises()
         if len(seen) == 2:
             raise StopIteration
 
-    worker = threading.Thread(
-        target=lambda: raised.append(pytest.raises(StopIteration, solve, hard(), effort=ENDLESS, progress=watch))
-    )
+    def work():
+        with pytest.raises(StopIteration) as caught:
+            solve(hard(), effort=ENDLESS, progress=watch)
+        raised.append(caught)
+
+    worker = threading.Thread(target=work)
     worker.start()
     worker.join()
     assert raised and seen[0].height >= seen[1].height > seen[1].bound > 0 and seen[1].seconds > seen[0].seconds
+
+
+def test_other_threads_run_during_the_search():
+    searching, seen = threading.Event(), []
+    other = threading.Thread(target=lambda: searching.wait() and seen.append("other"))
+
+    def watch(_):
+        searching.set()
+        seen.append("progress")
+        if "other" in seen or len(seen) > 100:
+            raise KeyboardInterrupt
+
+    # With so long an interval, a thread gets the GIL only when another gives it up.
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(1000)
+    try:
+        other.start()
+        solve(hard(), effort=ENDLESS, progress=watch, catch_interrupt=True)
+    finally:
+        sys.setswitchinterval(interval)
+        searching.set()
+        other.join()
+    assert (seen[0], seen[-1]) == ("progress", "progress") and "other" in seen
 
 
 @pytest.mark.parametrize(
@@ -161,6 +199,26 @@ def test_a_wrong_plan_is_never_returned(monkeypatch, offsets, fault):
 def test_numpy_integers_and_huge_numbers():
     buffers = [Buffer(name, np.int64(2**58), np.int64(-(2**62)), np.int64(2**62)) for name in "abc"]
     assert solve(buffers).height == 3 * 2**58
+
+
+@pytest.mark.parametrize("integer", [np.uint8, np.int8, np.uint32, np.uint64])
+def test_narrow_and_unsigned_numpy_integers_do_not_wrap(integer):
+    def problem(number):
+        parent = Buffer("a", number(100), number(0), number(2), offset=number(100), traffic=number(100))
+        child = Buffer("b", number(50), number(1), number(3), inside=("a", number(50)), traffic=number(100))
+        fast = Bank("fast", number(120), alignment=number(4), reserved=((number(0), number(8)),))
+        return [parent, child, Buffer("c", number(8), number(0), number(1))], [fast, Bank("slow", 1000)]
+
+    assert solve(*problem(integer)) == solve(*problem(int))
+    assert solve(*problem(integer)).heights == {"fast": 16, "slow": 200}
+
+
+def test_a_problem_beyond_the_stated_limits_is_refused():
+    with pytest.raises(InputError, match="at most 1,000,000"):
+        solve([Buffer("a", 1, 0, 1)] * 1_000_001)
+    comb = tuple(Use(i, 3000 + i, 2 * i, 2 * i + 1) for i in range(3000))
+    with pytest.raises(InputError, match=r"too large: .* more than 8000000 rectangles"):
+        solve([Buffer("comb", 6000, 0, 6000, uses=comb)])
 
 
 @pytest.mark.parametrize(
@@ -182,7 +240,9 @@ def test_numpy_integers_and_huge_numbers():
         ([Buffer("a", 8, 0, 1, offset=4)], [Bank("dtcm", reserved=((0, 8),))], "covers the reserved range [0, 8)"),
         ([Buffer("a", 8, 0, 1, device=problems.GPU)], [Bank("dtcm")], "'dtcm' is not on cuda:0"),
         ([Buffer("a", 8, 0, 1), Buffer("b", 2, 0, 1, inside=("a", 4), offset=0)], ONE_BANK, "would begin at -4"),
-        ([Buffer(name, 6, 0, 1) for name in "abc"], [Bank("x", 10), Bank("y", 10)], "but no arrangement does"),
+        ([Buffer(name, 6, 0, 1) for name in "abc"], [Bank("x", 10), Bank("y", 10)], "no arrangement fits 'x'"),
+        ([Buffer(name, 5, 0, 1, alignment=8) for name in "abc"], [Bank("x", 16)], "; it needs 21 bytes"),
+        ([Buffer("a", 8, 0, 1)], [Bank("x", 16, reserved=((6, 10),))], "'a': alignment and reserved ranges leave no 8"),
     ],
 )
 def test_impossible_comes_with_a_reason(buffers, banks, reason):
@@ -208,6 +268,9 @@ def test_impossible_comes_with_a_reason(buffers, banks, reason):
         ([Buffer("a", 4, 0, 1), Buffer("b", 4, 0, 1, inside=("a", 1))], {}, "ends at byte 5 of 'a'"),
         ([], {"banks": []}, "1 to 64 banks"),
         ([], {"banks": [Bank("x", reserved=((8, 4),))]}, "reserved range"),
+        ([], {"banks": [Bank("x", reserved=(0, 8))]}, "must be pairs"),
+        ([Buffer("a", 4, 0, 1, inside="b")], {}, "a parent's id and an offset"),
+        ([("a", 4, 0, 1)], {}, "expected a snugfit.solver.Buffer"),
         ([], {"time_limit": float("nan")}, "time limit"),
         ([], {"threads": 0}, "threads"),
     ],

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from snugfit.ranges import RangeMap
 from snugfit.solver import _native
 from snugfit.solver._inputs import Table
 from snugfit.solver._model import Bank, Buffer, Placement
@@ -17,8 +18,12 @@ def find_fault(
     """What is wrong with the plan, or an empty string."""
     number = {bank.name: index for index, bank in enumerate(banks)}
     places = [placements[buffer.id] for buffer in buffers]
+    reserved: dict[str, RangeMap[None]] = {bank.name: RangeMap() for bank in banks}
+    for bank in banks:
+        for start, stop in bank.reserved:
+            reserved[bank.name].assign(start, stop, None)
     for buffer, place in zip(buffers, places, strict=True):
-        if fault := _broken_constraint(buffer, place, banks[number[place.bank]], placements):
+        if fault := _broken_constraint(buffer, place, banks[number[place.bank]], reserved[place.bank], placements):
             return f"{buffer.id!r} at offset {place.offset} of {place.bank!r} {fault}"
     bank_of = np.array([number[place.bank] for place in places], dtype=np.int64)
     offsets = np.array([place.offset for place in places], dtype=np.int64)
@@ -41,7 +46,9 @@ def find_collision(uses: Table, family: Table, bank_of: Table, offsets: Table) -
     return None
 
 
-def _broken_constraint(buffer: Buffer, place: Placement, bank: Bank, placements: Mapping[str, Placement]) -> str:
+def _broken_constraint(
+    buffer: Buffer, place: Placement, bank: Bank, reserved: RangeMap[None], placements: Mapping[str, Placement]
+) -> str:
     start, stop = place.offset, place.offset + buffer.size
     if start < 0 or (bank.capacity is not None and stop > bank.capacity):
         return "leaves the bank"
@@ -53,8 +60,10 @@ def _broken_constraint(buffer: Buffer, place: Placement, bank: Bank, placements:
         return "is on another device"
     if buffer.offset not in (None, start):
         return "is not at its pin"
-    if bank.reserved and any(max(start, low) < min(stop, high) for low, high in bank.reserved):
+    if bank.reserved and reserved.within(start, stop):
         return "covers a reserved range"
-    if buffer.inside is not None and placements[buffer.inside[0]] != Placement(bank.name, start - buffer.inside[1]):
+    if buffer.inside is not None and placements[buffer.inside[0]] != Placement(
+        bank.name, start - int(buffer.inside[1])
+    ):
         return "is not where its parent holds it"
     return ""

@@ -23,6 +23,7 @@ _MOST_TITLE_LINES = 20
 
 # Three zeros after a point may be a thousand, so they are not accepted as a fraction.
 _INTEGER = re.compile(r"([+-]?\d{1,30})(?:[.,]00?)?|(0x[0-9a-f]{1,30})", re.ASCII | re.IGNORECASE)
+_EXPONENT = re.compile(r"([+-]?\d)(?:[.,](\d{1,30}))?e\+?(\d{1,2})", re.ASCII | re.IGNORECASE)
 _GAP = re.compile(r"(-?\d{1,30})-(-?\d{1,30})(?:@(\d{1,30}):(\d{1,30}))?", re.ASCII)
 _FORMULA = re.compile(r"'*[=+\-@](?!\d+\Z)")
 
@@ -51,8 +52,10 @@ def read_csv(data: bytes) -> Sheet:
     line_of: dict[str, int] = {}
     for line, cells in records:
         try:
-            if len(cells) < needed or any(cells[len(columns) :]):
-                raise InputError(f"{len(cells)} cells, but the header has {len(columns)}")
+            # Spaces cannot mark an empty cell, so the cells after one would slide into the wrong columns.
+            slid = delimiter == " " and len(_REQUIRED) < sum(map(bool, cells)) < len(columns)
+            if len(cells) < needed or any(cells[len(columns) :]) or slid:
+                raise InputError(f"{len(cells)} cell{'s' * (len(cells) > 1)}, but the header has {len(columns)}")
             cells = cells[: len(columns)] + [""] * (len(columns) - len(cells))
             buffer = _buffer({name: cells[index] for name, index in position.items()}, inclusive)
             if line_of.setdefault(buffer.id, line) != line:
@@ -204,12 +207,18 @@ def _buffer(cells: dict[str, str], inclusive: bool) -> Buffer:
 
 
 def _integer(cell: str, column: str, lowest: int = 0, highest: int = MAX_BYTES) -> int:
-    match = _INTEGER.fullmatch(cell)
-    if not match:
+    if match := _INTEGER.fullmatch(cell):
+        value = int(match[1]) if match[1] else int(match[2], 16)
+    elif match := _EXPONENT.fullmatch(cell):
+        # Only with every digit written out, and few enough for a float, can it not have been rounded.
+        decimals, exponent = match[2] or "", int(match[3])
+        if not len(decimals.rstrip("0")) <= exponent <= min(len(decimals), 14):
+            raise InputError(f"{column} is {cell!r}, which may be rounded; write a whole number in plain digits")
+        value = int(match[1] + decimals[:exponent])
+    else:
         raise InputError(
             f"{column} is {cell!r}; write a whole number in plain digits" if cell else f"{column} is empty"
         )
-    value = int(match[1]) if match[1] else int(match[2], 16)
     if not lowest <= value <= highest:
         raise InputError(
             f"{column} is {cell}, but must be at {f'least {lowest}' if value < lowest else f'most {highest}'}"

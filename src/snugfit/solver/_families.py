@@ -60,8 +60,8 @@ def gather(buffers: Sequence[Buffer], banks: Sequence[Bank]) -> Families:
         items.append((head.size, pin, NONE if head.hint is None else head.hint, traffic, known[kind]))
 
     widest = [max(alignment for _, alignment, _ in choices) for choices in berths]
-    fixed = [int(stop) for bank in banks for _, stop in bank.reserved] + [int(item[1]) for item in items]
-    if sum(int(item[0]) + widest[item[4]] for item in items) + max(fixed, default=0) > MAX_BYTES:
+    fixed = [stop for bank in banks for _, stop in bank.reserved] + [item[1] for item in items]
+    if sum(item[0] + widest[item[4]] for item in items) + max(fixed, default=0) > MAX_BYTES:
         raise InputError(f"the buffers' sizes, alignments and offsets add up to more than {MAX_BYTES} bytes")
     number = {root: index for index, root in enumerate(members)}
     return Families(
@@ -87,10 +87,10 @@ def _find_roots(buffers: Sequence[Buffer]) -> tuple[list[int], list[int]]:
                 raise InputError(f"buffer {child.id!r} lies inside itself")
             if name not in index_of:
                 raise InputError(f"buffer {child.id!r} lies inside the unknown {name!r}{suggest(str(name), index_of)}")
-            require_integer(at, f"the offset of buffer {child.id!r} inside {name!r}")
+            at = require_integer(at, f"the offset of buffer {child.id!r} inside {name!r}")
             if at + child.size > (room := buffers[index_of[name]].size):
                 raise InputError(f"buffer {child.id!r} ends at byte {at + child.size} of {name!r}, which has {room}")
-            chain[index] = (index_of[name], int(at))
+            chain[index] = (index_of[name], at)
             index = index_of[name]
         for inner, (outer, at) in reversed(chain.items()):
             roots[inner], shifts[inner] = roots[outer], shifts[outer] + at
@@ -98,7 +98,7 @@ def _find_roots(buffers: Sequence[Buffer]) -> tuple[list[int], list[int]]:
 
 
 def _pin(family: list[tuple[Buffer, int]]) -> int:
-    pins = {int(member.offset) - at: member for member, at in family if member.offset is not None}
+    pins = {member.offset - at: member for member, at in family if member.offset is not None}
     if len(pins) > 1:
         first, second, *_ = pins.values()
         raise Contradiction(
@@ -114,13 +114,13 @@ def _pin(family: list[tuple[Buffer, int]]) -> int:
 def _berths(head: Buffer, family: list[tuple[Buffer, int]], pin: int, banks: Sequence[Bank]) -> tuple[Berth, ...]:
     grid: Grid | None = (1, 0)
     for member, at in family:
-        grid = grid and _intersect(grid, (int(member.alignment), -at % int(member.alignment)))
+        grid = grid and _intersect(grid, (member.alignment, -at % member.alignment))
         if grid is None:
             raise Contradiction(f"no offset of {head.id!r} aligns {member.id!r} and all that moves with it")
     assert grid is not None
     berths, refusals = [], []
     for index, bank in enumerate(banks):
-        in_bank = _intersect(grid, (int(bank.alignment), 0))
+        in_bank = _intersect(grid, (bank.alignment, 0))
         if in_bank is None:
             refusals.append(f"the alignment of {bank.name!r} would misalign what is inside it")
         elif refusal := _forbidden(family, bank) or _misfit(head.size, pin, in_bank, bank):

@@ -64,7 +64,7 @@ class Placement:
 
 class Status(str, enum.Enum):
     OPTIMAL = "optimal"
-    """A plan, and it is proven that there is no better one."""
+    """A plan, and it is proven that none has more traffic in faster banks and that no bank's buffers pack lower."""
     FEASIBLE = "feasible"
     """A plan; a better one may exist."""
     IMPOSSIBLE = "impossible"

@@ -29,6 +29,9 @@ class Result:
     offsets: list[int]
     tight_banks: list[int]
     overload: Overload | None
+    misfit: int | None
+    least: int | None
+    nearest: int | None
 
 def solve(
     items: NDArray[np.int64],

@@ -30,7 +30,37 @@ def colliding_pins(
     return f"the pins of {first} and {second} collide in {banks[bank_of[pair[0]]].name!r} at {when(time)}"
 
 
-def overload(
+def no_plan(
+    result: _native.Result,
+    buffers: Sequence[Buffer],
+    banks: Sequence[Bank],
+    families: Families,
+    when: Callable[[int], str],
+) -> str:
+    if result.overload is not None:
+        return _overload(result.overload, buffers, banks, families, when)
+    where = " and ".join(
+        f"{bank.name!r}" + ("" if bank.capacity is None else f" ({bank.capacity:,} bytes)")
+        for bank in (banks[index] for index in result.tight_banks)
+    )
+    if result.misfit is not None:
+        buffer = buffers[families.roots[result.misfit]]
+        return (
+            f"no bank can take {buffer.id!r}: "
+            f"alignment and reserved ranges leave no {buffer.size:,} bytes in a row in {where}"
+        )
+    if not result.proven:
+        room = "more room" if result.nearest is None else f"a capacity of {result.nearest:,}"
+        return f"the search ended before it found an arrangement that fits {where}; give it more time, or {room}"
+    sizes = " to ".join(f"{size:,}" for size in dict.fromkeys((result.least, result.nearest)) if size is not None)
+    needs = f"; it needs {sizes} bytes" if sizes else ""
+    return (
+        f"no arrangement fits {where}: "
+        f"lifetimes, alignment, pins or reserved ranges leave gaps that nothing can use{needs}"
+    )
+
+
+def _overload(
     found: _native.Overload,
     buffers: Sequence[Buffer],
     banks: Sequence[Bank],
@@ -45,16 +75,3 @@ def overload(
         f"at {when(found.time)} the live buffers need {found.need:,} bytes of {where}, "
         f"{found.need - found.room:,} more than the {found.room:,} available: {largest}{more}"
     )
-
-
-def no_arrangement(banks: Sequence[Bank], tight: Sequence[int], proven: bool) -> str:
-    named = [banks[index] for index in tight]
-    where = " and ".join(
-        f"{bank.name!r}" + ("" if bank.capacity is None else f" ({bank.capacity:,} bytes)") for bank in named
-    )
-    if proven:
-        return (
-            f"the live bytes fit {where} at every time, but no arrangement does: "
-            "lifetimes, alignment, pins or reserved ranges leave gaps that nothing can use"
-        )
-    return f"the search ended before it found an arrangement that fits {where}; more time or more room may help"

@@ -9,8 +9,8 @@ from collections.abc import Callable, Iterable, Sequence
 from snugfit.errors import InputError, ProofError
 from snugfit.solver import _native, _reasons
 from snugfit.solver._check import find_fault
-from snugfit.solver._families import Contradiction, Families, gather
-from snugfit.solver._inputs import Table, check_banks, check_buffers, require_integer, tabulate_uses
+from snugfit.solver._families import NONE, Contradiction, Families, gather
+from snugfit.solver._inputs import Table, checked_banks, checked_buffers, require_integer, tabulate_uses
 from snugfit.solver._model import Bank, Buffer, Placement, Progress, Solution, Status
 
 DEFAULT_BANKS = (Bank("memory"),)
@@ -36,7 +36,7 @@ def solve(
     A plan first fits, then has as much traffic as it can in the faster banks, then is as low as it can be.
 
     Args:
-        time_limit: Seconds after which the best plan so far is returned.
+        time_limit: Seconds after which the best plan so far is returned. A first plan is always attempted.
         effort: A limit on work, in about microseconds of one core. Without `time_limit`, the same problem, effort
             and threads give the same answer on every machine. With neither, it is about a second.
         threads: How many searches run side by side.
@@ -46,13 +46,12 @@ def solve(
         describe_time: Words a time in `Solution.reason`.
 
     Raises:
-        InputError: The problem is malformed. One that only has no plan gets `Status.IMPOSSIBLE`.
+        InputError: The problem is malformed or too large. One that only has no plan gets `Status.IMPOSSIBLE`.
     """
     began = time.monotonic()
-    buffers, banks = list(buffers), list(banks)
     options = _options(time_limit, effort, threads, minimize)
-    check_banks(banks)
-    check_buffers(buffers, banks)
+    banks = checked_banks(banks)
+    buffers = checked_buffers(buffers, banks)
     uses = tabulate_uses(buffers)
     when = describe_time or "time {}".format
     try:
@@ -73,12 +72,9 @@ def solve(
     if error is not None and not (catch_interrupt and isinstance(error, KeyboardInterrupt)):
         raise error
     interrupted = error is not None
-    if result.overload is not None:
-        reason = _reasons.overload(result.overload, buffers, banks, families, when)
-        return Solution(Status.IMPOSSIBLE, bound=result.bound, reason=reason)
     if not result.found:
         status = Status.IMPOSSIBLE if result.proven else Status.NOT_FOUND
-        reason = _reasons.no_arrangement(banks, result.tight_banks, result.proven)
+        reason = _reasons.no_plan(result, buffers, banks, families, when)
         return Solution(status, bound=result.bound, reason=reason, interrupted=interrupted)
 
     placements, heights, traffic = _read_plan(result, families, buffers, banks)
@@ -93,10 +89,10 @@ def _options(time_limit: float | None, effort: int | None, threads: int, minimiz
         raise InputError(f"the time limit must be a number of seconds, 0 or more, not {time_limit!r}")
     if effort is None:
         effort = DEFAULT_EFFORT if time_limit is None else MAX_EFFORT
-    require_integer(effort, "the effort", 0, MAX_EFFORT)
-    require_integer(threads, "the number of threads", 1, MAX_THREADS)
     options = _native.Options()
-    options.effort, options.threads, options.minimize = int(effort), int(threads), bool(minimize)
+    options.effort = require_integer(effort, "the effort", 0, MAX_EFFORT)
+    options.threads = require_integer(threads, "the number of threads", 1, MAX_THREADS)
+    options.minimize = bool(minimize)
     return options
 
 
@@ -106,12 +102,12 @@ def _search(
     rows = uses.copy()
     rows[:, 0] = families.family[uses[:, 0]]
     rows[:, 3:] += families.shift[uses[:, 0], None]
-    rooms = [
-        (-1 if bank.capacity is None else int(bank.capacity), [(int(low), int(high)) for low, high in bank.reserved])
-        for bank in banks
-    ]
+    rooms = [(NONE if bank.capacity is None else bank.capacity, bank.reserved) for bank in banks]
     errors: list[BaseException] = []
-    result = _native.solve(families.items, rows, families.berths, rooms, options, report, errors)
+    try:
+        result = _native.solve(families.items, rows, families.berths, rooms, options, report, errors)
+    except ValueError as error:
+        raise InputError(f"the problem is too large: {error}") from None
     return result, next(iter(errors), None)
 
 
@@ -125,6 +121,6 @@ def _read_plan(
     for buffer, family, shift in zip(buffers, families.family.tolist(), families.shift.tolist(), strict=True):
         name, offset = names[family], offsets[family] + shift
         placements[buffer.id] = Placement(name, offset)
-        heights[name] = max(heights[name], offset + int(buffer.size))
-        traffic[name] += int(buffer.traffic)
+        heights[name] = max(heights[name], offset + buffer.size)
+        traffic[name] += buffer.traffic
     return placements, heights, traffic
