@@ -197,7 +197,6 @@ def _named(names: str, rule: Rule, namespace: str = "aten") -> dict[str, Rule]:
 _ANY_DIM_ORDER: dict[str, Rule] = {
     **{name: pointwise for name, signature in SIGNATURES.items() if signature.broadcasts},
     **_named("_clone_dim_order.out _to_dim_order_copy.out", pointwise, "dim_order_ops"),
-    "aten::_native_batch_norm_legit_no_training.out": _batch_norm,
     "aten::convolution.out": _convolution,
 }
 _ROW_MAJOR: dict[str, Rule] = {
@@ -208,6 +207,7 @@ _ROW_MAJOR: dict[str, Rule] = {
     **_named("mm.out linear.out", _rows),
     **_named("embedding.out index.Tensor_out", _looked_up),
     **_named("_adaptive_avg_pool2d.out upsample_bilinear2d.vec_out", _planes),
+    "aten::_native_batch_norm_legit_no_training.out": _batch_norm,
     "aten::addmm.out": _addmm,
     "aten::avg_pool2d.out": lambda axis, result, _, *a: pool(
         axis, axis - len(result.sizes) + 2, a[0], a[1], a[2], (), a[3]

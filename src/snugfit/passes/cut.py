@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import count, takewhile
+from itertools import count, islice, takewhile
 
 from snugfit.graph.model import Arg, Graph, Home, Node, Storage, View, described, literal, substitute
 from snugfit.graph.pieces import Chunk, Pieces, with_rows
@@ -46,9 +46,8 @@ def cut_regions(
     nodes: list[Node] = []
     done, at = [], 0
     for choice in choices:
-        walk = list(
-            takewhile(lambda entry: entry[0] >= choice.first, regions.walk(choice.last, choice.axis, wide=choice.wide))
-        )[::-1]
+        backwards = regions.walk(choice.last, choice.axis, wide=choice.wide)
+        walk = list(islice(backwards, choice.last - choice.first + 1))[::-1]
         region = _Streamer(regions, [member for _, member in walk if member], choice).run()
         if not any(node.name in forbidden for node in region.nodes):
             nodes += [

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 
-from snugfit.graph.model import Graph, Kind
+from snugfit.graph.model import Graph
 from snugfit.graph.pieces import JOIN, SLICE
 from snugfit.graph.regions import Regions
 from snugfit.ops.cuts import Rule
@@ -17,13 +17,13 @@ from snugfit.passes.cut import cut_regions
 from snugfit.planner.candidate import Candidate
 from snugfit.planner.cut_ladder import Rung, ladder
 from snugfit.planner.cut_options import work_of
+from snugfit.planner.obstacles import why_not_cut
 from snugfit.planner.rewrite import Cutting
 from snugfit.planner.search import Search
 
 _AROUND_BEST = (-6, -3, -1, 0, 2, 5)
 _OPTIMISM = 0.8  # a rung is built if it might fit, were its estimate this much too high
 _MAX_FILE_GROWTH = 1.5  # times what folding may add
-_MAX_ELEMENTS = 1 << 28  # in one tensor; the proof holds eight bytes for each
 
 
 def cut_to_fit(search: Search, plain: Candidate) -> Candidate:
@@ -43,11 +43,6 @@ def cut_to_fit(search: Search, plain: Candidate) -> Candidate:
     return min(
         [plain, *built], key=lambda candidate: (not search.fits(candidate), search.grew(candidate), candidate.ram.total)
     )
-
-
-def _has_loop(graph: Graph) -> bool:
-    position = {node: time for time, node in enumerate(graph.nodes) if node.kind in (Kind.MARK, Kind.JUMP)}
-    return any(node.label and position[node.label] < time for node, time in position.items())
 
 
 class _Cutter:
@@ -73,12 +68,9 @@ class _Cutter:
         search.rewrite(replace(self._recipe, cutter=self._survey))
 
     def _survey(self, graph: Graph) -> Cutting:
-        provable = not _has_loop(graph) and all(
-            view.nbytes <= _MAX_ELEMENTS * view.tensor.dtype.itemsize for node in graph.nodes for view in node.results
-        )
         regions = Regions(graph, self._rules)
         self._work += work_of(regions)
-        if provable and graph.kernels != "cadence":
+        if not why_not_cut(graph):
             bits, in_place = self._search.options.target.pointer_bits, "in-place" not in self._recipe.skip
             rungs = ladder(regions, bits, in_place=in_place, copies=not self._forbidden)
             best = min(range(len(rungs)), key=lambda at: rungs[at].bytes)

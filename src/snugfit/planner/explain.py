@@ -13,6 +13,8 @@ from snugfit.graph.model import Graph, Home, Storage
 from snugfit.ops.sharing import arena_size
 from snugfit.planner.buffers import describe_node, describe_storage
 from snugfit.planner.candidate import Candidate, lowered_graph
+from snugfit.planner.obstacles import obstacles
+from snugfit.planner.options import Options
 from snugfit.planner.repair import Repaired
 from snugfit.planner.result import ArenaChange, MethodMap, Region, Saving, Sizes
 from snugfit.planner.search import Search
@@ -80,34 +82,21 @@ def _at_peak(graph: Graph) -> tuple[int, Counter[Storage]]:
     return time, +held
 
 
-def _obstacles(graph: Graph) -> dict[str, set[Storage]]:
-    found: dict[str, set[Storage]] = {}
-    for node in graph.nodes:
-        for view, _, _ in node.operands:
-            if node.signature.opaque:
-                kind = "the delegate" if node.delegate or not node.name.count("::") else "the operator"
-                found.setdefault(f"operands of {kind} {node.name}", set()).add(view.storage)
-            elif not view.tensor.is_static:
-                found.setdefault("tensors of dynamic shape", set()).add(view.storage)
-            elif view.storage.pins:
-                found.setdefault("pinned tensors", set()).add(view.storage)
-    return found
-
-
-def left_alone(candidate: Candidate) -> Iterator[str]:
+def left_alone(candidate: Candidate, options: Options) -> Iterator[str]:
     for name, reason in candidate.rewritten.left_alone.items():
         yield f"{name}: the whole method, because {reason}"
     for graph in candidate.rewritten.graphs:
-        name, obstacles = graph.method.name, _obstacles(graph)
-        held = _at_peak(graph)[1] if obstacles else Counter()
-        for what, storages in obstacles.items():
+        name = graph.method.name
+        found = obstacles(graph, options.target, to_cuts=options.smallest or bool(candidate.recipe.cutter))
+        held = _at_peak(graph)[1] if found else Counter()
+        for what, storages in found.items():
             cost = sum(held[storage] for storage in storages)
             yield f"{name}: {what}, {f'{format_size(cost)} of the peak' if cost else 'not at the peak'}"
         if external := sum(storage.size for storage in graph.storages(Home.EXTERNAL)):
             yield f"{name}: {format_size(external)} of external weights, whose file may be swapped"
 
 
-def peak_holders(candidate: Candidate) -> str:
+def peak_holders(candidate: Candidate, target: Target) -> str:
     """The tensors live at the highest peak, and what keeps them from being cut."""
     peaks = [(graph, *_at_peak(graph)) for graph in candidate.rewritten.graphs]
     if not peaks:
@@ -116,7 +105,7 @@ def peak_holders(candidate: Candidate) -> str:
     named = [f"{describe_storage(graph, storage)}: {size:,}" for storage, size in held.most_common(_TENSORS_NAMED)]
     if len(held) > _TENSORS_NAMED:
         named.append(f"{len(held) - _TENSORS_NAMED} more")
-    fixed = [what for what, storages in _obstacles(graph).items() if storages & held.keys()]
+    fixed = [what for what, storages in obstacles(graph, target, to_cuts=True).items() if storages & held.keys()]
     suffix = f"; {' and '.join(fixed)} cannot be cut" if fixed else ""
     where = f"{describe_node(graph, time)} of {graph.method.name}"
     return f"{held.total():,} bytes are live at {where} ({'; '.join(named)}){suffix}"
@@ -139,7 +128,8 @@ def regions(original: Program, repaired: Repaired, candidate: Candidate) -> Iter
             origins = sorted(origin for member in region.members for origin in member.node.origins)
             news = [new for origin in origins for new in lowered.instructions.get(origin, ())]
             last = region.members[-1]
-            what = f"axis {last.axis} of {last.result.tensor.describe()}, through {len(region.members)} operators"
+            what = f"axis {last.axis} of {last.result.tensor.describe()}, through {len(region.members)} operator"
+            what += "s" * (len(region.members) > 1)
             numbers = tuple(olds[origin] for origin in origins if origin in olds)
             if news and numbers:
                 yield Region(method.name, min(news), max(news), numbers, region.pieces, what)

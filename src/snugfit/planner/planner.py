@@ -121,11 +121,12 @@ class Planner:
         reached = smallest.ram.by_device()
         device = max(reached, key=lambda device: reached[device])
         summary = f"the smallest RAM reached is {reached[device]:,} bytes{'' if device.is_cpu else f' on {device}'}"
+        holders = explain.peak_holders(smallest, self._options.target)
         if smallest.misfit:
-            return f"it does not fit the target: {smallest.misfit}; {summary}: {explain.peak_holders(smallest)}"
+            return f"it does not fit the target: {smallest.misfit}; {summary}: {holders}"
         return (
             f"it does not fit {self._options.budget:,} bytes: {summary}, {self._search.excess(smallest):,} too many; "
-            f"the method allocator takes {smallest.ram.method_allocator:,}, and {explain.peak_holders(smallest)}"
+            f"the method allocator takes {smallest.ram.method_allocator:,}, and {holders}"
         )
 
     def _written(self, file: Blob) -> Span:
@@ -161,7 +162,7 @@ class Planner:
             keep_inputs_cost=explain.keep_inputs_cost(self._search, candidate),
             new_operators=tuple(added),
             repairs=tuple(map(str, self._faults)),
-            left_alone=tuple(explain.left_alone(candidate)),
+            left_alone=tuple(explain.left_alone(candidate, self._options)),
             regions=regions,
             recomputed=explain.recomputed(candidate),
             bit_exact=not regions and on_device == _has_device_kernels(self._original),

@@ -21,7 +21,7 @@ from snugfit.verifier.terms import Application, Carried, Choice, Content, Operan
 from snugfit.verifier.trace import Trace
 from snugfit.verifier.windows import Window
 
-MAX_ELEMENTS = 1 << 28  # in one tensor
+MAX_ELEMENTS = 1 << 28  # in one tensor; each takes eight bytes here
 
 
 class ElementProver:

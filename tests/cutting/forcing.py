@@ -1,0 +1,47 @@
+"""Cut a program at random places, whether that pays or not, and compare what comes of it."""
+
+import random
+
+import torch
+
+from snugfit.graph.regions import Regions
+from snugfit.passes.cut import Choice, cut_regions
+from snugfit.planner.options import Options
+from snugfit.planner.rewrite import Cutting, Recipe
+from snugfit.planner.search import Search
+from snugfit.pte.reader import read_program
+from snugfit.pte.writer import encode_program
+from snugfit.target import Target
+from tests.support.stock import run_stock
+
+
+def _random_choices(regions, draw):
+    end = len(regions.graph.nodes) - 1
+    while end > 0:
+        if (axes := regions.axes(end)) and draw.random() < 0.8:
+            axis, wide = draw.choice(axes), draw.random() < 0.3
+            members = [time for time, member in regions.walk(end, axis, wide=wide) if member]
+            first, rows = draw.choice([*members, *members[-1:] * 3]), regions.member(end, axis).rows
+            yield Choice(first, end, axis, wide, -(-rows // draw.randint(2, 7)))
+            end = first
+        end -= 1
+
+
+def cut_at_random(program, seed, *, rules=None, target=None):
+    """The new file, unproved, and how many regions it has."""
+
+    def cutter(graph):
+        choices = list(_random_choices(Regions(graph, rules or {}), random.Random(seed)))[::-1]
+        return Cutting(cut_regions(graph, choices, rules or {}, frozenset()))
+
+    search = Search(read_program(program), (), Options(target or Target()), {}, len(program))
+    candidate = search.build(Recipe(frozenset(), 0, keep_inputs=False, cutter=cutter))
+    count = sum(len(cutting.regions) for cutting in candidate.rewritten.cuttings.values())
+    return encode_program(candidate.program).read(), count
+
+
+def worst_error(program, original, calls):
+    """On the stock runtime, relative to the largest value of each output."""
+    pairs = zip(sum(run_stock(program, calls), []), sum(run_stock(original, calls), []), strict=True)  # noqa: RUF017
+    errors = [(got - want).abs().max() / want.abs().max().clamp(min=1e-3) for got, want in pairs]
+    return float(torch.stack(errors).nan_to_num(float("inf")).max())

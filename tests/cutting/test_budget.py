@@ -1,0 +1,124 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+import snugfit
+from tests.cutting.forcing import worst_error
+from tests.support.builder import Builder, floats
+from tests.support.programs import operators_of
+
+EXAMPLE = (Path(__file__).parents[2] / "examples/classifier.pte").read_bytes()
+CALLS = [(torch.from_numpy(floats(1, 3, 96, 96)),)]
+
+
+@pytest.fixture(scope="module")
+def ends():
+    return snugfit.plan(EXAMPLE, smallest=True), snugfit.plan(EXAMPLE)
+
+
+def test_every_budget_between_the_ends_is_met_with_fewer_instructions_as_it_loosens(ends):
+    budgets = np.linspace(*(end.after.ram for end in ends), 9).astype(int).tolist()
+    results = [snugfit.plan(EXAMPLE, budget=budget) for budget in budgets]
+    assert all(result.after.ram <= budget for result, budget in zip(results, budgets, strict=True))
+    counts = [result.after.instructions for result in results]
+    assert counts == sorted(counts, reverse=True)
+    assert len(set(counts)) >= 5
+    assert [result.bit_exact for result in results] == [False] * 8 + [True]
+    assert worst_error(results[3].to_bytes(), EXAMPLE, CALLS) <= 1e-5
+
+
+def test_smallest_counts_the_method_allocator_and_keeps_the_file_small(ends):
+    smallest, plain = ends
+    assert smallest.after.ram == snugfit.estimate(smallest.to_bytes()).ram_bytes < plain.after.ram / 2
+    assert smallest.after.file <= 1.15 * len(EXAMPLE)
+    assert 0 < smallest.recomputed < 0.1
+    assert worst_error(smallest.to_bytes(), EXAMPLE, CALLS) <= 1e-5
+    assert snugfit.plan(EXAMPLE, smallest=True).to_bytes() == smallest.to_bytes()
+
+
+def test_a_budget_that_cannot_be_met_writes_nothing_and_says_why(ends, tmp_path):
+    with pytest.raises(snugfit.DoesNotFitError, match=r"bytes are live at .*float32\[") as caught:
+        snugfit.plan(EXAMPLE, tmp_path / "out.pte", budget="100KiB", map_file=tmp_path / "map.json")
+    assert caught.value.smallest_ram == ends[0].after.ram
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_bank_size_is_a_budget_too():
+    target = snugfit.Target(banks=(snugfit.Bank("sram", 300_000),))
+    result = snugfit.plan(EXAMPLE, target=target)
+    assert result.regions
+    assert snugfit.estimate(result.to_bytes(), target=target).fits
+
+
+def test_cuts_can_do_without_new_operators(ends):
+    assert set(ends[0].new_operators) == {"aten::cat.out", "aten::slice_copy.Tensor_out"}
+    result = snugfit.plan(EXAMPLE, smallest=True, new_operators=False)
+    assert set(operators_of(result)) <= set(operators_of(EXAMPLE))
+    assert result.after.ram < 0.7 * ends[1].after.ram
+    assert worst_error(result.to_bytes(), EXAMPLE, CALLS) <= 1e-5
+
+
+def test_the_map_gives_every_piece_of_a_region(tmp_path):
+    result = snugfit.plan(EXAMPLE, smallest=True, map_file=tmp_path / "map.json")
+    written, old, new = json.loads((tmp_path / "map.json").read_text()), operators_of(EXAMPLE), operators_of(result)
+    assert len(written["regions"]) == len(result.regions)
+    for region in written["regions"]:
+        last = region["original"][-1]
+        pieces = [at for at in written["methods"][0]["instructions"][last] if new[at] == old[last]]
+        assert len(pieces) == region["pieces"]
+        assert region["first"] <= min(pieces) <= max(pieces) <= region["last"]
+
+
+def widened(b, x):
+    return b.op("mm.out", x, b.constant(floats(8, 512)), out=[256, 512])
+
+
+def narrowed(b, x):
+    return b.op("mm.out", x, b.constant(floats(512, 8)), out=[256, 8])
+
+
+def with_delegate(b):
+    return narrowed(b, b.delegate("SomeBackend", [widened(b, b.input([256, 8]))], [[256, 512]])[0])
+
+
+def with_unknown_operator(b):
+    return narrowed(b, b.op("vendor::magic.out", widened(b, b.input([256, 8]))))
+
+
+def with_dynamic_shape(b):
+    return narrowed(b, widened(b, b.input([256, 8], dynamic=True)))
+
+
+def with_loop(b):
+    return b.map(lambda rows: narrowed(b, widened(b, rows)), b.input([2, 256, 8]))
+
+
+@pytest.mark.parametrize(
+    ("model", "reason"),
+    [
+        (with_delegate, "the delegate SomeBackend"),
+        (with_unknown_operator, "the operator vendor::magic.out"),
+        (with_dynamic_shape, "dynamic shape"),
+        (with_loop, "a method with a loop"),
+    ],
+)
+def test_what_cannot_be_cut_is_named_when_it_holds_the_peak(model, reason):
+    b = Builder()
+    program = b.build(model(b))
+    with pytest.raises(snugfit.DoesNotFitError, match=f"{reason}.* cannot be cut"):
+        snugfit.plan(program, budget="256KiB")
+    assert any(reason in line for line in snugfit.plan(program, smallest=True).left_alone)
+
+
+def test_the_same_shapes_fit_when_nothing_is_in_the_way():
+    b = Builder()
+    assert snugfit.plan(b.build(narrowed(b, widened(b, b.input([256, 8])))), budget="128KiB").regions
+
+
+def test_a_sum_is_never_split():
+    b = Builder()
+    total = b.op("sum.IntList_out", widened(b, b.input([256, 8])), [0, 1], False, None, out=[])
+    assert operators_of(snugfit.plan(b.build(total), smallest=True)).count("sum") == 1

@@ -1,0 +1,58 @@
+"""A cut that reads the wrong slice, or leaves a gap, is not proved."""
+
+import random
+from dataclasses import replace
+
+import pytest
+
+import snugfit
+from snugfit.pte import program as p
+from tests.cutting.forcing import cut_at_random, worst_error
+from tests.cutting.networks import random_network
+from tests.support.programs import method_of, with_instructions, with_method
+from tests.support.random_programs import seeds
+
+
+def with_arguments(program, at, args, *new_values):
+    method = method_of(program)
+    instructions = list(method.chains[0].instructions)
+    instructions[at] = replace(instructions[at], args=tuple(args))
+    return with_instructions(with_method(program, values=(*method.values, *new_values)), instructions)
+
+
+def corruptions(program, draw):
+    """Each changes one instruction and leaves every shape as it is, so that the kernels still run."""
+    method = method_of(program)
+    values, instructions = method.values, list(method.chains[0].instructions)
+    for at in draw.sample(range(len(instructions)), min(len(instructions), 4)):
+        args, name = list(instructions[at].args), method.operators[instructions[at].operator].name
+        position = draw.choice([n for n, arg in enumerate(args) if isinstance(values[arg], p.Tensor)] or [0])
+        value = values[args[position]]
+        if name == "aten::slice_copy" and values[args[2]].value and values[args[3]] != p.Null():
+            earlier = [p.Int(values[arg].value - 1) for arg in args[2:4]]
+            yield with_arguments(program, at, [*args[:2], len(values), len(values) + 1, *args[4:]], *earlier)
+        elif name == "aten::cat":
+            backwards = p.TensorList(values[args[0]].items[::-1])
+            yield with_arguments(program, at, [len(values), *args[1:]], backwards)
+        elif isinstance(value, p.Tensor) and value.nbytes and args[position] not in args[-2:]:
+            twins = [
+                n for n, v in enumerate(values) if isinstance(v, p.Tensor) and v.is_constant == value.is_constant
+                and (v.sizes, v.dtype, v.dim_order) == (value.sizes, value.dtype, value.dim_order)
+            ]  # fmt: skip
+            yield with_arguments(program, at, [*args[:position], draw.choice(twins), *args[position + 1 :]])
+        else:
+            yield with_instructions(program, instructions[:at] + instructions[at + 1 :])
+
+
+def outcomes(seed):
+    """For each corruption: do the outputs change, and is it proved?"""
+    program, calls = random_network(seed)
+    for broken in corruptions(cut_at_random(program, seed)[0], random.Random(seed)):
+        yield worst_error(broken, program, calls) > 1e-5, snugfit.verify(broken, against=program).ok
+
+
+@pytest.mark.parametrize("first", seeds(4))
+def test_what_changes_the_outputs_is_rejected(first):
+    found = [outcome for seed in range(first * 10, first * 10 + 10) for outcome in outcomes(seed)]
+    assert (True, True) not in found
+    assert found.count((True, False)) > len(found) / 3
