@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import gc
+import io
+import os
 import sys
 from typing import Annotated
 
@@ -43,8 +45,13 @@ def _options(
 
 
 def run_app() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace", line_buffering=True)
     try:
         app(prog_name="snugfit")
     except SnugfitError as error:
         print(f"snugfit: {plain(error)}", file=sys.stderr)
         sys.exit(error.exit_code)
+    except (OSError, MemoryError) as error:
+        print(f"snugfit: {plain(error) or 'out of memory'}", file=sys.stderr, flush=True)
+        os._exit(SnugfitError.exit_code)  # a normal exit would try again to write to a full standard output
