@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import gc
 import io
-import os
 import sys
 from typing import Annotated
 
@@ -53,5 +53,7 @@ def run_app() -> None:
         print(f"snugfit: {plain(error)}", file=sys.stderr)
         sys.exit(error.exit_code)
     except (OSError, MemoryError) as error:
-        print(f"snugfit: {plain(error) or 'out of memory'}", file=sys.stderr, flush=True)
-        os._exit(SnugfitError.exit_code)  # a normal exit would try again to write to a full standard output
+        print(f"snugfit: {plain(error) or 'out of memory'}", file=sys.stderr)
+        with contextlib.suppress(OSError):
+            sys.stdout.close()  # if it is full, exiting would try again to write to it
+        sys.exit(SnugfitError.exit_code)

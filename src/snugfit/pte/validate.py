@@ -90,6 +90,8 @@ def _validate_instruction(method: p.Method, instruction: p.Instruction, chain_le
     count = len(method.values)
     if isinstance(instruction, p.KernelCall):
         _within([instruction.operator], len(method.operators), "operator")
+        if not instruction.args:  # even one that returns nothing has a slot for that
+            raise InputError("a kernel call has no arguments; the file is damaged")
         _within(instruction.args, count, "value")
     elif isinstance(instruction, p.DelegateCall):
         _within([instruction.delegate], len(method.delegates), "delegate")
