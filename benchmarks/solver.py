@@ -1,12 +1,16 @@
-"""The solver beside omnimalloc on public instances, one thread each. docs/solver.md says where to get them.
+"""The solver beside omnimalloc on public instances, one thread each, as a Markdown table.
 
-python benchmarks/solver.py FOLDER [--suite fit|lowest|large|variants] [--only NAME] [--no-peer]
+python benchmarks/solver.py FOLDER [--only NAME] [--no-peer]
+
+docs/solver.md says where to get the instances and what each column means.
 """
 
 from __future__ import annotations
 
 import argparse
 import dataclasses
+import importlib.util
+import math
 import multiprocessing
 import random
 import resource
@@ -14,7 +18,7 @@ import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from snugfit.solver import Bank, Buffer, solve
 from snugfit.solver._csv import read_csv
@@ -22,7 +26,12 @@ from snugfit.solver._csv import read_csv
 SMALL = tuple("ABCDEFGHIJK")
 LARGE = ("G_1", "resnet50", "pangu_2.6B", "S_1", "Y_1")
 CAPACITY = 1_048_576
-PEER_PATIENCE_SECONDS = 180
+BEYOND_PEER_SEARCH = LARGE[2:]  # its search stores every conflicting pair
+VARIANTS = ("shuffled", "reversed", "pinned")
+PATIENCE_SECONDS = 180
+
+T = TypeVar("T")
+Search = Callable[[], int | None]
 
 
 class Run(NamedTuple):
@@ -53,12 +62,12 @@ def peak_load(buffers: list[Buffer]) -> int:
     return peak
 
 
-def ours(buffers: list[Buffer], seconds: float, capacity: int | None) -> Callable[[], int | None]:
+def ours(buffers: list[Buffer], seconds: float, capacity: int | None) -> Search:
     banks = [Bank("memory", capacity)]
     return lambda: solve(buffers, banks, time_limit=seconds, minimize=capacity is None).height or None
 
 
-def peer_search(buffers: list[Buffer], seconds: float, capacity: int | None) -> Callable[[], int | None]:
+def peer_search(buffers: list[Buffer], seconds: float, capacity: int | None) -> Search:
     """Its public search, which on one thread only ever aims just below its best plan."""
     from omnimalloc.allocators.supermalloc import SupermallocAllocator
 
@@ -66,7 +75,7 @@ def peer_search(buffers: list[Buffer], seconds: float, capacity: int | None) -> 
     return lambda: int(SupermallocAllocator(timeout=seconds, num_threads=1).solve(allocations).peak)
 
 
-def peer_aimed(buffers: list[Buffer], seconds: float, target: int, order: int) -> Callable[[], int | None]:
+def peer_aimed(buffers: list[Buffer], seconds: float, target: int, order: int) -> Search:
     """One of its three search orders aimed straight at `target`, as its public call does given enough threads."""
     from omnimalloc._cpp import Partition
     from omnimalloc.allocators.supermalloc import DEFAULT_HEURISTICS, _Portfolio
@@ -81,7 +90,7 @@ def peer_aimed(buffers: list[Buffer], seconds: float, target: int, order: int) -
     return run
 
 
-def peer_default(buffers: list[Buffer]) -> Callable[[], int | None]:
+def peer_default(buffers: list[Buffer]) -> Search:
     """Its default allocator, the best of several greedy orders. It takes no time limit."""
     import omnimalloc
 
@@ -96,7 +105,7 @@ def _allocations(buffers: list[Buffer]) -> tuple[Any, ...]:
     return tuple(omnimalloc.Allocation(b.id, b.size, b.lower, b.upper) for b in buffers)
 
 
-def _timed(prepare: Callable[..., Callable[[], int | None]], path: Path, variant: str, *arguments: object) -> Run:
+def _timed(prepare: Callable[..., Search], path: Path, variant: str, *arguments: object) -> Run:
     run = prepare(load(path, variant), *arguments)
     began = time.process_time()
     height = run()
@@ -104,88 +113,98 @@ def _timed(prepare: Callable[..., Callable[[], int | None]], path: Path, variant
     return Run(height, time.process_time() - began, peak)
 
 
-def measure(
-    prepare: Callable[..., Callable[[], int | None]], path: Path, *arguments: object, variant: str = "plain"
-) -> Run:
+def _described(path: Path) -> tuple[int, int]:
+    buffers = load(path)
+    return len(buffers), peak_load(buffers)
+
+
+def apart(function: Callable[..., T], *arguments: object) -> T:
     """In a fresh process, so that the peak memory is this run's and one that overruns can be ended."""
     with multiprocessing.get_context("spawn").Pool(1) as pool:
-        try:
-            return pool.apply_async(_timed, (prepare, path, variant, *arguments)).get(PEER_PATIENCE_SECONDS)
-        except multiprocessing.TimeoutError:
-            return Run(None, PEER_PATIENCE_SECONDS, 0)
+        return pool.apply_async(function, arguments).get(PATIENCE_SECONDS)
 
 
-def best_aimed(path: Path, target: int) -> Run:
-    """The best of the peer's three orders; the time of the other two is not counted."""
-    best = Run(None, 3.0, 0)
+def measure(prepare: Callable[..., Search], path: Path, *arguments: object, variant: str = "plain") -> Run:
+    try:
+        return apart(_timed, prepare, path, variant, *arguments)
+    except multiprocessing.TimeoutError:
+        return Run(None, PATIENCE_SECONDS, 0)
+
+
+def best_aimed(path: Path, target: int, seconds: float) -> Run:
+    """The quickest of the peer's three orders; the time of the other two is not counted."""
+    best = Run(None, seconds, 0)
     for order in range(3):
-        run = measure(peer_aimed, path, 3.0 if best.height is None else min(3.0, 2 * best.seconds + 0.1), target, order)
+        run = measure(peer_aimed, path, min(seconds, 2 * best.seconds + 0.1), target, order)
         if run.height is not None and (best.height is None or run.seconds < best.seconds):
             best = run
     return best
 
 
-def text(run: Run, bound: int, memory: bool = False) -> str:
-    height = "none" if run.height is None else f"{run.height:,} (+{run.height / bound - 1:.3%})"
-    return f"{'bound' if run.height == bound else height}, {run.seconds:.3f} s" + memory * f", {run.mebibytes:.0f} MiB"
+def peer_runs(name: str, path: Path, bound: int, seconds: float) -> tuple[Run, Run]:
+    """The peer's first answer, and the lowest that any way of calling it gives."""
+    first = best_aimed(path, CAPACITY, seconds) if name in SMALL else measure(peer_default, path)
+    runs = [first]
+    if name not in BEYOND_PEER_SEARCH and first.height != bound:
+        runs.append(best_aimed(path, bound, seconds))
+        if runs[-1].height != bound:
+            runs.append(measure(peer_search, path, seconds, None))
+    return first, min(runs, key=lambda run: (run.height or math.inf, run.seconds))
+
+
+def text(run: Run, bound: int, exact: bool = False) -> str:
+    if run.height is None:
+        return "none"
+    excess = f"+{run.height / bound - 1:.3%}"
+    return "bound" if run.height == bound else f"{run.height:,} ({excess})" if exact else excess
+
+
+def timed_text(run: Run, bound: int, small: bool) -> str:
+    return f"{text(run, bound, small)}, {run.seconds:.2f} s" + ("" if small else f", {run.mebibytes:.0f} MiB")
 
 
 def row(*cells: object) -> None:
     print("| " + " | ".join(map(str, cells)) + " |", flush=True)
 
 
-def fit(paths: dict[str, Path], peer: bool) -> None:
-    row(f"Seconds to fit {CAPACITY:,}", "snugfit", "omnimalloc, best order")
-    totals = [0.0, 0.0]
-    for name in filter(paths.get, SMALL):
-        runs = [measure(ours, paths[name], 3.0, CAPACITY)] + ([best_aimed(paths[name], CAPACITY)] if peer else [])
-        for side, run in enumerate(runs):
-            totals[side] += run.seconds
-        row(name, *(f"{run.seconds:.3f}" + (" (no fit)" if run.height is None else "") for run in runs))
-    row("all", f"{totals[0]:.3f}", f"{totals[1]:.3f} ({totals[1] / totals[0]:.1f} times ours)" if totals[1] else "")
-
-
-def lowest(paths: dict[str, Path], peer: bool) -> None:
-    row("Lowest in 3 s", "snugfit", "omnimalloc", "omnimalloc, best order aimed at the bound")
-    for name in filter(paths.get, SMALL):
-        path, bound = paths[name], peak_load(load(paths[name]))
-        runs = [measure(ours, path, 3.0, None)]
-        runs += [measure(peer_search, path, 3.0, None), best_aimed(path, bound)] if peer else []
-        row(name, *(text(run, bound) for run in runs))
-
-
-def large(paths: dict[str, Path], peer: bool) -> None:
-    row("Lowest in 10 s", "snugfit, first plan", "snugfit", "omnimalloc, default allocator")
-    for name in filter(paths.get, LARGE):
-        path, bound = paths[name], peak_load(load(paths[name]))
-        runs = [measure(ours, path, 0.0, None), measure(ours, path, 10.0, None)]
-        runs += [measure(peer_default, path)] if peer else []
-        row(name, *(text(run, bound, memory=True) for run in runs))
-
-
-def variants(paths: dict[str, Path], peer: bool) -> None:
-    row("snugfit alone", "rows shuffled", "time reversed", "5% pinned")
-    for name in filter(paths.get, SMALL + LARGE):
-        path, bound, seconds = paths[name], peak_load(load(paths[name])), 3.0 if name in SMALL else 10.0
-        kinds = ("shuffled", "reversed", "pinned")
-        row(name, *(text(measure(ours, path, seconds, None, variant=kind), bound) for kind in kinds))
+def compare(name: str, path: Path, peer: bool) -> list[Run]:
+    """Prints an instance's row, and returns each side's first answer."""
+    small, (count, bound) = name in SMALL, apart(_described, path)
+    seconds = 3.0 if small else 10.0
+    first = measure(ours, path, seconds, CAPACITY) if small else measure(ours, path, 0.0, None)
+    sides = [(first, measure(ours, path, seconds, None)), *([peer_runs(name, path, bound, seconds)] if peer else [])]
+    row(
+        name,
+        f"{count:,}",
+        f"{bound:,}",
+        *("none" if run.height is None else f"{run.seconds:.3f} s" for run, _ in sides),
+        *(timed_text(run, bound, small) for _, run in sides),
+        *(text(measure(ours, path, seconds, None, variant=variant), bound) for variant in VARIANTS),
+    )
+    return [run for run, _ in sides]
 
 
 def main() -> None:
-    suites = {suite.__name__: suite for suite in (fit, lowest, large, variants)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folder", type=Path, help="holds the instances' CSV files, at any depth")
-    parser.add_argument("--suite", action="append", choices=list(suites))
     parser.add_argument("--only", action="append", choices=SMALL + LARGE)
     parser.add_argument("--no-peer", action="store_true", help="do not run omnimalloc")
     options = parser.parse_args()
     paths = {path.stem.removesuffix(f".{CAPACITY}"): path for path in sorted(options.folder.rglob("*.csv"))}
-    paths = {name: path for name, path in paths.items() if name in (options.only or SMALL + LARGE)}
-    if not paths:
+    names = [name for name in SMALL + LARGE if name in paths and name in (options.only or paths)]
+    if not names:
         parser.error(f"{options.folder} holds none of the instances")
-    for name in options.suite or suites:
-        suites[name](paths, not options.no_peer)
-        print()
+    if not options.no_peer and importlib.util.find_spec("omnimalloc") is None:
+        parser.error("run pip install omnimalloc==1.0.0, or pass --no-peer")
+    sides = ["snugfit"] if options.no_peer else ["snugfit", "omnimalloc"]
+    results = [f"{what}: {side}" for what in ("First answer", "Lowest") for side in sides]
+    header = ["Instance", "Buffers", "Bound", *results, *map(str.capitalize, VARIANTS)]
+    row(*header)
+    row("---", *["---:"] * (len(header) - 1))
+    firsts = {name: compare(name, paths[name], not options.no_peer) for name in names}
+    if firsts.keys() >= set(SMALL):
+        totals = [f"{sum(firsts[name][side].seconds for name in SMALL):.3f} s" for side in range(len(sides))]
+        row("A to K together", "", "", *totals, *[""] * (len(sides) + len(VARIANTS)))
 
 
 if __name__ == "__main__":
