@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from snugfit.ops import folds
+from snugfit.pte import paged
 from snugfit.pte.blob import CHUNK, Blob, Computed, Span
 from snugfit.pte.constants import Constant
 from snugfit.pte.program import Tensor
@@ -26,6 +27,11 @@ def folded_bytes(name: str, result: Tensor, args: tuple[Any, ...]) -> Blob | Non
     moves = name in folds.MOVES
 
     def produce() -> Iterator[bytes]:
+        source = args[0].constant.data if isinstance(args[0], Input) else None
+        if moves and isinstance(source, Span) and args[0].tensor.nbytes > paged.BLOCK:
+            view = folds.evaluate(name, result, _arrays(args, raw=True, mapped=True)).transpose(result.dim_order)
+            if np.may_share_memory(view, paged.mapped(source)):
+                return paged.Paged(source, view).chunks()
         return _chunks(folds.evaluate(name, result, _arrays(args, raw=moves)).transpose(result.dim_order))
 
     try:
@@ -35,7 +41,7 @@ def folded_bytes(name: str, result: Tensor, args: tuple[Any, ...]) -> Blob | Non
     return Computed(result.nbytes, produce)
 
 
-def _arrays(args: tuple[Any, ...], *, raw: bool, hollow: bool = False) -> list[Any]:
+def _arrays(args: tuple[Any, ...], *, raw: bool, hollow: bool = False, mapped: bool = False) -> list[Any]:
     """A `hollow` array has the shape and no data, which is enough to try a move."""
 
     def convert(arg: Any) -> Any:
@@ -47,14 +53,19 @@ def _arrays(args: tuple[Any, ...], *, raw: bool, hollow: bool = False) -> list[A
         if hollow:
             return np.broadcast_to(np.uint8(0), tensor.sizes)
         source = data.part(arg.offset, tensor.nbytes) if isinstance(data, Span) else data
-        buffer = bytearray()
-        for chunk in source.chunks():
-            buffer += chunk
+        buffer = source.view() if mapped and isinstance(source, Span) else _gathered(source)
         dtype = np.dtype(f"u{tensor.dtype.itemsize}") if raw else folds.numpy_type(tensor)
         flat = np.frombuffer(buffer, dtype, tensor.nbytes // dtype.itemsize, 0 if source is not data else arg.offset)
         return flat.reshape([tensor.sizes[dim] for dim in tensor.dim_order]).transpose(np.argsort(tensor.dim_order))
 
     return [convert(arg) for arg in args]
+
+
+def _gathered(blob: Blob) -> bytearray:
+    buffer = bytearray()
+    for chunk in blob.chunks():
+        buffer += chunk
+    return buffer
 
 
 def _chunks(array: folds.Array) -> Iterator[bytes]:

@@ -23,6 +23,7 @@ from snugfit.pte.program import Tensor
 _SMALL = 128  # bytes; about what the instruction took in the file
 _MAX_TRIED = 64 << 20
 _MAX_DEPTH = 32
+_JOINS = ("aten::cat.out", "aten::stack.out")
 
 Part = tuple[Constant, int]  # and an offset in it
 
@@ -189,6 +190,10 @@ class _Finder:
         if name in folds.MOVES and (len({tensor.dtype for tensor in tensors}) > 1 or result.tensor.dtype.itemsize > 8):
             return None
         if name not in folds.MOVES and (name not in folds.COMPUTATIONS or max(t.nbytes for t in tensors) > _MAX_TRIED):
+            return None
+        # Only a stored weight is streamed; whatever else a fold reads is held in memory.
+        held = [v for v, role, _ in node.operands if role == s.READ and (v.storage in self._makers or name in _JOINS)]
+        if sum(view.nbytes for view in held) > _MAX_TRIED:
             return None
         roles = node.signature.roles
         args = tuple(

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 CHUNK = 4 << 20
+_HUGE_PAGE = 2 << 20
 
 
 class Blob(ABC):
@@ -59,7 +60,7 @@ class Span(Blob):
     def evict(self) -> None:
         """Let go of the pages that were touched; they would otherwise count as this process's memory."""
         if self.size >= mmap.PAGESIZE and isinstance(self.source, mmap.mmap) and hasattr(mmap, "MADV_DONTNEED"):
-            first = self.start - self.start % mmap.PAGESIZE
+            first = self.start - self.start % _HUGE_PAGE  # touching one page may have brought in its neighbours
             self.source.madvise(mmap.MADV_DONTNEED, first, self.start + self.size - first)
 
 

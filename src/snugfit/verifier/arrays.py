@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from snugfit.pte import paged
 from snugfit.pte.blob import Span
 from snugfit.pte.program import Tensor
 from snugfit.verifier.terms import Application, Content, Operand, Result, Stored, Term
@@ -127,6 +128,7 @@ class Evaluator:
     def __init__(self) -> None:
         self._small: dict[Result, Array] = {}
         self._latest: tuple[Result, Array] | None = None
+        self._streamed: tuple[Result, paged.Paged] | None = None
         self._depth = 0
 
     def bytes_of(self, term: Term, offset: int, size: int) -> Array:
@@ -140,6 +142,8 @@ class Evaluator:
             raise NotExact
         if term in self._small:
             return self._small[term][offset : offset + size]
+        if large := self._paged(term, term.tensor):
+            return large.part(offset, size)
         if not self._latest or self._latest[0] is not term:
             self._latest = None
             self._depth += 1
@@ -152,6 +156,25 @@ class Evaluator:
             if term.tensor.nbytes <= 1 << 16:
                 self._small[term] = self._latest[1]
         return self._latest[1][offset : offset + size]
+
+    def _paged(self, term: Result, tensor: Tensor) -> paged.Paged | None:
+        """A rearrangement of one large weight, which need not be held whole."""
+        if self._streamed and self._streamed[0] is term:
+            return self._streamed[1]
+        call = term.call
+        source = call.args[IDENTITIES.get(call.name, 0)]
+        if not (isinstance(source, Operand) and source.tensor and source.content):
+            return None
+        stored, start, size = source.content[0]
+        if not isinstance(stored, Stored) or not paged.BLOCK < size == source.tensor.nbytes:
+            return None
+        span = Span(stored.source, start, size)
+        found = windows(call.name, described(call.args), [result.tensor for result in call.results if result.tensor])
+        if not found or tensor.dtype.itemsize > 8:
+            return None
+        array = through(paged.mapped(span).view(f"u{tensor.dtype.itemsize}"), found[call.results.index(term)])
+        self._streamed = term, paged.Paged(span, array.transpose(tensor.dim_order))
+        return self._streamed[1]
 
     def _gathered(self, content: Content) -> Array:
         parts = [self.bytes_of(*piece) for piece in content]
