@@ -234,6 +234,10 @@ class Graph:
     def outputs(self) -> tuple[Arg, ...]:
         return self.nodes[-1].args
 
+    def allows_unaligned(self, device: Device) -> bool:
+        """May an operand of a stock kernel on this device start at any multiple of its element's size?"""
+        return device.is_cpu and self.kernels in ("stock", "portable", "optimized") and self.alignment <= ALIGNMENT
+
     def views(self) -> Iterator[View]:
         """Every view in use, with repeats."""
         for arg in self.retained:

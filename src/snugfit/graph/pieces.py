@@ -7,7 +7,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field, replace
 
 from snugfit.graph.model import ALIGNMENT, Graph, Home, Items, Node, Storage, View, described, fresh, kernel, literal
-from snugfit.graph.regions import period_of, row_elements
+from snugfit.graph.regions import FEW_PERIODS, period_of, row_elements
 from snugfit.ops.in_place import is_contiguous
 from snugfit.pte.program import Tensor, TensorList
 
@@ -38,8 +38,8 @@ def _viewed(view: View, tensor: Tensor, offset: int = 0) -> View:
 class Pieces:
     """Collects the nodes of one region, in `groups`."""
 
-    def __init__(self, graph: Graph) -> None:
-        self._graph = graph
+    def __init__(self, graph: Graph, draining: set[Storage]) -> None:
+        self._graph, self._draining = graph, draining
         self.groups: list[list[Node]] = []
         self.chunks: dict[Storage, list[Chunk]] = defaultdict(list)
         self._windows: dict[tuple[Storage, int, int, int, int], View] = {}
@@ -49,9 +49,8 @@ class Pieces:
 
     def alignment(self, node: Node, storage: Storage) -> int:
         """That of a view for this node. A matrix product may round differently elsewhere, as a cut one may anyway."""
-        graph = self._graph
-        vendor = not node.name.startswith(("aten::", "dim_order_ops::")) or graph.kernels in ("cadence", "other")
-        return graph.alignment if vendor or not storage.device.is_cpu or graph.alignment > ALIGNMENT else 1
+        stock = node.name.startswith(("aten::", "dim_order_ops::"))
+        return 1 if stock and self._graph.allows_unaligned(storage.device) else self._graph.alignment
 
     def rows(self, operand: View, axis: int, first: int, stop: int, reader: Node) -> View:
         """Rows [first, stop) of an operand."""
@@ -100,14 +99,25 @@ class Pieces:
             return _viewed(view, tensor, offset)
         if (start, stop) not in chunk.slices:
             part = chunk.slices[start, stop] = self.new(tensor, view)
-            bounds = (form.axis, (start - chunk.start) // form.row, (stop - chunk.start) // form.row, 1)
-            source = _viewed(view, form.of(chunk.stop - chunk.start))
-            node = kernel(SLICE, source, *map(literal, bounds), part, origins=cause.origins)
+            if view.storage in self._draining and 1 < form.periods <= FEW_PERIODS:
+                node = _joined_runs(view, offset, form.periods, part, cause)
+            else:
+                bounds = (form.axis, (start - chunk.start) // form.row, (stop - chunk.start) // form.row, 1)
+                source = _viewed(view, form.of(chunk.stop - chunk.start))
+                node = kernel(SLICE, source, *map(literal, bounds), part, origins=cause.origins)
             if chunk.followed_by is None:
                 self.groups.append([node])
             else:
                 chunk.followed_by.append(node)
         return _viewed(chunk.slices[start, stop], tensor)
+
+
+def _joined_runs(whole: View, offset: int, periods: int, into: View, cause: Node) -> Node:
+    """The same as a slice, but it reads only the bytes that it copies, so the others may be reused by then."""
+    count = math.prod(into.tensor.sizes)
+    run, flat = (replace(into.tensor, sizes=(size,), dim_order=(0,)) for size in (count // periods, count))
+    runs = tuple(_viewed(whole, run, offset + period * whole.nbytes // periods) for period in range(periods))
+    return kernel(JOIN, Items(TensorList, runs), literal(0), _viewed(into, flat), origins=cause.origins)
 
 
 class _Form:

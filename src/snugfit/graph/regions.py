@@ -22,6 +22,7 @@ from snugfit.ops.in_place import is_contiguous
 from snugfit.pte.program import Tensor
 
 MAX_LENGTH = 160  # nodes
+FEW_PERIODS = 4  # an image's channels
 
 
 def row_elements(tensor: Tensor, axis: int) -> int:
@@ -70,6 +71,14 @@ class Regions:
 
     def outlives(self, storage: Storage, time: int) -> bool:
         return storage.persistent or storage in self._escaping or self.last_use[storage] > time
+
+    def drains(self, view: View, period: int, time: int) -> bool:
+        """Is it worth naming each run of this operand by itself, so that bytes that were read can be reused?"""
+        storage, periods = view.storage, math.prod(view.tensor.sizes) // period
+        anywhere = self.graph.allows_unaligned(storage.device)
+        return (
+            1 < periods <= FEW_PERIODS and storage.home is Home.ARENA and anywhere and not self.outlives(storage, time)
+        )
 
     def axes(self, time: int) -> list[int]:
         """Those along which a region could end at this node."""

@@ -68,7 +68,10 @@ def _needed(follow: Follow, first: int, stop: int) -> tuple[int, int]:
 class _Streamer:
     def __init__(self, regions: Regions, members: list[Member], choice: Choice) -> None:
         self._members, self._step = members, choice.step
-        self._pieces = Pieces(regions.graph)
+        made = {member.result.storage for member in members}
+        followed = ((view, period) for member in members for view, _, period in member.followers)
+        draining = {view.storage for view, period in followed if regions.drains(view, period, choice.last)}
+        self._pieces = Pieces(regions.graph, draining - made)
         self._kept = {m.result.storage for m in members if regions.outlives(m.result.storage, choice.last)}
         self._region = CutRegion(members, -(-members[-1].rows // choice.step))
 

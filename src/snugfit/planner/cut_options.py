@@ -12,7 +12,7 @@ from snugfit.footprint.method_allocator import instruction_bytes
 from snugfit.graph.liveness import Liveness
 from snugfit.graph.merging import can_overwrite, copied_parts
 from snugfit.graph.model import Home, Node, Storage, View
-from snugfit.graph.regions import Member, Regions, is_one_run, period_of
+from snugfit.graph.regions import FEW_PERIODS, Member, Regions, is_one_run, period_of
 from snugfit.ops import signatures as s
 
 MAX_PIECES = 64
@@ -86,6 +86,7 @@ class _Demand:
     """Where each reader's piece starts and ends, as shares of the tensor, relative to the last node's piece."""
 
     one_run: bool
+    drains: bool = False
     reaches: list[tuple[float, float]] = field(default_factory=list)
 
 
@@ -115,7 +116,7 @@ class _Estimate:
         regions, node, result, cut = self._regions, member.node, member.result, member.cut
         one_run = is_one_run(result.tensor, period_of(result.tensor, member.axis))
         self.has_side_results |= time != self._end and result.storage not in self._demands
-        reaches = self._demands.pop(result.storage, _Demand(one_run, [(0, 0)])).reaches
+        reaches = self._demands.pop(result.storage, _Demand(one_run, reaches=[(0, 0)])).reaches
         lead = max(high for _, high in reaches)
         self._held += result.nbytes * min(1, lead - min(low for low, _ in reaches))
         mismatched = sum(1 if one_run else 2 + (high < lead) for low, high in set(reaches) if low < lead)
@@ -132,7 +133,8 @@ class _Estimate:
         windows = 0
         for view, follow, period in member.followers:
             size = view.tensor.sizes[follow.axis]
-            demand = self._demands.setdefault(view.storage, _Demand(is_one_run(view.tensor, period)))
+            drains = regions.drains(view, period, self._end)
+            demand = self._demands.setdefault(view.storage, _Demand(is_one_run(view.tensor, period), drains))
             demand.reaches.append(
                 (lead - follow.padding / size, lead + (follow.span - follow.stride - follow.padding) / size)
             )
@@ -164,12 +166,14 @@ class _Estimate:
         regions, after = self._regions, self._loads.after[self._end]
         inputs = [storage for storage in self._wholes.union(self._demands) if not regions.outlives(storage, self._end)]
         # An input that is read in order frees its bytes as the results fill theirs.
-        shrinking = sum(_bytes(x) for x in inputs if x not in self._wholes and self._demands[x].one_run)
+        in_order = {storage for storage, demand in self._demands.items() if demand.one_run or demand.drains}
+        shrinking = sum(_bytes(x) for x in inputs if x not in self._wholes and x in in_order)
         steady = sum(map(_bytes, inputs)) - shrinking
         sliced = sum(len(demand.reaches) for demand in self._demands.values() if not demand.one_run)
         fixed = after - self._kept + steady + max(shrinking, self._kept) + self._held
         floor = max([after + self._joined, *(load for _, load in self._early)])
-        price = self._price + sliced * self._copy_price
+        drained = sum(len(demand.reaches) for demand in self._demands.values() if demand.drains)
+        price = self._price + sliced * self._copy_price + drained * FEW_PERIODS * self._tensor_price / _SHARED
         return Option(
             first,
             self._end,
