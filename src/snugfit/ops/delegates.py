@@ -6,11 +6,11 @@ import struct
 from collections.abc import Callable
 
 from snugfit.device import Device
-from snugfit.errors import SnugfitError
+from snugfit.errors import InputError, SnugfitError
 from snugfit.ops.signatures import MODIFY, READ, WRITE
 from snugfit.pte.blob import Span
 from snugfit.pte.flat import Decoder, Table, Union
-from snugfit.pte.program import Delegate, Method
+from snugfit.pte.program import Delegate, DelegateCall, Method, Tensor
 
 XNNPACK_PADDING = 64  # XNNPACK reads past the end of its inputs
 
@@ -29,8 +29,22 @@ def arena_padding(method: Method) -> int:
 
 
 def target_device(delegate: Delegate) -> Device | None:
-    spec = dict(delegate.compile_specs).get("target_device")
-    return Device.parse(spec.decode(errors="replace")) if spec else None
+    """None if the delegate names no device, or none that can be read."""
+    try:
+        return Device.parse(dict(delegate.compile_specs).get("target_device", b"").decode(errors="replace"))
+    except InputError:
+        return None
+
+
+def has_misplaced_delegate(method: Method) -> bool:
+    """Is some delegate given a tensor that is not on the device which it names?"""
+    return any(
+        isinstance(value := method.values[arg], Tensor) and value.nbytes and value.device != device
+        for chain in method.chains
+        for call in chain.instructions
+        if isinstance(call, DelegateCall) and (device := target_device(method.delegates[call.delegate]))
+        for arg in call.args
+    )
 
 
 def _graph(data: Span, magic: bytes) -> Decoder:

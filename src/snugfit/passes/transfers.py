@@ -20,7 +20,8 @@ def drop_repeated_transfers(graph: Graph) -> int:
         if operand.role in s.WRITES
         for view in operand.view.targets or (operand.view,)
     )
-    outputs = {operand.view.storage for operand in graph.nodes[-1].operands}
+    inputs = {operand.view.storage for operand in graph.nodes[0].operands}
+    outputs = {view.storage for operand in graph.nodes[-1].operands for view in (operand.view, *operand.view.targets)}
 
     def is_steady(view: View) -> bool:
         storage = view.storage
@@ -47,9 +48,13 @@ def drop_repeated_transfers(graph: Graph) -> int:
         tensor = originals[source.storage] if whole else (source.storage, source.offset, source.stop)
         copies.setdefault((tensor, source.storage.device), source)
         known = copies.setdefault((tensor, copy.storage.device), copy)
-        if known is copy or known.storage.home is not Home.ARENA or copy.storage in outputs or copy.storage.pins:
+        # The caller may write an output, which must reach neither state, an input nor another output.
+        private = not (known.storage.persistent or known.storage in inputs | outputs or known.offset % graph.alignment)
+        stays = copy.storage.pins or (copy.storage in outputs and not private)
+        if known is copy or known.storage.home is not Home.ARENA or stays:
             originals[copy.storage] = tensor
         else:
+            outputs.update([known.storage] * (copy.storage in outputs))
             known.storage.absorb(copy.storage, known.offset)
             needless.add(node)
     graph.remove(needless)

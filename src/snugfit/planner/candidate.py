@@ -48,7 +48,8 @@ def _with_arenas(method: Method, placement: Placement, target: Target) -> Method
     count = max([*sizes, *(() if target.banks else method.mem_ids)], default=0)
     ids = range(1, count + 1)
     # An unused bank is not marked with its device, so that the method still loads where there is none.
-    devices = {i: CPU if target.banks else method.arena_device(i) for i in ids} | placement.devices[method.name]
+    devices = {i: method.arena_device(i) if sizes.get(i) and not target.banks else CPU for i in ids}
+    devices |= placement.devices[method.name]
     sparse = tuple((mem_id, device) for mem_id, device in devices.items() if not device.is_cpu)
     arenas = (*(method.arena_sizes[:1] or (0,)), *(sizes.get(mem_id, 0) for mem_id in ids))
     return replace(method, arena_sizes=arenas, arena_devices=sparse or None)

@@ -19,6 +19,7 @@ class Options:
     smallest: bool = False
     device: Device | None = None
     io_on_device: bool = False
+    moves_delegates: bool = False  # some delegate names a device that its tensors are not on yet
     keep_inputs: bool = False
     offsets_only: bool = False
     new_operators: bool = True
@@ -39,4 +40,4 @@ class Options:
 
     @property
     def moves_kernels(self) -> bool:
-        return self.device is not None or bool(self.target.rules) or self.io_on_device
+        return self.device is not None or bool(self.target.rules) or self.io_on_device or self.moves_delegates

@@ -13,6 +13,7 @@ from snugfit.errors import DoesNotFitError, InputError, ProofError, UnsupportedE
 from snugfit.footprint.banks import bank_usage
 from snugfit.footprint.weights import Weights
 from snugfit.ops import signatures as s
+from snugfit.ops.delegates import has_misplaced_delegate
 from snugfit.ops.pins import find_pinned
 from snugfit.planner import explain
 from snugfit.planner.budget import cut_to_fit
@@ -41,6 +42,8 @@ class Planner:
     ) -> None:
         self._started = time.monotonic()
         require_understood(original)
+        if not options.offsets_only and any(map(has_misplaced_delegate, original.methods)):
+            options = replace(options, moves_delegates=True)
         self._original, self._file_bytes, self._options, self._weights = original, file_bytes, options, weights
         self._scratch = scratch
         self._warnings: list[str] = []
