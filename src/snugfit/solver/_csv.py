@@ -153,7 +153,8 @@ def _records(lines: list[str], first: int, delimiter: str) -> Iterator[tuple[int
     try:
         for record in reader:
             # A stray quote swallows the lines after it, and the buffers on them would be lost unnoticed.
-            if any(part.count(delimiter) >= 3 for cell in record for part in cell.splitlines()[1:]):
+            later_lines = (part for cell in record for part in cell.splitlines()[1:])
+            if first + reader.line_num > line and any(part.count(delimiter) >= 3 for part in later_lines):
                 raise InputError(f"line {line}: a quote is not closed")
             cells = [cell.strip() for cell in record]
             if any(cells):
@@ -207,7 +208,9 @@ def _buffer(cells: dict[str, str], inclusive: bool) -> Buffer:
 
 
 def _integer(cell: str, column: str, lowest: int = 0, highest: int = MAX_BYTES) -> int:
-    if match := _INTEGER.fullmatch(cell):
+    if len(cell) <= 30 and cell.isascii() and cell.isdigit():
+        value = int(cell)
+    elif match := _INTEGER.fullmatch(cell):
         value = int(match[1]) if match[1] else int(match[2], 16)
     elif match := _EXPONENT.fullmatch(cell):
         # Only with every digit written out, and few enough for a float, can it not have been rounded.
