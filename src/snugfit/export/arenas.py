@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -39,6 +40,8 @@ def place(draft: Draft, target: Target, alignment: int, time_limit: float | None
         raise DoesNotFitError(f"it does not fit the target: {misfit}")
     for finding in (*board.check_banks(layout.program, target), *board.check_pins(layout.program, pinned, target)):
         raise ProofError(f"the plan failed its check, which is a bug in snugfit: {finding}")
+    for finding in board.check_addresses(layout.program, pinned, target):
+        warnings.warn(str(finding), stacklevel=1)
     return layout
 
 

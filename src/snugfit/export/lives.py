@@ -56,14 +56,14 @@ class Lives:
 
     def traffic(self) -> Counter[Slot]:
         """Bytes read and written, by outermost slot."""
+        method = self._method
+        uses = [(index, s.READ) for index in (*method.inputs, *method.outputs)]
+        uses += (use[1:] for call in filter(None, self._calls) for use in operands(method.values, call))
         counts: Counter[Slot] = Counter()
-        for call in filter(None, self._calls):
-            for _, index, role in operands(self._method.values, call):
-                nbytes = getattr(self._method.values[index], "nbytes", 0) * (1 + (role == s.MODIFY))
-                for root in (
-                    {slot.locate()[0] for slot in self._reached(index)} if role not in s.SHAPE + s.ALIAS else ()
-                ):
-                    counts[root] += nbytes
+        for index, role in uses:
+            if isinstance(tensor := method.values[index], p.Tensor) and role not in (s.SHAPE, s.ALIAS):
+                for root in {slot.locate()[0] for slot in self._reached(index)}:
+                    counts[root] += tensor.nbytes * (1 + (role == s.MODIFY))
         return counts
 
     def local_dma_ends(self) -> set[Slot]:

@@ -10,13 +10,16 @@ unused. The rest follows in one piece each, aligned and clear of reserved ranges
 
 from __future__ import annotations
 
+import contextlib
 from dataclasses import dataclass
 
 from snugfit.device import Device
+from snugfit.errors import InputError
 from snugfit.footprint.method_allocator import ALLOCATOR_ALIGNMENT
 from snugfit.footprint.ram import ARENA_ALIGNMENT, ArenaBuffer, Ram, arena_alignment, arena_buffers, measure_ram
 from snugfit.footprint.scratch import SCRATCH_ALIGNMENT
 from snugfit.footprint.weights import Weights, weight_bytes
+from snugfit.ops.pins import find_pinned
 from snugfit.ops.sharing import SHARED_MEM_ID, shared_state_bytes
 from snugfit.pte.program import Program, Tensor
 from snugfit.ranges import merged
@@ -74,9 +77,10 @@ def bank_usage(program: Program, target: Target, weights: Weights | None = None)
     ram, buffers = measure_ram(program, target), arena_buffers(program, target)
     loaded = weight_bytes(program, weights) if target.weights else 0
     shared = 0 if target.bank_with_id(SHARED_MEM_ID) else shared_state_bytes(program)
-    usages = [
-        _usage(bank, target, ram, buffers.get((bank.mem_id, bank.device), []), loaded, shared) for bank in target.banks
-    ]
+    usages = []
+    for bank in target.banks:
+        ordered = _in_order(buffers.get((bank.mem_id, bank.device), []), program, bank, target)
+        usages.append(_usage(bank, target, ram, ordered, loaded, shared))
     for (mem_id, device), size in ram.arenas.items():
         bank = target.bank_with_id(mem_id)
         homeless = any(other.device == device for other in target.banks) and not (shared and mem_id == SHARED_MEM_ID)
@@ -87,14 +91,23 @@ def bank_usage(program: Program, target: Target, weights: Weights | None = None)
     return tuple(usages)
 
 
+def _in_order(buffers: list[ArenaBuffer], program: Program, bank: Bank, target: Target) -> list[ArenaBuffer]:
+    """A pin's offset counts from the start of the bank only for the arena that comes first."""
+    buffers = [buffer for buffer in buffers if buffer.size]
+    fixed = set()
+    for pin in target.pins if len(buffers) > 1 else ():
+        if pin.offset is not None and target.bank(pin.bank or "") is bank:
+            fixed.add(pin.method)
+            with contextlib.suppress(InputError):  # that a pin names nothing is for plan and verify to say
+                fixed.update(found.method for found in find_pinned(program, (pin,)) if pin.kind != "value")
+    return sorted(buffers, key=lambda buffer: fixed.isdisjoint(method.name for method in buffer.methods))
+
+
 def _usage(bank: Bank, target: Target, ram: Ram, buffers: list[ArenaBuffer], loaded: int, shared: int) -> BankUsage:
     allocator = ram.method_allocator if bank is target.host_bank(target.method_allocator) else 0
     scratch = ram.scratch if bank is target.host_bank(target.temp_allocator) else 0
     weights = loaded if target.weights and bank is target.bank(target.weights) else 0
     shared = shared if bank is target.host_bank(None) else 0
-    # A pin's offset counts from the start of the bank only for the arena that comes first.
-    fixed = {pin.method for pin in target.pins if pin.offset is not None and target.bank(pin.bank or "") is bank}
-    buffers = sorted((b for b in buffers if b.size), key=lambda b: fixed.isdisjoint(m.name for m in b.methods))
     first_end = buffers[0].size if buffers else 0
     reserved = merged((max(start, first_end), stop) for start, stop in bank.reserved if stop > first_end)
 

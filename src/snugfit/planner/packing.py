@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 from snugfit import solver
 from snugfit.device import Device
@@ -16,6 +17,7 @@ from snugfit.sizes import align_up
 from snugfit.target import Bank
 
 _EFFORT = 400_000  # for each bank; about a microsecond each
+_EFFORT_PER_BUFFER = 1_000
 _REORDERINGS = 3
 
 Ranges = list[tuple[int, int]]
@@ -137,17 +139,23 @@ class Packer:
                 ranges.clear(start, stop)
         return merged([(0, self._taken.get(bank.mem_id, 0)), *(entry[:2] for entry in ranges)])
 
+    def _search(self, tenant: Tenant, buffers: list[solver.Buffer], banks: list[solver.Bank]) -> solver.Solution:
+        solve = partial(solver.solve, buffers, banks, describe_time=tenant.describe_time)
+        if self._time_limit:
+            return solve(time_limit=self._time_limit / len(tenant.problems) / len(self._tenants))
+        # The best choice of banks is seldom proved, so a small problem would use up all the effort that it is given.
+        if len(banks) > 1 and (effort := _EFFORT_PER_BUFFER * len(buffers)) < _EFFORT:
+            solution = solve(effort=effort * len(banks))
+            if solution.status is not solver.Status.NOT_FOUND:
+                return solution
+        return solve(effort=_EFFORT * len(banks))
+
     def _solve(self, tenant: Tenant, room: Mapping[int, int], foreign: Ranges) -> Packed:
         packed = Packed()
         capacities = {i: max(size - tenant.padding, 0) // ALIGNMENT * ALIGNMENT for i, size in room.items()}
         for banks, buffers in tenant.problems.items():
-            solution = solver.solve(
-                buffers,
-                [_solver_bank(b, capacities.get(b.mem_id), self._off_limits(tenant, b, foreign)) for b in banks],
-                effort=None if self._time_limit else _EFFORT * len(banks),
-                time_limit=self._time_limit and self._time_limit / len(tenant.problems) / len(self._tenants),
-                describe_time=tenant.describe_time,
-            )
+            rooms = [_solver_bank(b, capacities.get(b.mem_id), self._off_limits(tenant, b, foreign)) for b in banks]
+            solution = self._search(tenant, buffers, rooms)
             if not solution.found:
                 raise DoesNotFitError(solution.reason)
             ids = {bank.name: bank.mem_id for bank in banks}

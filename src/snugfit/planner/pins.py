@@ -41,7 +41,7 @@ def combine_pins(pins: Sequence[tuple[Pin, int]], name: str, device: Device, tar
 
 
 def attach_pins(graph: Graph, pinned: Sequence[PinnedTensor]) -> None:
-    """Also keep every node that a pin counts or touches, so that the pin names the same thing in the new file."""
+    """Also keep every node that a pin counts or that writes its tensor, so that it names the same thing afterwards."""
     pinned = [found for found in pinned if found.method == graph.method.name]
     if not pinned:
         return
@@ -60,7 +60,8 @@ def attach_pins(graph: Graph, pinned: Sequence[PinnedTensor]) -> None:
         counted = [pin for pin in by_operator if node.is_call and matches_operator(node.name, pin.subject)]
         touched = {view.storage for o in node.operands for view in o.view.targets or (o.view,)}
         touched = {storage for storage in touched if storage.pins and not storage.persistent}
-        node.kept = bool(touched or counted)
+        written = {o.view.storage for o in node.operands if o.role != s.READ}
+        node.kept = bool(touched & written or counted)
         # Tensors that take turns at one address do so only in the order that they have now.
         if any(pin.nth is not None for pin in counted) or (len(fixed) > 1 and touched & fixed):
             node.signature = replace(node.signature, ordered=True)
