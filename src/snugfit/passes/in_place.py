@@ -6,12 +6,16 @@ from snugfit.graph.merging import Merger, can_overwrite
 from snugfit.graph.model import Graph
 
 
-def run_in_place(graph: Graph) -> int:
+def run_in_place(graph: Graph, *, whole_chains: bool = True) -> int:
+    """Without `whole_chains`, the last operator of each chain keeps its own result, free to be in another bank."""
     merger = Merger(graph, in_place=True)
+    continued = {o.view for node in graph.nodes for o in node.operands if o.position in node.signature.in_place}
     for node in graph.nodes:
         if not node.signature.in_place or not node.results:
             continue
         result = node.results[0]
+        if not whole_chains and result not in continued:
+            continue
         if not result.nbytes or any(
             operand.view.overlaps(result) for operand in node.operands if operand.view is not result
         ):

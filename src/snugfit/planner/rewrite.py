@@ -51,6 +51,7 @@ class Recipe:
     offsets_only: bool = False
     alias_slices: bool = True
     alias_joins: bool = True
+    whole_chains: bool = True
     cutter: Cutter | None = None
 
 
@@ -128,7 +129,7 @@ def rewrite(program: Program, pinned: Sequence[PinnedTensor], options: Options, 
         remove_copies_and_write_backs()
     result.run("pack", share_branch_results)
     if in_place:
-        result.run("in-place", run_in_place)
+        result.run("in-place", partial(run_in_place, whole_chains=recipe.whole_chains))
     return result
 
 
@@ -180,6 +181,16 @@ def _cut(result: Rewritten, cutter: Cutter, enabled: set[str]) -> None:
 
 
 def _keep_inputs(graph: Graph) -> int:
-    for operand in graph.nodes[0].operands:
-        operand.view.storage.persistent = True
+    inputs = [operand.view for operand in graph.nodes[0].operands]
+    # A method may change its own input. Under another name, it was an earlier plan that chose to.
+    for node in graph.nodes[1:]:
+        for view, role, _ in node.operands:
+            surely_writes = role in s.WRITES and not (node.signature.opaque and role == s.MODIFY)
+            if surely_writes and view not in inputs and any(map(view.overlaps, inputs)):
+                raise UnsupportedError(
+                    f"{graph.method.name}: {node.name} writes over an input in a way that cannot be undone; "
+                    "plan the file as it was exported"
+                )
+    for view in inputs:
+        view.storage.persistent = True
     return len(graph.inputs)

@@ -77,8 +77,9 @@ class Search:
                 best = self.best_of(best, self.build(recipe))
         # A chain of in-place operators is one storage, which must be in one bank from end to end.
         if self.rank(best)[2] or best.misfit:
-            self.options.progress("planning without in-place operators")
-            best = self.best_of(best, self.build(replace(best.recipe, skip=best.recipe.skip | {"in-place"})))
+            self.options.progress("planning with fewer in-place operators")
+            fewer = replace(best.recipe, whole_chains=False), replace(best.recipe, skip=best.recipe.skip | {"in-place"})
+            best = self.best_of(best, *map(self.build, fewer))
         if self.grew(best) and not best.recipe.cutter:
             best = self.best_of(best, self.build(replace(self.first, offsets_only=True)))
         return best
