@@ -115,6 +115,13 @@ class Builder:
             self._places[ref] = (block, start + offset)
         return ref
 
+    def overlay(self, base, shape, dtype=None, *, offset=0, **fields):
+        """Another planned tensor on the bytes of `base`, of any type."""
+        ref = self.tensor(shape, dtype or base.dtype, planned=False, **fields)
+        block, start = self._places[base]
+        self._places[ref] = (block, start + offset)
+        return ref
+
     def et_view(self, base, sizes, bound):
         ref = self.tensor(bound, base.dtype, dynamic=base.dynamic, planned=False)
         self.emit("executorch_prim::et_view.default", base, sizes, ref)
@@ -130,6 +137,8 @@ class Builder:
             if any(isinstance(member, Ref) for member in item):
                 kind = p.OptionalTensorList if None in item else p.TensorList
                 return self.add(kind(tuple(-1 if member is None else int(member) for member in item)))
+            if item and all(isinstance(member, bool) for member in item):
+                return self.add(p.BoolList(tuple(item)))
             return self.add(p.IntList(tuple(int(self.literal(member)) for member in item)))
         item = item.item() if isinstance(item, np.generic) else item
         kinds = {bool: p.Bool, int: p.Int, float: p.Double, str: p.String}

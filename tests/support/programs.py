@@ -44,9 +44,9 @@ def with_method(program, **changes):
     return encode_program(replace(parsed, methods=(replace(parsed.methods[0], **changes), *parsed.methods[1:]))).read()
 
 
-def with_value(program, index, value=None, **changes):
+def with_value(program, index, **changes):
     values = list(method_of(program).values)
-    values[index] = replace(value or values[index], **changes)
+    values[index] = replace(values[index], **changes)
     return with_method(program, values=tuple(values))
 
 

@@ -30,7 +30,7 @@ class Occupied:
 
 def instruction_numbers(graph: Graph) -> tuple[list[int], list[int]]:
     """For each node, the first instruction at or after it, and the last at or before it."""
-    counts = list(accumulate(bool(node.origins) for node in graph.nodes))
+    counts = list(accumulate(1 if node.origins else 0 for node in graph.nodes))
     at_or_after = [-1, *counts[:-1]]
     return at_or_after, [*(count - 1 for count in counts[:-1]), counts[-1]]
 

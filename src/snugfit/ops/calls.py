@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
+from snugfit.device import CPU
 from snugfit.ops import signatures as s
 from snugfit.ops.delegates import declared_roles, target_device
 from snugfit.ops.signatures import Signature
@@ -133,7 +134,7 @@ def _kernel_call(values: Sequence[p.Value], name: str, args: tuple[int, ...], se
     if known and _fits(values, known, args):
         return Call(name, known, args)
     # An out variant ends with its results, and then the same again. All else may be read and written.
-    roles = [s.MODIFY] * len(args)
+    roles, in_place = [s.MODIFY] * len(args), name.partition(".")[0].endswith("_")
     if len(args) > 1 and isinstance(values[args[-1]], p.Tensor | p.TensorList):
         returned = members(values, args[-1])
         count = 1 if members(values, args[-2]) == returned else len(returned)
@@ -141,9 +142,10 @@ def _kernel_call(values: Sequence[p.Value], name: str, args: tuple[int, ...], se
             others = [index for arg in args[: -1 - count] for index in members(values, arg)]
             # A result that the exporter laid on an operand may have to stay there.
             apart = not any(a == b or _overlap(values[a], values[b]) for a in returned for b in others)
-            fresh = apart and _is_fresh(values, args[-1], seen)
+            # relu_(x) is laid out like a call whose only argument is its result.
+            fresh = apart and not in_place and _is_fresh(values, args[-1], seen)
             roles[-1 - count :] = (s.WRITE if fresh else s.MODIFY) * count + s.UNUSED
-        elif name.partition(".")[0].endswith("_") and all(isinstance(values[args[i]], p.Tensor) for i in (0, -1)):
+        elif in_place and all(isinstance(values[args[i]], p.Tensor) for i in (0, -1)):
             roles[-1] = s.ALIAS
     return Call(name, Signature("".join(roles), ordered=True, opaque=True), args, guessed=True)
 
@@ -154,7 +156,7 @@ def _delegate_call(program: p.Program, method: p.Method, call: p.DelegateCall, s
     fresh = [args.count(arg) == 1 and _is_fresh(method.values, arg, seen) for arg in args]
     # Inputs come first and outputs last, so of an unknown back end only the last argument is surely an output.
     guess = s.MODIFY * (len(args) - 1) + s.WRITE
-    if target_device(delegate):
+    if not (target_device(delegate) or CPU).is_cpu:
         # The exporter hands such a delegate copies of its inputs and copies nothing back, so it only reads them.
         inputs = max((at + 1 for at, is_fresh in enumerate(fresh[:-1]) if not is_fresh), default=0)
         guess = s.READ * inputs + guess[inputs:]

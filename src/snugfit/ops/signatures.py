@@ -133,7 +133,8 @@ _add(
 )
 _add("_upsample_bilinear2d_aa.out embedding.out grid_sampler_2d.out slice_copy.Tensor_out", _out(5))
 _add("avg_pool2d.out", _out(7))
-_add("max_pool2d_with_indices_backward.grad_input", _out(8))
+# The portable kernel adds to whatever its result held, without clearing it first.
+_add("max_pool2d_with_indices_backward.grad_input", Signature(READ * 8 + MODIFY + UNUSED))
 _add("convolution.out", _out(9))
 _add("max.dim_max min.dim_min", _out(3, 2))
 _add("var_mean.correction_out", _out(4, 2))
