@@ -9,6 +9,9 @@ COND_OVERWRITE = "cond-overwrite"
 COND_VIEW = "cond-view"
 STATE_INDEX = "state-index"
 
+# A copy or a view that its kernel would refuse. Another release may allow it, so only a rewrite is held to this.
+ARGUMENTS = "arguments"
+
 DIFFERS = "differs"
 UNPROVEN = "unproven"
 

@@ -72,9 +72,17 @@ def observable(old: Trace, new: Trace, shared_bytes: int) -> list[Goal]:
             raise Mismatch(DIFFERS, f"the tensor named {name!r} is gone or has another shape")
         goals.append(Goal(_at_entry(old, index), _at_entry(new, new_names[name]), f"the tensor named {name!r}"))
 
+    trains = any(method.name.startswith("__et_training") for method in old.tensors.program.methods)
     for number, (a, b) in enumerate(zip(old.outputs, new.outputs, strict=True)):
         goals.append(Goal(a.content or (), b.content or (), f"output {number}", None, b.value, b.place))
         goals.append(Goal(a.shape or (), b.shape or (), f"the shape of output {number}"))
+        if trains and a.tensor and a.tensor.is_initialised:
+            # The optimiser writes through this output, so a copy of the weights will not do.
+            if not (a.place and b.place):
+                raise Mismatch(DIFFERS, f"output {number} is no longer the weights themselves", values=(b.value,))
+            goals.insert(
+                0, Goal(_carried(a.place), _carried(b.place), f"the weights in output {number}", place=b.place)
+            )
     for space in {**old.exit.spaces, **new.exit.spaces}:
         if isinstance(space, tuple):
             size = max((stop for trace in (old, new) for _, stop, _ in trace.exit.spaces.get(space, ())), default=0)

@@ -9,13 +9,13 @@ from snugfit.ops.calls import Call, operands
 from snugfit.ops.delegates import arena_padding
 from snugfit.pte import program as p
 from snugfit.pte.weights import Weight
-from snugfit.verifier.findings import Finding
+from snugfit.verifier.findings import ARGUMENTS, Finding
 
 ALIGNMENT = 16
 _XNNPACK_OVERREAD = 16
 # The exporter can be told to allow these, so they are faults only in a rewrite of a file that was free of them.
 LOOSE_ALIGNMENT, SHORT_PADDING = "loose-alignment", "short-padding"
-ADVISORY = (LOOSE_ALIGNMENT, SHORT_PADDING)
+ADVISORY = (LOOSE_ALIGNMENT, SHORT_PADDING, ARGUMENTS)
 PADDING = "padding"
 
 

@@ -17,6 +17,7 @@ from snugfit.ranges import RangeMap, merged
 from snugfit.verifier import terms
 from snugfit.verifier.arrays import Evaluator, NotExact
 from snugfit.verifier.findings import DIFFERS, UNPROVEN, Mismatch
+from snugfit.verifier.state_blocks import reached
 from snugfit.verifier.terms import Application, Carried, Choice, Content, Place, Result, Space, Stored, Symbol, Term
 from snugfit.verifier.trace import Trace
 
@@ -47,6 +48,7 @@ class Prover:
         self._evaluator = Evaluator()
         self._goals: deque[Goal] = deque()
         self._done: set[Hashable] = set()
+        self._matched: set[Application] = set()
         self._related: dict[tuple[int, Space, Space, int], RangeMap[bool]] = defaultdict(RangeMap)
         self._partners: dict[tuple[bool, Space], RangeMap[tuple[Space, int]]] = defaultdict(RangeMap)
         self._work = _WORK_PER_WRITE * (len(old.writes) + len(new.writes) + 1000)
@@ -54,6 +56,21 @@ class Prover:
     def fresh(self) -> Prover:
         """One for a question whose failure must leave this one as it is."""
         return Prover(self._old, self._new)
+
+    def has_matched(self, call: Application) -> bool:
+        return call in self._matched
+
+    def with_match(self, old: Application, new: Application) -> Prover | None:
+        """A prover that knows what this one does, and that the two calls get the same arguments, if they do."""
+        trial = self.fresh()
+        trial._done, trial._matched, trial._evaluator = set(self._done), set(self._matched), self._evaluator
+        trial._related.update((key, ranges.copy()) for key, ranges in self._related.items())
+        try:
+            alike = trial._match_calls(old, new)
+            trial.prove([])
+        except Mismatch:
+            return None
+        return trial if alike else None
 
     def prove(self, goals: list[Goal]) -> None:
         """Raise Mismatch unless every goal holds."""
@@ -111,6 +128,7 @@ class Prover:
         if a.form != b.form:
             return False
         self._done.add((a, b))
+        self._matched.update((a, b))
         where = f"instruction {b.instruction} ({b.name})"
         if a.world:
             self._goals.append(Goal(a.world, b.world, f"the call before {where}", b.instruction))
@@ -170,8 +188,10 @@ class Prover:
 
     def _verdict(self, goal: Goal, a: Term, b: Term) -> str:
         """Different terms may still be equal in value if the operators differ, or only the operands' order."""
-        if isinstance(a, Stored) and isinstance(b, Stored):
+        if (isinstance(a, Stored) or isinstance(b, Stored)) and terms.is_constant(a) and terms.is_constant(b):
             return DIFFERS
+        if all(isinstance(term, Stored | Result) for term, _, _ in reached([terms.whole(a), terms.whole(b)])):
+            return UNPROVEN  # work on constants whose rounding is the kernel's own
         known = {call.name for call in self._old.applications}
         if any(call.name not in known for call in self._new.applications):
             return UNPROVEN

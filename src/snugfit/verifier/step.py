@@ -11,6 +11,7 @@ from snugfit.ops.delegates import target_device
 from snugfit.ops.in_place import may_overwrite
 from snugfit.pte import program as p
 from snugfit.verifier.arrays import described, has_rule
+from snugfit.verifier.findings import ARGUMENTS
 from snugfit.verifier.memory import Memory, Writer
 from snugfit.verifier.tensors import UNDEFINED, Tensors, literal_key
 from snugfit.verifier.terms import (
@@ -26,7 +27,7 @@ from snugfit.verifier.terms import (
     part,
     whole,
 )
-from snugfit.verifier.windows import IDENTITIES, JOINS, Window, joined_axis, windows
+from snugfit.verifier.windows import IDENTITIES, JOINS, Window, is_refused, joined_axis, windows
 
 THE_WORLD = Place(WORLD, 0, 1)
 
@@ -54,6 +55,8 @@ class Step:
             self._form.append((value.dtype.code, value.sizes, value.dim_order, value.dynamism))
             role = s.READ if role == s.MODIFY and value.is_constant else role
             operand = tensors.read(self._memory, index, value, self._at, role)
+            if self._call.name == s.COPY_INTO and not value.is_static:
+                operand.shape = tensors.shape(self._memory, index, value)  # it fills the shape that it finds
         elif isinstance(value, p.IndexList):
             self._form.append((type(value).__name__, len(value.items)))
             inner = s.READ if isinstance(value, p.IntList) else role
@@ -72,6 +75,8 @@ class Step:
         used = [operand for _, _, operand in self._uses]
         fixed = all(operand.tensor and operand.tensor.is_static for operand in used) and not call.guessed
         copied = self._copied() if fixed or call.name in s.TRANSFERS else None
+        if fixed:
+            self._check_arguments()
         places = [
             tensors.places(memory, o.value, self._at, role) if o.tensor and role not in (s.SHAPE, s.ALIAS) else ()
             for _, role, o in self._uses
@@ -89,6 +94,7 @@ class Step:
                 is_constant(term) for operand in used for term, _, _ in operand.content or ()
             )
         application.is_static = fixed and not call.signature.ordered
+        application.only_moves = self._only_moves or (fixed and call.name == s.VIEW)
         if call.signature.rigid:
             self._check_placement(copied)
             copied = None
@@ -113,6 +119,14 @@ class Step:
                 return [tuple(piece for operand in self._args[0] for piece in operand.content)]
         return None
 
+    def _check_arguments(self) -> None:
+        name = self._call.name
+        if name == s.VIEW or name in IDENTITIES or not self._only_moves:
+            results = [o.tensor for _, role, o in self._uses if role in (s.WRITE, s.MODIFY) and o.tensor]
+            if (results or name == s.VIEW) and is_refused(name, described(self._args), results):
+                message = f"instruction {self._at} ({name}) has arguments that do not fit its operands' shapes"
+                self._tensors.report(ARGUMENTS, message, self._at, *(o.value for _, _, o in self._uses))
+
     def _check_placement(self, copied: list[Content] | None) -> None:
         result = self._args[-2]
         if copied is not None and _coalesced(copied[0]) != result.content:
@@ -135,7 +149,7 @@ class Step:
                 a, b = clashes[0]
                 if signature.opaque and role == s.MODIFY:
                     pattern.append((first, second, a.start - b.start))
-                elif other.value in self._memory.moved or len(places[second]) > 1:
+                elif other_role in s.READS and self._tensors.is_cond_result(self._memory, other.value, self._at):
                     writer = Writer(self._at, written.value, self._in_submodule and role != s.MODIFY)
                     self._tensors.report_overwrite(writer, other.value, self._at)
                 elif not (

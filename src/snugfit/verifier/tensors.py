@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import struct
+from collections import defaultdict
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
 
@@ -47,14 +48,16 @@ class Tensors:
         self._files: dict[int, Stored] = {}
         moves = [instruction for instruction in instructions if isinstance(instruction, p.Move)]
         self.variables = {*method.inputs, *(move.destination for move in moves)}
-        self.redirected = {move.destination for move in moves}
+        self._sources: dict[int, list[int]] = defaultdict(list)
+        for move in moves:
+            self._sources[move.destination].append(move.source)
         for call in filter(None, calls):
             for _, index, role in operands(self.values, call):
                 if role == s.ALIAS:
-                    self.redirected.add(index)
+                    self._sources[index].append(call.args[0])
                 elif role != s.READ:
                     self.variables.add(index)
-        self._real_sources = {self.home(move.source) for move in moves if move.source not in self.redirected}
+        self.redirected = set(self._sources)
 
     def report(self, kind: str, message: str, instruction: int | None, *values: int) -> None:
         self.findings.setdefault((kind, values), Finding(kind, self.method.name, message, instruction, values))
@@ -74,6 +77,15 @@ class Tensors:
             if index in listed:
                 return Place((kind, listed.index(index)), 0, tensor.nbytes)
         return Place(("state", tensor.name), 0, tensor.nbytes) if tensor.name else None
+
+    def possible_places(self, index: int) -> list[Place]:
+        """Where a tensor may be on any path, once moves and views have pointed it."""
+        reached, pending = {index}, [index]
+        while pending:
+            fresh = set(self._sources.get(pending.pop(), ())) - reached
+            reached |= fresh
+            pending += fresh
+        return [place for i in sorted(reached) if i not in self._sources and (place := self.home(i))]
 
     def stored(self, span: Span) -> Content:
         return whole(self._files.setdefault(id(span.source), Stored(span.source)), span.size, span.start)
@@ -133,6 +145,11 @@ class Tensors:
                 self.report(findings.COND_VIEW, message, at, index, result)
                 return replace(memory.moved[result], shape=None)
         return None
+
+    def is_cond_result(self, memory: Memory, index: int, at: int) -> bool:
+        """Or a view of one."""
+        pointer = self._pointer(memory, index, at)
+        return bool(pointer and pointer.places and pointer.content is not None)
 
     def places(self, memory: Memory, index: int, at: int, role: str) -> tuple[Place, ...]:
         """Everywhere that a tensor may be."""
@@ -214,5 +231,6 @@ class Tensors:
         content = _resized(self._follow(memory, pointer, source, at), tensor.nbytes)
         memory.moved[index] = Pointer(places, content, self.shape(memory, source, base) if move else None)
         slot = self.home(index)
-        if move and slot and tensor.allocation and not any(slot.overlaps(o) for o in self._real_sources if o):
+        # A planned file gives a result that is an output the place of one of its sources.
+        if move and slot and tensor.allocation and not any(map(slot.overlaps, self.possible_places(index))):
             memory.vacant[slot, tensor.dtype] = index

@@ -97,6 +97,7 @@ class Application:
     world: Content = ()
     device: Device | None = None  # a delegate's own
     is_delegate: bool = False
+    only_moves: bool = False  # a well-formed copy, view or transfer, which no data can make fail
     is_static: bool = False  # a known pure operator, with fixed shapes and scalars
     is_constant: bool = False  # the verifier can work out its result from the file
     results: list[Result] = field(default_factory=list)

@@ -12,6 +12,7 @@ from snugfit.ops.calls import Call, flat_instructions, members, operands
 from snugfit.pte import program as p
 from snugfit.pte.blob import Span
 from snugfit.verifier.memory import Memory, Writer, join
+from snugfit.verifier.redirections import require_followable
 from snugfit.verifier.step import THE_WORLD, Step
 from snugfit.verifier.tensors import UNDEFINED, Tensors
 from snugfit.verifier.terms import SCALARS, SHAPES, Application, Carried, Content, Operand, Place, Space, Symbol, whole
@@ -36,7 +37,7 @@ class Written:
 
 
 class Trace:
-    """Raises UnsupportedError for jumps that are not nested branches and loops."""
+    """Raises UnsupportedError for jumps that are not nested branches and loops, and for moves that it cannot follow."""
 
     def __init__(
         self,
@@ -48,19 +49,15 @@ class Trace:
     ) -> None:
         self.method, self._kernels = method, kernels
         self.instructions, self.calls = flat_instructions(method), calls
+        require_followable(method, self.instructions, calls)
         self.tensors = Tensors(program, method, self.instructions, self.calls)
         self.applications: list[Application] = []
         self.writes: list[Written] = []
         self._in_flight: dict[int, Place] = {}
         self._loop_ends = defaultdict(list)
-        self._sources = defaultdict(list)
-        for at, (instruction, call) in enumerate(zip(self.instructions, self.calls, strict=True)):
+        for at, instruction in enumerate(self.instructions):
             if isinstance(instruction, p.JumpFalse) and instruction.destination <= at:
                 self._loop_ends[instruction.destination].append(at)
-            elif isinstance(instruction, p.Move):
-                self._sources[instruction.destination].append(instruction.source)
-            elif call and call.signature.roles[-1:] == s.ALIAS and call.args[-1] != call.args[0]:
-                self._sources[call.args[-1]].append(call.args[0])
 
         memory = self._enter()
         self.loops = [Loop(self.tensors.loaded(initial_data), memory)]
@@ -212,16 +209,9 @@ class Trace:
                     memory.aliases.pop(index, None)
                     memory.moved.pop(index, None)
                 elif is_tensor:
-                    found += [(place, Writer(at, index, role != s.MODIFY)) for place in self._possible_places(index)]
+                    writer = Writer(at, index, role != s.MODIFY)
+                    found += [(place, writer) for place in self.tensors.possible_places(index)]
         return found
-
-    def _possible_places(self, index: int) -> list[Place]:
-        reached, pending = {index}, [index]
-        while pending:
-            fresh = set(self._sources.get(pending.pop(), ())) - reached
-            reached |= fresh
-            pending += fresh
-        return [place for i in sorted(reached) if i not in self._sources and (place := self.tensors.home(i))]
 
 
 def _joined(memories: list[Memory]) -> Memory:

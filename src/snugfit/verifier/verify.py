@@ -11,7 +11,7 @@ from snugfit.ops import signatures as s
 from snugfit.ops.calls import resolve_calls
 from snugfit.ops.in_place import kernel_library
 from snugfit.ops.pins import find_pinned
-from snugfit.ops.sharing import shared_state_bytes
+from snugfit.ops.sharing import SHARED_MEM_ID, arena_size, shared_state_bytes
 from snugfit.pte import program as p
 from snugfit.pte.blob import Blob
 from snugfit.pte.weights import Weight
@@ -22,9 +22,11 @@ from snugfit.verifier.findings import COND_OVERWRITE, COND_VIEW, DIFFERS, STATE_
 from snugfit.verifier.goals import compare_interfaces, observable
 from snugfit.verifier.initial_state import check_initial_state
 from snugfit.verifier.prover import Goal, Prover
+from snugfit.verifier.scratch import check_scratch
 from snugfit.verifier.tensors import literal_key
 from snugfit.verifier.terms import Place
 from snugfit.verifier.trace import Trace
+from snugfit.verifier.unmatched import check_unused_calls, may_be_cut
 
 EXPORTER_FAULTS = (COND_OVERWRITE, COND_VIEW, STATE_INDEX)
 
@@ -93,13 +95,16 @@ def verify_program(
     mismatches = list(comparison.run())
     shared_bytes = shared_state_bytes((old or new).program)
     errors += board.check_state_apart(program, comparison.state, shared_bytes, share_arenas=target.share_arenas)
-    assumptions = list(_assumptions(new, comparison, target, against=old is not None))
+    short_of_scratch, assumed = check_scratch(list(new.traces.values()), target.cpu)
+    errors += short_of_scratch
+    assumptions = [*_assumptions(new, comparison, target, against=old is not None), *assumed]
     if not old:
         return Verification(
             not errors, "invalid" if errors else "sound", tuple(errors), tuple(warnings), tuple(assumptions)
         )
     kinds = {finding.kind for finding in mismatches}
-    verdict = DIFFERS if DIFFERS in kinds else "invalid" if errors or "pin" in kinds else UNPROVEN if kinds else "equal"
+    invalid = "pin" in kinds or any(finding.kind != "unchecked" for finding in errors)
+    verdict = DIFFERS if DIFFERS in kinds else "invalid" if invalid else UNPROVEN if kinds or errors else "equal"
     corrected = tuple(finding for finding in old.findings if finding.kind in EXPORTER_FAULTS)
     return Verification(
         verdict == "equal", verdict, (*errors, *mismatches), tuple(warnings), tuple(assumptions), corrected
@@ -142,8 +147,24 @@ class _Comparison:
         for finding in self._old.findings:
             if finding.kind in ("overlap", "overwrite", "unassigned", "no-memory", "state-data"):
                 yield replace(finding, kind=UNPROVEN, message=f"the original has no sure meaning: {finding.message}")
+        for before in old.methods if self._shared_bytes else ():
+            after = next((method for method in new.methods if method.name == before.name), before)
+            if arena_size(after, SHARED_MEM_ID) and not arena_size(before, SHARED_MEM_ID):
+                yield from self._check_shared_state_untouched(after)
         if self._shared_bytes and not shared_state_bytes(new):
             yield Finding(DIFFERS, None, "the arena of shared state no longer has one size in all methods")
+
+    def _check_shared_state_untouched(self, method: p.Method) -> Iterator[Finding]:
+        shared = Place(SHARED_MEM_ID, 0, self._shared_bytes)
+        for index, value in enumerate(method.values):
+            at = value.allocation if isinstance(value, p.Tensor) else None
+            if (
+                isinstance(value, p.Tensor)
+                and at
+                and shared.overlaps(Place(at.mem_id, at.offset, at.offset + value.nbytes))
+            ):
+                message = f"value {index} ({value.describe()}) lies in the state that other methods share, {shared}"
+                yield Finding(DIFFERS, method.name, message, None, (index,))
 
     def _compare(self, before: p.Method, after: p.Method) -> None:
         if before is not after:
@@ -153,19 +174,21 @@ class _Comparison:
         if not old or not new:
             if before is after or self._is_unchanged(before, after):
                 return
-            raise Mismatch(UNPROVEN, "its jumps cannot be followed, and it is not an exact copy")
+            raise Mismatch(UNPROVEN, "its jumps or moves cannot be followed, and it is not an exact copy")
         goals = observable(old, new, self._shared_bytes)
         prover: Prover | ElementProver = Prover(old, new)
         try:
             prover.prove(goals)
         except Mismatch as mismatch:
             # Only a program with calls of other shapes can be a cut of the original.
-            if mismatch.kind != UNPROVEN or len(old.loops) > 1:
+            if mismatch.kind != UNPROVEN or len(old.loops) > 1 or not may_be_cut(old, new):
                 raise
             prover, self.by_element = ElementProver(old, new, self._shared_bytes), True
             prover.prove(goals)
         self.state[after.name] = prover.state()
         if before is not after:
+            if isinstance(prover, Prover):
+                check_unused_calls(old, new, prover)
             self._check_value_pins(old, new, prover)
 
     def _compare_delegates(self, before: p.Method, after: p.Method) -> None:
@@ -229,6 +252,12 @@ def _assumptions(new: Examined, comparison: _Comparison, target: Target, *, agai
         yield "an operator run on part of a tensor gives the same elements, up to a BLAS's rounding"
     if against and any(not m.arena_device(mem_id).is_cpu for m in program.methods for mem_id in m.mem_ids):
         yield "an operator computes the same on every device, up to rounding"
+    if any(
+        isinstance(v := m.values[i], p.Tensor) and not (v.allocation or v.is_constant)
+        for m in program.methods
+        for i in m.outputs
+    ):
+        yield "the caller gives each unplanned output memory that no input or other output uses"
     if not against:
         yield "one file cannot show that its tensors do not overwrite each other; compare it with its original"
         if any(pin.kind == "value" for pin in target.pins):

@@ -4,8 +4,11 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
+from itertools import accumulate
 from typing import Any, NamedTuple
 
+from snugfit.ops.signatures import VIEW
 from snugfit.pte.program import Tensor
 
 
@@ -44,10 +47,23 @@ def _dims(window: Window) -> list[int]:
     return list(range(len(window.shape)))
 
 
-def _reshape(window: Window, result: Tensor, *_: Any) -> Window:
-    if math.prod(window.shape) != math.prod(result.sizes):
-        raise ValueError("element counts differ")
+def _view(window: Window, result: Tensor, sizes: Sequence[int]) -> Window:
+    given = [size if size != -1 else inferred for size, inferred in zip(sizes, result.sizes, strict=True)]
+    if given != list(result.sizes) or sizes.count(-1) > 1 or math.prod(window.shape) != math.prod(given):
+        raise ValueError("not the result's shape")
     return Window.of(result)
+
+
+def _squeeze(window: Window, result: Tensor, dims: int | Sequence[int]) -> Window:
+    named = [range(len(window.shape) or 1)[dim] for dim in ([dims] if isinstance(dims, int) else dims)]
+    if len(set(named)) < len(named):
+        raise ValueError("a dimension is named twice")
+    return _view(window, result, [size for dim, size in enumerate(window.shape) if size != 1 or dim not in named])
+
+
+def _unsqueeze(window: Window, result: Tensor, dim: int) -> Window:
+    at = range(len(window.shape) + 1)[dim]
+    return _view(window, result, (*window.shape[:at], 1, *window.shape[at:]))
 
 
 def _permute(window: Window, _: Tensor, dims: Sequence[int]) -> Window:
@@ -75,29 +91,36 @@ def _select(window: Window, _: Tensor, dim: int, index: int) -> Window:
     return window.take(dim, range(at, at + 1)).pick(dims)
 
 
-def _expand(window: Window, result: Tensor, *_: Any) -> Window:
+def _expand(window: Window, result: Tensor, sizes: Sequence[int], implicit: bool) -> Window:
     added = len(result.sizes) - len(window.shape)
     dims = list(zip((1,) * added + window.shape, (0,) * added + window.strides, result.sizes, strict=True))
     if any(old not in (1, new) for old, _, new in dims):
         raise ValueError("not a broadcast")
+    if implicit or any(new != (old if size == -1 else size) for (old, _, new), size in zip(dims, sizes, strict=True)):
+        raise ValueError("not the result's shape")
     return Window(0, result.sizes, tuple(stride if old == new else 0 for old, stride, new in dims))
 
 
-def _split(window: Window, results: Sequence[Tensor], _: Any, dim: int) -> list[Window]:
-    windows, start = [], 0
-    for result in results:
-        windows.append(window.take(dim, range(window.shape[dim])[start : start + result.sizes[dim]]))
-        start += result.sizes[dim]
-    return windows
+def _split(window: Window, _: Sequence[Tensor], sizes: int | Sequence[int], dim: int) -> list[Window]:
+    total = window.shape[dim]
+    if isinstance(sizes, int):
+        sizes = [min(sizes, total - start) for start in range(0, total, sizes)] if total else [0]
+    if sum(sizes) != total or min(sizes) < 0:
+        raise ValueError("the parts are not the whole")
+    return [window.take(dim, range(stop - size, stop)) for size, stop in zip(sizes, accumulate(sizes), strict=True)]
 
 
 def _unbind(window: Window, results: Sequence[Tensor], dim: int) -> list[Window]:
-    return [_select(window, result, dim, index) for index, result in enumerate(results)]
+    return [
+        _select(window, result, dim, index) for index, result in zip(range(window.shape[dim]), results, strict=True)
+    ]
 
 
-_RESHAPES = ("view_copy.out", "squeeze_copy.dim_out", "squeeze_copy.dims_out", "unsqueeze_copy.out")
 _RULES: dict[str, Callable[..., Window | list[Window]]] = {
-    **{f"aten::{name}": _reshape for name in _RESHAPES},
+    "aten::view_copy.out": _view,
+    "aten::squeeze_copy.dim_out": _squeeze,
+    "aten::squeeze_copy.dims_out": _squeeze,
+    "aten::unsqueeze_copy.out": _unsqueeze,
     "aten::permute_copy.out": _permute,
     "aten::transpose_copy.int_out": _transpose,
     "aten::t_copy.out": lambda window, _: window.pick(_dims(window)[::-1]),
@@ -126,6 +149,7 @@ IDENTITIES = {
     "et_copy::_d2h_copy.out": 0,
     "et_copy::_h2d_copy.out": 0,
 }
+_BROADCASTING = ("aten::copy.out", "aten::copy_")
 JOINS = ("aten::cat.out", "aten::stack.out", "aten::_cat_nop.out")
 
 
@@ -149,6 +173,26 @@ def windows(name: str, args: Sequence[Any], results: Sequence[Tensor]) -> list[W
             return None
     listed = found if isinstance(found, list) else [found]
     return listed if [window.shape for window in listed] == [result.sizes for result in results] else None
+
+
+def is_refused(name: str, args: Sequence[Any], results: Sequence[Tensor]) -> bool:
+    """Would the kernel of this copy or view fail? Bytes alone cannot show that, least of all when there are none."""
+    if name == VIEW:
+        name, args, results = "aten::view_copy.out", (*args, None), args[-1:]
+    if name in JOINS:
+        tensors = [t for t in (*results, *(args[0] if isinstance(args[0], tuple) else ())) if isinstance(t, Tensor)]
+        plain = all(is_row_major(t) and t.dtype == tensors[0].dtype and t.nbytes for t in tensors)
+        return plain and joined_axis(name, args) is None
+    source = args[IDENTITIES.get(name, 0)] if name in IDENTITIES or name in _RULES else None
+    if not isinstance(source, Tensor):
+        return False
+    if name in IDENTITIES:
+        orders = [arg for arg in args if type(arg) is tuple]
+        non_blocking = any(arg is True for arg in args)
+        reshapes = name not in _BROADCASTING and results[0].sizes != source.sizes
+        return non_blocking or reshapes or any(order != results[0].dim_order for order in orders)
+    row_major = [replace(t, dim_order=tuple(sorted(t.dim_order))) for t in (source, *results)]
+    return windows(name, (row_major[0], *args[1:]), row_major[1:]) is None
 
 
 def joined_axis(name: str, args: Sequence[Any]) -> int | None:
