@@ -28,6 +28,7 @@ _CURLY_QUOTES = str.maketrans("\u201c\u201d\u201e\u2018\u2019", '"""\'\'')
 _BARE = re.compile(
     r"""("[^"\n]*"|'[^'\n]*'|#.*)|(?<![\w.])(true|false|0x[\da-f_]+|[\d_.]+ ?(?:[kmgt]i?b?|b|bytes?))(?![\w.])""", re.I
 )
+_HEADER = re.compile(r"^[ \t]*\[\[[ \t]*(bank|pin|rule)[ \t]*\]\]", re.I | re.M | re.A)
 _Readers = Mapping[str, Callable[[Any], Any]]
 
 
@@ -51,6 +52,7 @@ def _parse(data: bytes) -> dict[str, Any]:
     except UnicodeDecodeError:
         text = data.decode("cp1252", errors="replace")  # what older Windows editors save
     text = text.replace("\r\n", "\n").replace("\r", "\n").replace("\u00a0", " ")
+    text = _HEADER.sub(lambda header: header[0].lower(), text)  # so that [[bank]] and [[Bank]] keep their order
     try:
         return tomllib.loads(text)
     except RecursionError:
@@ -185,6 +187,8 @@ _TARGET: _Readers = {
 
 
 def _target(document: dict[str, Any]) -> Target:
+    if not document:
+        raise InputError("it is empty, so nothing would be checked")
     fields = _fields(document, _TARGET)
     if isinstance(fields.get("temp_allocator"), bool):
         fields["has_temp_allocator"] = fields.pop("temp_allocator")

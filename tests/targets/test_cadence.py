@@ -1,0 +1,100 @@
+"""Double buffering with Cadence's iDMA. The stock runtime lacks its kernels, so the files are only read."""
+
+from pathlib import Path
+
+import pytest
+import torch
+from executorch.backends.cadence.aot import ops_registrations  # noqa: F401
+from executorch.exir.passes import MemoryPlanningPass
+
+import snugfit
+from snugfit import Bank, Target, UnsupportedError
+from snugfit.export import Planner
+from tests.support.export import Function
+from tests.targets.boards import assert_within_banks, calls_in, plans_of
+from tests.targets.exporting import exported, lowered, nodes, squares
+
+TARGET = snugfit.load_target(Path(__file__).parents[2] / "examples" / "targets" / "dsp.toml")
+
+
+def double_buffered(_, x):
+    """Each tile is loaded while the one before it is worked on."""
+    cadence = torch.ops.cadence
+    loading, total = cadence.idma_copy(x + 0, 0), x.cos()
+    for tile in range(4):
+        ready = cadence.idma_wait(loading, tile)
+        if tile < 3:
+            loading = cadence.idma_copy(x + tile + 1, tile + 1)
+        total = (total @ ready).sin().flip(0)
+    return torch.cat([total, x.neg()])
+
+
+class WaitsInPlace(MemoryPlanningPass):
+    """As Cadence's own planner does, a wait's result is laid on its operand."""
+
+    def run(self, graph_module, graph_signature=None):
+        for node in nodes(graph_module, "idma_wait"):
+            node.meta["_share_alloc_with_arg_idx"] = 0
+        for node in nodes(graph_module, "idma_copy"):
+            [wait] = node.users
+            node.args[0].meta["spec"].lifetime = [0, list(graph_module.graph.nodes).index(wait)]
+        return super().run(graph_module, graph_signature)
+
+
+@pytest.fixture(scope="module")
+def edge():
+    return lowered(Function(double_buffered), squares(0))
+
+
+def transfers(file):
+    """(source, destination) of each, having checked that nothing touches either until its wait."""
+    plan = plans_of(file)["forward"]
+    copies, waits = calls_in(plan, "cadence::idma_copy"), calls_in(plan, "cadence::idma_wait")
+    assert len(copies) == len(waits) == 4
+    for (start, (source, *_, destination)), (end, (awaited, *_, result)) in zip(copies, waits, strict=True):
+        assert start < end and awaited == result == destination and not source.meets(destination)
+        between = [span for number, args in calls_in(plan) if start < number < end for span in args if span]
+        assert between and not any(span.meets(source) or span.meets(destination) for span in between)
+    return [(args[0], args[-1]) for _, args in copies]
+
+
+@pytest.mark.parametrize("route", ["plan", "smallest", "export"])
+def test_loads_are_pinned_to_two_banks_and_both_ends_live_until_the_wait(edge, route):
+    target, original = TARGET, exported(edge, WaitsInPlace())
+    if route == "export":
+        file = exported(edge, Planner(target))
+    else:
+        file = snugfit.plan(original, target=target, smallest=route == "smallest").to_bytes()
+    sources, destinations = zip(*transfers(file), strict=True)
+    assert {span.mem_id for span in sources} == {3}
+    assert [span[:2] for span in destinations[::2]] == [(1, 1024)] * 2
+    assert [span.mem_id for span in destinations[1::2]] == [2, 2]
+    assert_within_banks(file, target)
+    checked = snugfit.verify(file, against=original, target=target)
+    assert (checked.verdict, checked.warnings) == ("equal", ())
+
+
+def test_a_load_without_a_pin_stays_in_arena_1(edge):
+    target = Target([Bank("fastest", mem_id=2), Bank("dtcm", mem_id=1)])
+    planned = snugfit.plan(exported(edge, WaitsInPlace()), target=target).to_bytes()
+    for file in (planned, exported(edge, Planner(target))):
+        assert {destination.mem_id for _, destination in transfers(file)} == {1}
+
+
+@pytest.mark.parametrize("laid_out", [False, True])
+def test_an_operator_that_moves_nothing_needs_its_tensors_inside_each_other(edge, laid_out):
+    class Joining(Planner):
+        def run(self, graph_module, graph_signature=None):
+            [join] = nodes(graph_module, "aten_cat")
+            join.target = torch.ops.aten._cat_nop.out
+            for number, part in enumerate(join.args[0] if laid_out else ()):
+                part.meta["spec"].storage_base, part.meta["spec"].storage_base_offset = join.meta["spec"], 256 * number
+            return super().run(graph_module, graph_signature)
+
+    if not laid_out:
+        with pytest.raises(UnsupportedError, match=r"_cat_nop.* give them a storage_base"):
+            exported(edge, Joining(TARGET))
+        return
+    plan = plans_of(exported(edge, Joining(TARGET)))["forward"]
+    first, second, whole = (calls_in(plan, f"aten::{name}")[-1][1][-1] for name in ("flip", "neg", "_cat_nop"))
+    assert (first, second) == (whole._replace(stop=whole.start + 256), whole._replace(start=whole.start + 256))
