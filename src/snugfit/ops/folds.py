@@ -127,6 +127,8 @@ COMPUTATIONS: dict[str, Rule] = {
     "aten::gather.out": _gathered,
     **{f"aten::{name}.Scalar_out": _compared(compare) for name, compare in _COMPARISONS.items()},
 }
+FILLS = ("aten::full.out", "aten::full_like.out")  # argument 0 gives the shape
+PICKED = {"aten::where.self_out": (1, 2)}  # broadcast arguments whose elements reach the result as they are
 
 
 def evaluate(name: str, result: Tensor, args: Sequence[Any]) -> Array:

@@ -20,6 +20,7 @@ from snugfit.passes.branches import share_branch_results
 from snugfit.passes.cut import CutRegion
 from snugfit.passes.dead import drop_dead
 from snugfit.passes.devices import assign_devices
+from snugfit.passes.fills import shrink_fills
 from snugfit.passes.fold import Folding, fold_constants
 from snugfit.passes.in_place import run_in_place
 from snugfit.passes.schedule import reorder
@@ -105,6 +106,7 @@ def rewrite(program: Program, pinned: Sequence[PinnedTensor], options: Options, 
     if "dead" in enabled:
         result.run("dead", drop_dead)
     if "fold" in enabled:
+        result.run("fold", shrink_fills)
         instructions = result.instructions()
         needed = {
             c for method in program.methods if method.name in result.left_alone for c in result.pool.used_by(method)

@@ -16,6 +16,7 @@ from snugfit.pte.writer import encode_program
 
 _FILE_BYTES_PER_RAM_BYTE = 50  # a fold that costs more flash than this for the RAM it saves is not worth it
 _NEAR_BOUND = 1.002
+_SLACK = 256  # bytes of alignment and padding, which the peak leaves out
 
 
 class Search:
@@ -45,7 +46,7 @@ class Search:
 
     def grew(self, candidate: Candidate) -> bool:
         """Has some arena grown that may stand for a memory of its own, whose size we were not told?"""
-        if self.options.target.banks or self.options.moves_kernels:
+        if self.options.target.banks or self.options.moves_kernels or self.options.keep_inputs:
             return False
         return any(
             arena_size(new, mem_id) > arena_size(old, mem_id)
@@ -85,5 +86,8 @@ class Search:
         return best
 
     def _is_loose(self, candidate: Candidate) -> bool:
-        gap = sum(candidate.ram.arenas.values()) > candidate.placement.bound * _NEAR_BOUND
+        gap = (
+            sum(candidate.ram.arenas.values())
+            > min(candidate.placement.bound, candidate.rewritten.peak + _SLACK) * _NEAR_BOUND
+        )
         return gap or any(self.rank(candidate)[1:3]) or bool(candidate.misfit)

@@ -192,6 +192,8 @@ class Prover:
             return DIFFERS
         if all(isinstance(term, Stored | Result) for term, _, _ in reached([terms.whole(a), terms.whole(b)])):
             return UNPROVEN  # work on constants whose rounding is the kernel's own
+        if isinstance(a, Result) and a.call.only_moves and not isinstance(b, Stored):
+            return UNPROVEN  # the new program may take the same elements from where they lay before
         known = {call.name for call in self._old.applications}
         if any(call.name not in known for call in self._new.applications):
             return UNPROVEN

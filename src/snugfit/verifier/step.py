@@ -27,6 +27,7 @@ from snugfit.verifier.terms import (
     part,
     whole,
 )
+from snugfit.verifier.uniform import reduce_uniform_choices
 from snugfit.verifier.windows import IDENTITIES, JOINS, Window, is_refused, joined_axis, windows
 
 THE_WORLD = Place(WORLD, 0, 1)
@@ -99,6 +100,7 @@ class Step:
             self._check_placement(copied)
             copied = None
         self._store(application, copied, places)
+        reduce_uniform_choices(application)
         return application
 
     def _copied(self) -> list[Content] | None:
