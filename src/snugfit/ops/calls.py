@@ -215,7 +215,7 @@ def _find_fills(values: Sequence[p.Value], instructions: list[p.Instruction], ca
             (counter, limit, counter),
         ):
             continue
-        if (values[counter], values[stride], writers[counter], writers[stride]) != (p.Int(0), p.Int(1), 2, 0):
+        if (values[counter], values[stride], writers[counter], writers.get(stride)) != (p.Int(0), p.Int(1), 2, 0):
             continue
         # Only what every iteration runs: the stretch with no jump out of it or into it.
         for index in range(end - 3, jump.destination - 1, -1):

@@ -139,7 +139,9 @@ _VALUE = _wrapper(
 )
 _VALUE = replace(_VALUE, limit=(limits.MAX_VALUES, "values"))
 _KERNEL_CALL = Table("a call", ["i", "[i"], lambda i, a: p.KernelCall(i, a or ()), lambda c: (c.operator, c.args))
-_DELEGATE_CALL = Table("a call", ["i", "[i"], lambda i, a: p.DelegateCall(i, a or ()), lambda c: (c.delegate, c.args))
+_DELEGATE_CALL = Table(
+    "a delegate call", ["i", "[i"], lambda i, a: p.DelegateCall(i, a or ()), lambda c: (c.delegate, c.args)
+)
 _INSTRUCTION = _wrapper(
     "instruction",
     Union(
