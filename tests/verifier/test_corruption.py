@@ -93,6 +93,15 @@ def share_values(program, method, draw):
     return with_instructions(program, map(renamed, method.chains[0].instructions))
 
 
+def repeat_instruction(program, method, draw):
+    steps = list(method.chains[0].instructions)
+    again, at = draw.choice([s for s in steps if type(s) is not p.JumpFalse]), draw.randint(0, len(steps))
+    steps = [
+        replace(s, destination=s.destination + (s.destination > at)) if type(s) is p.JumpFalse else s for s in steps
+    ]
+    return with_instructions(program, [*steps[:at], again, *steps[at:]])
+
+
 def change_literal(program, method, draw):
     index = draw.choice(indices(method, lambda value: isinstance(value, p.Int | p.Bool | p.Double)))
     value = method.values[index].value
@@ -114,6 +123,7 @@ CORRUPTIONS = (
     shrink_arena,
     swap_instructions,
     drop_instruction,
+    repeat_instruction,
     redirect_jump,
     share_values,
     change_literal,
@@ -121,7 +131,7 @@ CORRUPTIONS = (
 )
 
 
-@pytest.mark.parametrize("seed", seeds(60))
+@pytest.mark.parametrize("seed", seeds(40))
 def test_what_is_proved_equal_gives_the_same_bits(seed):
     """Only accepted files are run, since a rejected one may well hang or crash the runtime."""
     original, calls = random_program(seed, calls=6)

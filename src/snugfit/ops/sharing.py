@@ -42,4 +42,4 @@ def _keeps_state(program: Program, method: Method) -> bool:
                 return True
             if role == s.WRITE:
                 written.assign(*spans[index], True)
-    return False
+    return any(written.gaps(*spans[index]) for index in spans.keys() & method.outputs)

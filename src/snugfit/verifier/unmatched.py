@@ -23,7 +23,11 @@ def may_be_cut(old: Trace, new: Trace) -> bool:
 def check_unused_calls(old: Trace, new: Trace, prover: Prover) -> None:
     """A call that nothing needs can still fail, so it must be one of the original's. `prover` did the rest."""
     unused = [call for call in new.applications if not call.only_moves and not prover.has_matched(call)]
-    if not unused or not set(map(_outline, unused)) <= set(map(_outline, old.applications)):
+    if not unused:
+        return
+    multiplied = Counter(call.name for call in new.applications) - Counter(call.name for call in old.applications)
+    known = set(map(_outline, old.applications))
+    if any(call.name in multiplied and _outline(call) not in known for call in unused):
         return  # the pieces of a cut have no counterparts
     by_form = defaultdict(list)
     for call in reversed(old.applications):
