@@ -181,6 +181,21 @@ def test_shared_state_stays_in_arena_2(banks, share_arenas):
     assert_within_banks(result.to_bytes(), target, shared_state=True)
 
 
+@pytest.mark.parametrize("target", [None, Target([Bank("sram")]), Target([Bank("tcm", 0), Bank("sram")])])
+def test_shared_state_gets_the_spare_bytes_that_the_exporter_leaves_out(target):
+    def delegates(b):
+        total = b.state([256], name="total", arena=2, at=0)
+        b.assign(total, *b.delegate("XnnpackBackend", [total, b.input([256])], [[256]]))
+        return b.method(b.op("flip.out", total, [0]), arenas=[2048 + 64])
+
+    file = program(delegates, shares)
+    assert kinds(snugfit.verify(file)) == {"padding"}
+    planned = snugfit.plan(file, target=target).to_bytes()
+    assert snugfit.verify(planned, against=file, target=target).verdict == "equal"
+    assert method_of(planned, "a").arena_sizes[2] == method_of(planned, "b").arena_sizes[2] >= 1024 + 64
+    assert method_of(snugfit.plan(planned)).arena_sizes[2] == method_of(planned).arena_sizes[2]
+
+
 def test_without_a_bank_2_the_last_bank_pays_for_shared_state_once():
     result = snugfit.plan(program(shares, shares), target=Target([Bank("sram")]))
     private = sum(method_of(result, name).arena_sizes[1] for name in "ab")

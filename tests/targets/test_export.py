@@ -164,6 +164,17 @@ def test_a_preset_must_agree_with_the_target(edge):
         exported(edge, editing(Planner, edit)(Target(BANKS, [Pin("op:aten::cos", "tcm")])))
 
 
+def test_a_view_of_a_buffer_that_was_changed_in_place_sees_the_change():
+    def function(self, x):
+        self.cache.index_put_((x[0].argmax()[None],), x[:1].tanh())
+        return self.cache.view(4, 16).sum(0)
+
+    edge = lowered(Function(function, cache=torch.zeros(8, 8)), CALLS[0])
+    expected = bits(run_stock(exported(edge), CALLS))
+    assert bits(run_stock(exported(edge, run_reinplace_pass=True), CALLS)) != expected  # the stock plan is wrong
+    assert bits(run_stock(exported(edge, Planner(), run_reinplace_pass=True), CALLS)) == expected
+
+
 def test_banks_presets_and_devices_work_together():
     function = Function(lambda _, x: ((x + x.cos()).sin() + x).tanh())
     edge = lowered(function, CALLS[0], partitioners=[DeviceAwarePartitioner("cuda:0")])

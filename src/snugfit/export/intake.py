@@ -72,7 +72,7 @@ def take_in(options: Any, name: str, module: Any, signature: Any) -> Intake:
         alignment=options.alignment,
     ).run(module, signature)
     _unplan_loop_operands(method)
-    _point_views_of_cond_results(method)
+    _point_views(method)
     _describe(method)
     module.meta.pop("non_const_buffer_device", None)
     if any(not slot.device.is_cpu for slot in method.slots.values()):
@@ -107,13 +107,16 @@ def _unplan_loop_operands(method: Intake) -> None:
                 spec.mem_id = spec.mem_offset = None
 
 
-def _point_views_of_cond_results(method: Intake) -> None:
-    """A cond's result is known only at run time. A view with no place of its own is pointed at it then."""
+def _point_views(method: Intake) -> None:
+    """A view with no place of its own is pointed at its base at run time, which two kinds of base need.
+
+    A cond's result is not known earlier. A view of an in-place result has the place of a spec that nothing writes.
+    """
     conds = (node for node in method.nodes() if node.target is torch.ops.higher_order.cond)
     results = {spec for node in conds for spec in get_node_tensor_specs(node)}
-    for node in method.nodes():
-        if node.target is memory.view and node.args[0].meta["spec"] in results:
-            view = node.meta["spec"]
+    for node in (node for node in method.nodes() if node.target is memory.view):
+        view, base = node.meta["spec"], node.args[0].meta["spec"]
+        if base in results or getattr(view, "_base", base) is not base:
             spec = node.meta["spec"] = TensorSpec(view.dtype, view.shape)
             spec.shape_dynamism, spec.device, spec.device_index = view.shape_dynamism, view.device, view.device_index
 

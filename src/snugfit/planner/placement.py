@@ -88,7 +88,10 @@ class Placer:
         padding = arena_padding(graph.method)
         for storage in graph.storages():
             place = placement.places.setdefault(storage, Allocation(SHARED_MEM_ID, 0))  # shared state is not placed
-            end = storage.size if storage.shared else align_up(place.offset + storage.size, ALIGNMENT) + padding
+            end = align_up(place.offset + storage.size, ALIGNMENT) + padding
+            if storage.shared:  # the whole arena, which the exporter does not pad, and an earlier plan may have
+                used = max(view.stop for view in storage.views)
+                end = max(storage.size, align_up(used, ALIGNMENT) + padding if used and padding else 0)
             sizes[place.mem_id] = max(sizes.get(place.mem_id, 0), end if storage.size else 0)
             devices[place.mem_id] = storage.device
 
