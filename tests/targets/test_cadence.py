@@ -5,11 +5,13 @@ from pathlib import Path
 import pytest
 import torch
 from executorch.backends.cadence.aot import ops_registrations  # noqa: F401
-from executorch.exir.passes import MemoryPlanningPass
+from executorch.backends.cadence.aot.memory_planning import CadenceMemoryPlanning, CompileMode
+from executorch.backends.cadence.aot.utils import MemoryConfig
 
 import snugfit
-from snugfit import Bank, Target, UnsupportedError
+from snugfit import Bank, ProofError, Target, UnsupportedError
 from snugfit.export import Planner
+from tests.support.builder import Builder
 from tests.support.export import Function
 from tests.targets.boards import assert_within_banks, calls_in, plans_of
 from tests.targets.exporting import exported, lowered, nodes, squares
@@ -29,16 +31,8 @@ def double_buffered(_, x):
     return torch.cat([total, x.neg()])
 
 
-class WaitsInPlace(MemoryPlanningPass):
-    """As Cadence's own planner does, a wait's result is laid on its operand."""
-
-    def run(self, graph_module, graph_signature=None):
-        for node in nodes(graph_module, "idma_wait"):
-            node.meta["_share_alloc_with_arg_idx"] = 0
-        for node in nodes(graph_module, "idma_copy"):
-            [wait] = node.users
-            node.args[0].meta["spec"].lifetime = [0, list(graph_module.graph.nodes).index(wait)]
-        return super().run(graph_module, graph_signature)
+def cadence_planner():
+    return CadenceMemoryPlanning(MemoryConfig([65536], [16]), CompileMode.MINIMAL, mem_algo=1)
 
 
 @pytest.fixture(scope="module")
@@ -58,13 +52,20 @@ def transfers(file):
     return [(args[0], args[-1]) for _, args in copies]
 
 
-@pytest.mark.parametrize("route", ["plan", "smallest", "export"])
+@pytest.mark.parametrize("route", ["plan", "smallest", "offsets_only", "stock", "export"])
 def test_loads_are_pinned_to_two_banks_and_both_ends_live_until_the_wait(edge, route):
-    target, original = TARGET, exported(edge, WaitsInPlace())
+    target, original = TARGET, exported(edge, None if route == "stock" else cadence_planner())
+    # Cadence's planner reuses a source that is in flight. The stock one also lays a wait's result apart.
+    faults = {"dma-source", "dma-result"} if route == "stock" else {"dma-source"}
+    assert {error.kind for error in snugfit.verify(original).errors} == faults
     if route == "export":
         file = exported(edge, Planner(target))
     else:
-        file = snugfit.plan(original, target=target, smallest=route == "smallest").to_bytes()
+        result = snugfit.plan(
+            original, target=target, smallest=route == "smallest", offsets_only=route == "offsets_only"
+        )
+        assert result.repairs and not result.warnings
+        file = result.to_bytes()
     sources, destinations = zip(*transfers(file), strict=True)
     assert {span.mem_id for span in sources} == {3}
     assert [span[:2] for span in destinations[::2]] == [(1, 1024)] * 2
@@ -74,9 +75,25 @@ def test_loads_are_pinned_to_two_banks_and_both_ends_live_until_the_wait(edge, r
     assert (checked.verdict, checked.warnings) == ("equal", ())
 
 
+@pytest.mark.parametrize("fault", ["dma-source", "dma-result"])
+def test_those_faults_are_forgiven_only_in_the_original(edge, fault):
+    sound, faulty = exported(edge, Planner()), exported(edge)
+    checked = snugfit.verify(faulty, against=sound)
+    assert not checked.ok and fault in {error.kind for error in checked.errors}
+
+
+def test_a_program_that_changes_a_source_in_flight_is_refused():
+    b = Builder(reuse=False)
+    source = b.op("sin.out", b.input([64]))
+    local = b.op("cadence::idma_copy.out", source, 0, 0)
+    b.assign(b.view(source, [8, 8]), b.input([8, 8]))
+    with pytest.raises(ProofError, match="while a transfer reads it"):
+        snugfit.plan(b.build(b.op("cadence::idma_wait.out", local, 0, out=b.view(local, [64]))))
+
+
 def test_a_load_without_a_pin_stays_in_arena_1(edge):
     target = Target([Bank("fastest", mem_id=2), Bank("dtcm", mem_id=1)])
-    planned = snugfit.plan(exported(edge, WaitsInPlace()), target=target).to_bytes()
+    planned = snugfit.plan(exported(edge, cadence_planner()), target=target).to_bytes()
     for file in (planned, exported(edge, Planner(target))):
         assert {destination.mem_id for _, destination in transfers(file)} == {1}
 

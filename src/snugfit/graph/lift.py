@@ -29,6 +29,22 @@ def lift(
     return _Lifter(Survey(program, method), pool, shared_bytes, keep_table).graph()
 
 
+def _waits_apart(line: Line, step: Step) -> bool:
+    """The stock planner does not know that a DMA wait's result is its operand."""
+    if line.call.name != s.DMA_WAIT or line.call.guessed or len(step.touches) != 2:
+        return False
+    awaited, result = step.touches
+    return awaited.stop <= result.start or result.stop <= awaited.start
+
+
+def _lay_on(awaited: View, result: View) -> None:
+    host, guest, start = awaited.storage, result.storage, awaited.offset - result.offset
+    if host is not guest and host.home is guest.home is Home.ARENA:
+        if guest.persistent or start < 0 or start + guest.size > host.size:
+            raise UnsupportedError("the result of a DMA wait cannot be laid on its operand")
+        host.absorb(guest, start)
+
+
 class _Lifter:
     """A value without an identity may hold unrelated tensors in turn, so each mention of it is traced apart."""
 
@@ -58,6 +74,8 @@ class _Lifter:
         retained = [self._arg(0, index, s.READ) for index in self._retained]
         if self._shared_bytes:
             retained.append(self._shared_state())
+        for node in (node for node in nodes if node.name == s.DMA_WAIT and node.signature.rigid):
+            _lay_on(node.operands[0].view, node.operands[1].view)
         return Graph(survey.method, nodes, retained)
 
     def _mention(self, line: int, index: int, role: str) -> Hashable:
@@ -83,7 +101,11 @@ class _Lifter:
         survey = self._survey
         steps = []
         for at, line in enumerate(survey.lines):
-            step = Step([touch for _, index, role in line.uses if (touch := self._touch(at, index, role))])
+            # The ends of a transfer in flight are the tensors that it began with, whatever has taken their bytes since.
+            uses = [use for use in line.uses if use[0] < len(line.call.args)]
+            step = Step([touch for _, index, role in uses if (touch := self._touch(at, index, role))])
+            if _waits_apart(line, step):
+                step.touches[1] = step.touches[1]._replace(role=s.WRITE)
             if line.kind is Kind.JUMP and line.jumps_to is not None:
                 condition = line.call.args[0]
                 step.jumps_to = self._blocks[line.jumps_to]
@@ -102,12 +124,9 @@ class _Lifter:
         write_only: list[Touch] = []
         for at, (line, step) in enumerate(zip(survey.lines, steps, strict=True)):
             if line.call.signature.rigid:
-                count = sum(
-                    position < len(line.call.args) for position, i, _ in line.uses if self._touch(at, i, s.READ)
-                )
-                for touch in step.touches[1:count]:
+                for touch in () if _waits_apart(line, step) else step.touches[1:]:
                     webs.unite(touch.mention, step.touches[0].mention)
-                sealed += step.touches[:count]
+                sealed += step.touches
             elif line.call.name == s.COPY_INTO:
                 write_only += (t for t in step.touches if t.role == s.WRITE and (at, t.mention) in webs.unread)
             for touch in step.touches:

@@ -8,6 +8,8 @@ from dataclasses import dataclass
 COND_OVERWRITE = "cond-overwrite"
 COND_VIEW = "cond-view"
 STATE_INDEX = "state-index"
+DMA_SOURCE = "dma-source"
+DMA_RESULT = "dma-result"
 
 # A copy or a view that its kernel would refuse. Another release may allow it, so only a rewrite is held to this.
 ARGUMENTS = "arguments"

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from typing import Any
 
 from snugfit.ops import signatures as s
@@ -11,7 +11,7 @@ from snugfit.ops.delegates import target_device
 from snugfit.ops.in_place import may_overwrite
 from snugfit.pte import program as p
 from snugfit.verifier.arrays import described, has_rule
-from snugfit.verifier.findings import ARGUMENTS
+from snugfit.verifier.findings import ARGUMENTS, DMA_RESULT
 from snugfit.verifier.memory import Memory, Writer
 from snugfit.verifier.tensors import UNDEFINED, Tensors, literal_key
 from snugfit.verifier.terms import (
@@ -82,7 +82,9 @@ class Step:
             tensors.places(memory, o.value, self._at, role) if o.tensor and role not in (s.SHAPE, s.ALIAS) else ()
             for _, role, o in self._uses
         ]
-        overlaps = self._check_overlaps(places, copied, kernels)
+        overlaps = self._check_overlaps(
+            self._as_awaited(places) if call.name == s.DMA_WAIT else places, copied, kernels
+        )
 
         application = Application(call.name, self._at, self._args, (*self._form, overlaps, delegate), used)
         if delegate is not None:
@@ -102,6 +104,23 @@ class Step:
         self._store(application, copied, places)
         reduce_uniform_choices(application)
         return application
+
+    def read_as_sent(self, sent: Mapping[int, Content]) -> None:
+        """Take the sources of transfers, by value, to hold what they held when their transfers began."""
+        for position, _, operand in self._uses:
+            if position == len(self._call.args):
+                operand.content = sent.get(operand.value, operand.content)
+
+    def _as_awaited(self, places: list[tuple[Place, ...]]) -> list[tuple[Place, ...]]:
+        """A wait's result is its operand. If the exporter laid it apart, read it as it was meant."""
+        at = next((at for at, (_, role, _) in enumerate(self._uses) if role == s.MODIFY), 0)
+        if self._call.guessed or len(places[0]) != 1 or len(places[at]) != 1 or places[0][0].overlaps(places[at][0]):
+            return places
+        result = self._uses[at][2]
+        message = f"instruction {self._at} ({s.DMA_WAIT}) moves nothing, but its result is not where its data is"
+        self._tensors.report(DMA_RESULT, message, self._at, result.value)
+        result.content = self._args[0].content
+        return [*places[:at], places[0], *places[at + 1 :]]
 
     def _copied(self) -> list[Content] | None:
         """What each result holds, if the call only copies whole runs of bytes."""

@@ -11,6 +11,7 @@ from snugfit.ops import signatures as s
 from snugfit.ops.calls import Call, flat_instructions, members, operands
 from snugfit.pte import program as p
 from snugfit.pte.blob import Span
+from snugfit.verifier.findings import DMA_SOURCE
 from snugfit.verifier.memory import Memory, Writer, join
 from snugfit.verifier.redirections import require_followable
 from snugfit.verifier.step import THE_WORLD, Step
@@ -53,7 +54,8 @@ class Trace:
         self.tensors = Tensors(program, method, self.instructions, self.calls)
         self.applications: list[Application] = []
         self.writes: list[Written] = []
-        self._in_flight: dict[int, Place] = {}
+        self._in_flight: dict[int, tuple[Place, Content]] = {}
+        self._reused: dict[int, Content] = {}  # sources in flight whose bytes another tensor has taken
         self._loop_ends = defaultdict(list)
         for at, instruction in enumerate(self.instructions):
             if isinstance(instruction, p.JumpFalse) and instruction.destination <= at:
@@ -155,22 +157,29 @@ class Trace:
             self.tensors.redirected.add(instruction.value)
         elif call := self.calls[at]:
             step = Step(self.tensors, memory, call, at, in_submodule=in_submodule)
+            if self._reused:
+                step.read_as_sent(self._reused)
             self.applications.append(step.run(self._kernels, getattr(instruction, "delegate", None)))
             for operand, content, places in step.written:
                 self.writes.append(Written(operand.value, content, places))
                 if not call.signature.rigid:
-                    self._check_transfers(operand.value, places, at)
+                    self._check_transfers(call, operand, places, at)
             for index in call.in_flight:
                 self._in_flight.pop(index, None)
+                self._reused.pop(index, None)
             if call.name in s.DMA_STARTS and (source := self.tensors.home(call.args[0])):
-                self._in_flight[call.args[0]] = source
+                self._in_flight[call.args[0]] = (source, memory.read(source))
 
-    def _check_transfers(self, index: int, places: tuple[Place, ...], at: int) -> None:
-        for source, busy in self._in_flight.items():
+    def _check_transfers(self, call: Call, written: Operand, places: tuple[Place, ...], at: int) -> None:
+        for source, (busy, sent) in self._in_flight.items():
             if any(map(busy.overlaps, places)):
-                label = self.tensors.label
+                label, index = self.tensors.label, written.value
+                # The exporter frees a source when its transfer starts. A change to the source itself is no such reuse.
+                reuse = index != source and written.content is None and call.name != s.COPY_INTO
+                if reuse:
+                    self._reused[source] = sent
                 message = f"instruction {at} writes {label(index)} over {label(source)} while a transfer reads it"
-                self.tensors.report("overlap", message, at, index, source)
+                self.tensors.report(DMA_SOURCE if reuse else "overlap", message, at, index, source)
 
     def _loop(self, memory: Memory, head: int, end: int, depth: int) -> Memory:
         """Replace all that the body writes by symbols for what any earlier iteration left, and run it once."""

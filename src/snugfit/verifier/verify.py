@@ -18,7 +18,17 @@ from snugfit.pte.weights import Weight
 from snugfit.target import Target
 from snugfit.verifier import board, layout
 from snugfit.verifier.elements import ElementProver
-from snugfit.verifier.findings import COND_OVERWRITE, COND_VIEW, DIFFERS, STATE_INDEX, UNPROVEN, Finding, Mismatch
+from snugfit.verifier.findings import (
+    COND_OVERWRITE,
+    COND_VIEW,
+    DIFFERS,
+    DMA_RESULT,
+    DMA_SOURCE,
+    STATE_INDEX,
+    UNPROVEN,
+    Finding,
+    Mismatch,
+)
 from snugfit.verifier.goals import compare_interfaces, observable
 from snugfit.verifier.initial_state import check_initial_state
 from snugfit.verifier.prover import Goal, Prover
@@ -28,7 +38,7 @@ from snugfit.verifier.terms import Place
 from snugfit.verifier.trace import Trace
 from snugfit.verifier.unmatched import check_unused_calls, may_be_cut
 
-EXPORTER_FAULTS = (COND_OVERWRITE, COND_VIEW, STATE_INDEX)
+EXPORTER_FAULTS = (COND_OVERWRITE, COND_VIEW, STATE_INDEX, DMA_SOURCE, DMA_RESULT)
 
 
 @dataclass(frozen=True)
