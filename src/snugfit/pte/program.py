@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 from snugfit.device import CPU, Device
 from snugfit.dtypes import DType
@@ -259,7 +260,11 @@ class Program:
         return _span((self.segments if delegate.in_segment else self.inline_delegate_data)[delegate.data_index])
 
     def named(self, key: str) -> Span | None:
-        return next((_span(self.segments[index]) for name, index in self.named_data or () if name == key), None)
+        return _span(self.segments[self._named[key]]) if key in self._named else None
+
+    @cached_property
+    def _named(self) -> dict[str, int]:
+        return dict(reversed(self.named_data or ()))  # of equal keys, the runtime finds the first
 
     def _subsegment(self, table: Subsegments, tensor: Tensor) -> Span:
         if tensor.data_index >= len(table.offsets) or table.segment >= len(self.segments):
