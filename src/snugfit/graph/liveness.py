@@ -95,10 +95,13 @@ class Liveness:
         self._stops = [*self._starts[1:], len(nodes)]
         number = {nodes[time]: block for block, time in enumerate(self._starts)}
         self._successors = []
+        self._predecessors = defaultdict(list)
         for block, stop in enumerate(self._stops):
             last = nodes[stop - 1]
             following = [block + 1] if stop < len(nodes) and not _always_jumps(last) else []
             self._successors.append(following + ([number[last.label]] if last.label else []))
+            for successor in self._successors[block]:
+                self._predecessors[successor].append(block)
 
     def _compute(self, storage: Storage) -> list[Live]:
         accesses = [access for access in self.accesses.get(storage, ()) if access.direct]
@@ -112,16 +115,17 @@ class Liveness:
             entries, needed = self._sweep(block, local, [])
             if not needed or len(self._starts) == 1:
                 return entries
-        live_in: list[Ranges] = [[] for _ in self._starts]
-        while True:
-            entries, before = [], live_in[:]
-            for block in reversed(range(len(self._starts))):
-                live_out = merged(span for successor in self._successors[block] for span in live_in[successor])
-                if live_out or block in by_block:
-                    found, live_in[block] = self._sweep(block, by_block.get(block, []), live_out)
-                    entries += found
-            if live_in == before:
-                return entries
+        live_in: dict[int, Ranges] = defaultdict(list)
+        found: dict[int, list[Live]] = {}
+        pending = sorted(by_block)
+        while pending:
+            block = pending.pop()
+            live_out = merged(span for successor in self._successors[block] for span in live_in[successor])
+            found[block], needed = self._sweep(block, by_block.get(block, []), live_out)
+            if needed != live_in[block]:
+                live_in[block] = needed
+                pending = sorted({*pending, *self._predecessors[block]})
+        return [entry for block in sorted(found, reverse=True) for entry in found[block]]
 
     def _sweep(self, block: int, accesses: list[Access], live_out: Ranges) -> tuple[list[Live], Ranges]:
         """What is live within a block, and at its start."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from snugfit.errors import UnsupportedError
 
-MAX_METHODS = 4096
+MAX_METHODS = 1024
 MAX_INSTRUCTIONS = 1_000_000
 MAX_VALUES = 5_000_000
 MAX_OPERANDS = 20_000_000  # what instructions name, with each member of a list
