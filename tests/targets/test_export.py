@@ -97,6 +97,7 @@ def test_nodes_can_be_pinned(edge, stock):
     def prepare(edge):
         module = edge.exported_program().graph_module
         pin(module.graph.find_nodes(op="placeholder")[-1], "ddr", offset="1KiB")
+        pin(nodes(module, "b_total")[0], "sram", offset=1024)
         pin(nodes(module, "sin")[0], "sram", offset=256)
         pin(nodes(module, "view_copy")[-1], "ddr", offset=2048)
         pin(nodes(module, "getitem")[0], not_in=["tcm", "sram"])
@@ -104,6 +105,7 @@ def test_nodes_can_be_pinned(edge, stock):
     plan = same_as_stock(exported(edge, Planner(Target(BANKS)), prepare=prepare, emit_mutable_buffer_names=True), stock)
     assert calls_in(plan, "aten::sin")[0][1] == [(3, 1024, 1280), (2, 256, 512), (2, 256, 512)]
     assert calls_in(plan, "aten::cat")[0][1][-1] == (3, 2048, 2048 + 768)
+    assert calls_in(plan, "aten::copy_")[0][1][0] == (2, 1024, 1280)
     assert calls_in(plan, "aten::max")[0][1][3].mem_id == 3
 
 
@@ -191,6 +193,12 @@ def test_banks_presets_and_devices_work_together():
         assert snugfit.verify(file, against=stock, target=target).verdict == "equal"
         assert [mem_id for mem_id, _ in method_of(file).arena_devices] == on_device
         assert calls_in(plans_of(file)["forward"], "aten::cos")[0][1][-1].mem_id == 4
+
+    def prepare(edge):
+        pin(nodes(edge.exported_program().graph_module, "call_delegate")[0], "far", offset=512)
+
+    plan = plans_of(exported(edge, Planner(Target(banks)), prepare=prepare))["forward"]
+    assert calls_in(plan, "et_copy::_d2h_copy")[0][1][0] == (3, 512, 768)
 
 
 def test_what_only_plan_can_do_is_refused():
