@@ -138,15 +138,16 @@ class Merger:
         return False
 
     def _clobbers(self, accesses: list[Access], entries: list[Live], copy: Node | None) -> bool:
+        accesses = [access for access in accesses if access.role != s.READ]
         if not accesses:
             return False
         earliest, latest = 2 * accesses[0].time + 1, 2 * accesses[-1].time + 1
         for first, last, start, stop in [e for e in entries if e[1] >= earliest and e[0] <= latest]:
             for at in range(bisect_left(accesses, (first // 2,)), len(accesses)):
-                time, low, high, role, _ = accesses[at]
+                time, low, high, _, _ = accesses[at]
                 if 2 * time + 1 > last:
                     break
-                if role != s.READ and low < stop and start < high:
+                if low < stop and start < high:
                     node = self._live.nodes[time]
                     if node is not copy and node not in self._removed:
                         return True
