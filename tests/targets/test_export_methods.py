@@ -46,7 +46,7 @@ def test_control_flow_is_right_where_the_stock_plan_is_wrong(function):
     stock, plain = exported(edge), exported(edge, Planner())
     with pytest.raises(AssertionError, match="not close"):
         torch.testing.assert_close(run_stock(stock, CALLS), expected, atol=1e-4, rtol=1e-4)
-    assert arenas(plain) <= arenas(stock)
+    assert arenas(plain) < arenas(stock)
 
     def prepare(edge):
         module = edge.exported_program().graph_module
@@ -116,6 +116,11 @@ def test_methods_divide_a_bank_and_pins_know_their_names(edge, share_arenas):
     assert (checked.verdict, checked.warnings) == ("equal", ())
     assert_pins_hold(file, target)
     assert_within_banks(file, target)
+
+
+def test_an_offset_that_cannot_count_from_the_start_of_its_bank_is_warned_of(edge):
+    with pytest.warns(UserWarning, match="update: the offset of pin 'input:0' counts from this method's arena"):
+        exported(edge, Planner(Target([Bank("sram")], [Pin("input:0", "sram", 256)])))
 
 
 def test_a_planner_keeps_nothing_from_one_program_to_the_next(edge):

@@ -78,9 +78,9 @@ def bank_usage(program: Program, target: Target, weights: Weights | None = None)
     loaded = weight_bytes(program, weights) if target.weights else 0
     shared = 0 if target.bank_with_id(SHARED_MEM_ID) else shared_state_bytes(program)
     usages = []
-    for bank in target.banks:
-        ordered = _in_order(buffers.get((bank.mem_id, bank.device), []), program, bank, target)
-        usages.append(_usage(bank, target, ram, ordered, loaded, shared))
+    for listed in target.banks:
+        ordered = _in_order(buffers.get((listed.mem_id, listed.device), []), program, listed, target)
+        usages.append(_usage(listed, target, ram, ordered, loaded, shared))
     for (mem_id, device), size in ram.arenas.items():
         bank = target.bank_with_id(mem_id)
         homeless = any(other.device == device for other in target.banks) and not (shared and mem_id == SHARED_MEM_ID)
