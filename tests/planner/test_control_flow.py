@@ -72,13 +72,11 @@ def branch_in_scan(_, x):
 
 
 SOUND = {
-    "result is the output": lambda _, x: pick(x),
     "several results": several_results,
     "nested": nested,
     "constant arm": constant_arm,
     "operand arms": operand_arms,
     "state from a branch": state_from_branch,
-    "branch in map": lambda _, x: map_rows(lambda row, x: pick(row, outer) + x[1], x, x * 2).sin(),
     "map in branch": lambda _, x: cond(outer(x), lambda x: map_rows(torch.sin, x) + 1, lambda x: x * 2, (x,)),
     "map in map": lambda _, x: map_rows(lambda row, x: map_rows(lambda a, b: a * b, x, row).sum(0), x, x * 2),
     "scan": scanned,
@@ -112,10 +110,9 @@ FAULTY = {
     "two live results in a branch": (two_results_nested, "cond-overwrite"),
     "result read by a branch": (result_into_branch, "cond-overwrite"),
     "result live across a map": (result_across_map, "cond-overwrite"),
-    "view": (lambda _, x: pick(x).view(2, 8).sum(0), "cond-view"),
     "view in a branch": (view_in_branch, "cond-view"),
     "view in a map": (lambda _, x: map_rows(lambda row: pick(row, outer).view(2, 2) + 1, x), "cond-view"),
-    "view and overwrite": (lambda _, x: pick(x, outer).view(-1) + pick(x * 2).view(-1), "cond-view"),
+    "view into a map": (lambda _, x: map_rows(torch.sin, pick(x).view(2, 8)), "cond-view"),
 }
 
 

@@ -117,6 +117,14 @@ def test_a_delegate_runs_where_its_compile_spec_says():
     assert not result.warnings
 
 
+def test_a_number_among_a_delegates_outputs_does_not_make_inputs_of_those_before_it():
+    b = Builder()
+    x, first, last = b.input([4, 4]), b.tensor([4, 4]), b.tensor([4, 4])
+    b.delegate("Accelerator", [x, first, b.literal(0)], [last], specs=(("target_device", b"cuda:0"),))
+    result = snugfit.plan(b.build(b.op("mul.out", first, last)))
+    assert transfers(result).count((FIRST, CPU)) == 2
+
+
 def test_cadence_programs_are_not_moved():
     b = Builder()
     program = b.build(b.op("cadence::quantized_relu.out", b.op("sin.out", b.input([4]))))

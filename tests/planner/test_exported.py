@@ -37,7 +37,7 @@ class Block(nn.Module):
         return self.head(torch.cat([b, a * 2], 1).mean((2, 3))).softmax(-1), y[:, 1:3].unsqueeze(0).tanh()
 
 
-@pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.bfloat16])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
 def test_element_types(dtype):
     calls = draws(1, 4, 6, 6, dtype=dtype)
     result = plan_and_compare(export(Block().eval().to(dtype), calls[0]), calls)

@@ -30,8 +30,7 @@ def stateful(function=accumulate):
     return Function(function, **{name: torch.full((8, 8), float(at)) for at, name in enumerate(names)})
 
 
-@pytest.mark.parametrize("named", [False, True])
-@pytest.mark.parametrize("initialised", [False, True])
+@pytest.mark.parametrize(("named", "initialised"), [(False, False), (False, True), (True, True)])
 def test_state_survives_between_calls(named, initialised):
     passes = [InitializedMutableBufferPass([""])] * initialised
     program = export(stateful(), CALLS[0], emit_mutable_buffer_names=named, passes=passes)

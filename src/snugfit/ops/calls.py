@@ -158,7 +158,9 @@ def _delegate_call(program: p.Program, method: p.Method, call: p.DelegateCall, s
     guess = s.MODIFY * (len(args) - 1) + s.WRITE
     if not (target_device(delegate) or CPU).is_cpu:
         # The exporter hands such a delegate copies of its inputs and copies nothing back, so it only reads them.
-        inputs = max((at + 1 for at, is_fresh in enumerate(fresh[:-1]) if not is_fresh), default=0)
+        # A number may be an output, and does not show that what precedes it is an input.
+        tensors = [at for at, arg in enumerate(args[:-1]) if isinstance(method.values[arg], p.Tensor)]
+        inputs = max((at + 1 for at in tensors if not fresh[at]), default=0)
         guess = s.READ * inputs + guess[inputs:]
     roles = (
         s.MODIFY if role == s.WRITE and not new else role for role, new in zip(declared or guess, fresh, strict=False)
