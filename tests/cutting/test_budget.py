@@ -122,3 +122,28 @@ def test_a_sum_is_never_split():
     b = Builder()
     total = b.op("sum.IntList_out", widened(b, b.input([256, 8])), [0, 1], False, None, out=[])
     assert operators_of(snugfit.plan(b.build(total), smallest=True)).count("sum") == 1
+
+
+def test_a_recurrent_layer_projects_its_inputs_as_it_needs_them():
+    b = Builder()
+    projected = b.op("mm.out", b.input([32, 8]), b.constant(floats(8, 256)), out=[32, 256])
+    hidden = b.input([1, 256])
+    for step in range(32):
+        row = b.op("slice_copy.Tensor_out", projected, 0, step, step + 1, 1, out=[1, 256])
+        hidden = b.op("tanh.out", b.op("add.out", hidden, row, 1))
+    program, calls = b.build(hidden), [(torch.from_numpy(floats(32, 8)), torch.from_numpy(floats(1, 256)))]
+    result = snugfit.plan(program, smallest=True)
+    assert result.after.arenas < snugfit.plan(program).after.arenas / 2
+    assert worst_error(result.to_bytes(), program, calls) <= 1e-5
+
+
+def test_columns_of_a_weight_are_stored_once():
+    b = Builder()
+    wide = b.op(
+        "addmm.out", b.constant(floats(4096)), b.input([12, 16]), b.constant(floats(16, 4096)), 1, 1, out=[12, 4096]
+    )
+    program = b.build(b.op("amax.out", wide, [0], False, out=[4096]))
+    result = snugfit.plan(program, budget="64KiB")
+    assert "slice_copy" not in operators_of(result)
+    assert result.after.file < 1.02 * len(program)
+    assert worst_error(result.to_bytes(), program, [(torch.from_numpy(floats(12, 16)),)]) <= 1e-5

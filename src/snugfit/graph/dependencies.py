@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
 
 from snugfit.graph.liveness import Liveness
 from snugfit.graph.merging import can_overwrite
@@ -49,6 +51,22 @@ def tasks_of(live: Liveness, first: int, stop: int, *, in_place: bool) -> list[T
             storage, atom = key
             cell.outlives = live.is_live_after(stop - 1, storage, *builder.edges[storage][atom : atom + 2])
     return tasks
+
+
+def depth_first(tasks: list[Task], rank: Callable[[int, int], Any]) -> list[int]:
+    """Each task just before the first that needs it. `rank(task, prerequisite)` sorts a task's prerequisites."""
+    needed = {number for task in tasks for number in task.after}
+    order: list[int] = []
+    seen: set[int] = set()
+    stack: list[tuple[int, Iterator[int]]] = [(-1, (n for n in range(len(tasks)) if n not in needed))]
+    while stack:
+        following = next((number for number in stack[-1][1] if number not in seen), None)
+        if following is None:
+            order.append(stack.pop()[0])
+        else:
+            seen.add(following)
+            stack.append((following, iter(sorted(tasks[following].after, key=partial(rank, following)))))
+    return order[:-1]
 
 
 class _Builder:

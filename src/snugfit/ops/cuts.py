@@ -113,9 +113,14 @@ def _rows(axis: int, result: Tensor, left: Tensor, *_: Any) -> Cut | None:
     return None if last else Cut({0: Follow(axis)}, fewest_rows=_MATRIX_ROWS, work=left.sizes[-1])
 
 
-def _addmm(axis: int, result: Tensor, bias: Tensor, left: Tensor, *_: Any) -> Cut | None:
-    cut = _rows(axis, result, left)
-    return cut and replace(cut, follows={**pointwise(axis, result, bias).follows, 1: Follow(0)})
+def _mm(axis: int, _: Tensor, left: Tensor, __: Tensor) -> Cut:
+    """Rows come from rows of the left operand, and columns from columns of the right."""
+    return Cut({axis: Follow(axis)}, fewest_rows=_MATRIX_ROWS, work=left.sizes[-1])
+
+
+def _addmm(axis: int, result: Tensor, bias: Tensor, left: Tensor, right: Tensor, *_: Any) -> Cut:
+    follows = {**pointwise(axis, result, bias).follows, 1 + axis: Follow(axis)}
+    return replace(_mm(axis, result, left, right), follows=follows)
 
 
 def _bmm(axis: int, result: Tensor, left: Tensor, _: Tensor) -> Cut | None:
@@ -204,7 +209,6 @@ _ROW_MAJOR: dict[str, Rule] = {
     **_named("quantize_per_tensor.out dequantize_per_tensor.out", pointwise, "quantized_decomposed"),
     **_named("_softmax.out _log_softmax.out slice_copy.Tensor_out", _except_along(1)),
     **_named("amax.out amin.out any.dims_out any.out mean.out sum.IntList_out var.correction_out var.out", _reduction),
-    **_named("mm.out linear.out", _rows),
     **_named("embedding.out index.Tensor_out", _looked_up),
     **_named("_adaptive_avg_pool2d.out upsample_bilinear2d.vec_out", _planes),
     "aten::_native_batch_norm_legit_no_training.out": _batch_norm,
@@ -218,6 +222,8 @@ _ROW_MAJOR: dict[str, Rule] = {
     "aten::expand_copy.out": _resized(1, pointwise),
     "aten::full.out": _resized(0, pointwise),
     "aten::full_like.out": lambda *_: Cut({}),
+    "aten::linear.out": _rows,
+    "aten::mm.out": _mm,
     "aten::max_pool2d_with_indices.out": lambda axis, result, _, *args: pool(axis, axis - len(result.sizes) + 2, *args),
     "aten::native_layer_norm.out": _layer_norm,
     "aten::permute_copy.out": lambda axis, result, _, dims: Cut({0: Follow(dims[axis] % len(dims))}),

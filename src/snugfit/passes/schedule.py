@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import heapq
 from collections import Counter
-from collections.abc import Iterator
 from itertools import groupby
 
-from snugfit.graph.dependencies import Cell, Task, tasks_of
+from snugfit.graph.dependencies import Cell, Task, depth_first, tasks_of
 from snugfit.graph.liveness import Liveness
 from snugfit.graph.model import Graph, Node
 from snugfit.ops.in_place import is_cadence
@@ -88,29 +87,17 @@ def _profile(tasks: list[Task], order: list[int]) -> tuple[list[int], list[int]]
 
 def _best_order(tasks: list[Task]) -> list[int]:
     given = list(range(len(tasks)))
-    starts = [given, _freeing_first(tasks, given), _freeing_first(tasks, _on_demand(tasks))]
+    starts = [
+        given,
+        _freeing_first(tasks, given),
+        _freeing_first(tasks, depth_first(tasks, lambda _, earlier: -earlier)),
+    ]
     profiles = [_profile(tasks, order) for order in starts]
     before = max(profiles[0][0])
     best = min(range(len(starts)), key=lambda at: (max(profiles[at][0]), sum(profiles[at][0])))
     order, (heights, levels) = list(starts[best]), profiles[best]
     _Peaks(tasks, order, heights, levels).lower()
     return order if max(heights) < before else given
-
-
-def _on_demand(tasks: list[Task]) -> list[int]:
-    """Each task just before the first that needs it."""
-    needed = {number for task in tasks for number in task.after}
-    order: list[int] = []
-    seen: set[int] = set()
-    stack: list[tuple[int, Iterator[int]]] = [(-1, (n for n in range(len(tasks)) if n not in needed))]
-    while stack:
-        following = next((number for number in stack[-1][1] if number not in seen), None)
-        if following is None:
-            order.append(stack.pop()[0])
-        else:
-            seen.add(following)
-            stack.append((following, iter(sorted(tasks[following].after, reverse=True))))
-    return order[:-1]
 
 
 def _freeing_first(tasks: list[Task], preferred: list[int]) -> list[int]:

@@ -6,6 +6,7 @@ from bisect import bisect_left
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 from snugfit.graph.model import Graph
 from snugfit.graph.pieces import JOIN, SLICE
@@ -13,9 +14,11 @@ from snugfit.graph.regions import Regions
 from snugfit.ops.cuts import Rule
 from snugfit.ops.cuts_cortex_m import cortex_m_rules
 from snugfit.ops.pins import matches_operator
-from snugfit.passes.cut import cut_regions
+from snugfit.passes.cut import Choice, cut_regions
+from snugfit.passes.operand_order import last_operands_first
 from snugfit.planner.candidate import Candidate
 from snugfit.planner.cut_ladder import Rung, ladder
+from snugfit.planner.cut_on_demand import on_demand
 from snugfit.planner.cut_options import work_of
 from snugfit.planner.obstacles import why_not_cut
 from snugfit.planner.rewrite import Cutting
@@ -23,6 +26,7 @@ from snugfit.planner.search import Search
 
 _AROUND_BEST = (-6, -3, -1, 0, 2, 5)
 _OPTIMISM = 0.8  # a rung is built if it might fit, were its estimate this much too high
+_MAX_REORDERED = 1500  # nodes; a second order doubles the search
 _MAX_FILE_GROWTH = 1.5  # times what folding may add
 
 
@@ -33,16 +37,33 @@ def cut_to_fit(search: Search, plain: Candidate) -> Candidate:
         return plain
     options.progress("looking for regions to cut")
     cutter = _Cutter(search, plain)
-    finalists = cutter.finalists()
-    for level in () if options.smallest else range(1, max(finalists, default=0) + 1):
-        if level in finalists or cutter.might_fit(level):
-            candidate = cutter.build(level)
-            if candidate and search.fits(candidate):
-                return candidate
-    built = [candidate for level in finalists if (candidate := cutter.build(level))]
-    return min(
-        [plain, *built], key=lambda candidate: (not search.fits(candidate), search.grew(candidate), candidate.ram.total)
-    )
+    finalists, lazy = cutter.finalists(), cutter.build_on_demand()
+    if not options.smallest:
+        levels = (n for n in range(1, max(finalists, default=0) + 1) if n in finalists or cutter.might_fit(n))
+        first = next((built for built in map(cutter.build, levels) if built and search.fits(built)), None)
+        if fitting := [built for built in (first, lazy) if built and search.fits(built)]:
+            return min(fitting, key=lambda candidate: candidate.rewritten.instructions())
+
+    def size(candidate: Candidate) -> tuple[int, ...]:
+        return not search.fits(candidate), search.grew(candidate), candidate.ram.total
+
+    built = [candidate for candidate in (lazy, *map(cutter.build, finalists)) if candidate]
+    # Aliases may keep a candidate from packing as low as its peak, so the most promising is refined too.
+    promising = sorted(built, key=size)[:1]
+    promising += [c for c in sorted(built, key=_if_packed)[:1] if c is not promising[0]]
+    refined = (cutter.within_file_cap(search.refined(candidate)) for candidate in promising)
+    return min(filter(None, (plain, *built, *refined)), key=size)
+
+
+def _if_packed(candidate: Candidate) -> int:
+    return candidate.rewritten.peak + candidate.ram.method_allocator
+
+
+class _Cuts(NamedTuple):
+    """Of one method."""
+
+    choices: tuple[Choice, ...]
+    reordered: bool = False  # they count nodes with last operands first
 
 
 class _Cutter:
@@ -61,6 +82,8 @@ class _Cutter:
         cortex_m = target.cpu and any(name.startswith("cortex_m::") for name in used)
         self._rules: Mapping[str, Rule] = cortex_m_rules(target.cpu) if cortex_m and target.cpu else {}
         self._ladders: dict[str, list[Rung]] = {}
+        self._reordered: set[str] = set()
+        self._on_demand: dict[str, _Cuts] = {}
         self._work = 0
         self._built: dict[int, Candidate | None] = {}
         # A fill that is cut takes no room, so there is no need to store it.
@@ -68,14 +91,25 @@ class _Cutter:
         search.rewrite(replace(self._recipe, cutter=self._survey))
 
     def _survey(self, graph: Graph) -> Cutting:
-        regions = Regions(graph, self._rules)
+        name, regions = graph.method.name, Regions(graph, self._rules)
         self._work += work_of(regions)
-        if not why_not_cut(graph):
-            bits, in_place = self._search.options.target.pointer_bits, "in-place" not in self._recipe.skip
-            rungs = ladder(regions, bits, in_place=in_place, copies=not self._forbidden)
-            best = min(range(len(rungs)), key=lambda at: rungs[at].bytes)
-            self._ladders[graph.method.name] = rungs[: best + max(_AROUND_BEST) + 1]
+        if why_not_cut(graph):
+            return Cutting()
+        rungs = self._ladders[name] = self._ladder(regions)
+        if choices := on_demand(regions, rungs[0].peak):
+            self._on_demand[name] = _Cuts(choices)
+        if "schedule" not in self._recipe.skip and len(graph.nodes) <= _MAX_REORDERED and last_operands_first(graph):
+            others = self._ladder(Regions(graph, self._rules))
+            if min(rung.bytes for rung in others) < min(rung.bytes for rung in rungs):
+                self._ladders[name] = others
+                self._reordered.add(name)
         return Cutting()
+
+    def _ladder(self, regions: Regions) -> list[Rung]:
+        bits, in_place = self._search.options.target.pointer_bits, "in-place" not in self._recipe.skip
+        rungs = ladder(regions, bits, in_place=in_place, copies=not self._forbidden)
+        best = min(range(len(rungs)), key=lambda at: rungs[at].bytes)
+        return rungs[: best + max(_AROUND_BEST) + 1]
 
     def _rungs(self, level: int) -> dict[str, Rung]:
         return {name: rungs[min(level, len(rungs) - 1)] for name, rungs in self._ladders.items()}
@@ -90,7 +124,7 @@ class _Cutter:
         if best and not self.build(best):
             levels = range(1, bisect_left(range(best), True, 1, key=lambda level: not self.build(level)))
             best = max(levels, default=0)
-        return [level for level in (best + offset for offset in _AROUND_BEST) if level in levels]
+        return sorted({min(best + offset, len(levels)) for offset in _AROUND_BEST}.intersection(levels))
 
     def might_fit(self, level: int) -> bool:
         options, ram = self._search.options, self._plain.ram
@@ -102,17 +136,26 @@ class _Cutter:
             limit is None or _OPTIMISM * self._estimate(level) + ram.method_allocator <= limit for limit in limits
         )
 
-    def _cut(self, rungs: dict[str, Rung], graph: Graph) -> Cutting:
-        rung = rungs.get(graph.method.name)
-        regions = cut_regions(graph, rung.choices if rung else (), self._rules, self._forbidden)
-        return Cutting(regions, sum(region.repeated_work for region in regions) / self._work)
-
     def build(self, level: int) -> Candidate | None:
         if level not in self._built:
-            search = self._search
-            search.options.progress(
-                f"cutting toward {self._estimate(level) + self._plain.ram.method_allocator:,.0f} bytes"
-            )
-            candidate = search.build(replace(self._recipe, cutter=partial(self._cut, self._rungs(level))))
-            self._built[level] = None if search.is_too_large(candidate, _MAX_FILE_GROWTH) else candidate
+            goal = self._estimate(level) + self._plain.ram.method_allocator
+            self._search.options.progress(f"cutting toward {goal:,.0f} bytes")
+            rungs = self._rungs(level).items()
+            self._built[level] = self._build({name: _Cuts(r.choices, name in self._reordered) for name, r in rungs})
         return self._built[level]
+
+    def build_on_demand(self) -> Candidate | None:
+        return self._build(self._on_demand) if self._on_demand else None
+
+    def within_file_cap(self, candidate: Candidate) -> Candidate | None:
+        return None if self._search.is_too_large(candidate, _MAX_FILE_GROWTH) else candidate
+
+    def _build(self, cuts: dict[str, _Cuts]) -> Candidate | None:
+        return self.within_file_cap(self._search.build(replace(self._recipe, cutter=partial(self._cut, cuts))))
+
+    def _cut(self, cuts: dict[str, _Cuts], graph: Graph) -> Cutting:
+        choices, reordered = cuts.get(graph.method.name, _Cuts(()))
+        if choices and reordered:
+            last_operands_first(graph)
+        regions = cut_regions(graph, choices, self._rules, self._forbidden)
+        return Cutting(regions, sum(region.repeated_work for region in regions) / self._work)

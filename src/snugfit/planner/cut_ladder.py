@@ -12,6 +12,7 @@ from snugfit.passes.cut import Choice
 from snugfit.planner.cut_options import Loads, Option, options, work_of
 
 _RUNGS = 48
+_BEYOND = (0.92, 0.84)  # of the lowest estimate, in case what holds that is smaller than it seems
 _MAX_REPEATED_WORK = 0.08
 _WORK_PRICE = 0.5  # 1% more work is worth it for 0.5% less memory
 
@@ -30,7 +31,7 @@ class Rung:
 class _Table:
     def __init__(self, loads: list[int], found: list[Option], work: int) -> None:
         self._loads, self._found, self._work = loads, found, work
-        self._options = Option(*np.array(found, float).T)  # type: ignore[arg-type]
+        self._options = Option(*np.array(found, float).T)
         self._firsts: NDArray[np.int64] = np.array([option.first for option in found])
         self._ends = np.searchsorted([option.last for option in found], np.arange(len(loads) + 1)).tolist()
 
@@ -45,20 +46,20 @@ class _Table:
             best[time + 1] = np.maximum(best[self._firsts[here]], peaks[here]).min(initial=max(best[time], load))
         return float(best[-1])
 
-    def cheapest(self, goal: float) -> Rung | None:
+    def cheapest(self, goal: float, limit: float) -> Rung | None:
+        """No peak exceeds `limit`, and each byte above `goal` counts as much as one of price."""
         o = self._options
-        step = np.clip(np.floor((goal - o.fixed) / np.maximum(o.working, 1) * o.rows + 1e-6), 1, np.ceil(o.rows / 2))
+        room = np.maximum(goal, o.floor) - o.fixed
+        fewest = np.ceil(o.rows / o.most_pieces)
+        step = np.clip(np.floor(room / np.maximum(o.working, 1) * o.rows + 1e-6), fewest, np.ceil(o.rows / 2))
         pieces = np.ceil(o.rows / step)
         peaks = self._peaks(pieces)
         prices = o.price * (pieces - 1) + o.setup
-        costs = np.where(
-            (peaks <= goal + 1) & (pieces <= o.most_pieces),
-            prices + o.repeated_work / self._work * goal * _WORK_PRICE,
-            np.inf,
-        )
+        penalties = o.repeated_work / self._work * goal * _WORK_PRICE + np.maximum(peaks - goal, 0)
+        costs = np.where(peaks <= limit + 1, prices + penalties, np.inf)
         best, taken = np.zeros(len(self._loads) + 1), [-1] * len(self._loads)
         for time, load in enumerate(self._loads):
-            best[time + 1] = best[time] if load <= goal else np.inf
+            best[time + 1] = best[time] + max(load - goal, 0) if load <= limit else np.inf
             start, stop = self._ends[time], self._ends[time + 1]
             if start < stop and (totals := best[self._firsts[start:stop]] + costs[start:stop]).min() < best[time + 1]:
                 taken[time], best[time + 1] = start + int(totals.argmin()), totals.min()
@@ -86,9 +87,10 @@ def ladder(regions: Regions, pointer_bits: int, *, in_place: bool, copies: bool)
         return rungs
     table = _Table(loads.during, found, work_of(regions))
     lowest = table.lowest_peak()
-    for number in range(1, _RUNGS + 1):
-        # Closer together near the bottom, where the price climbs and the best trade lies.
-        rung = table.cheapest(lowest + (highest - lowest) * (1 - number / _RUNGS) ** 3)
+    # Closer together near the bottom, where the price climbs and the best trade lies.
+    goals = [lowest + (highest - lowest) * (1 - number / _RUNGS) ** 3 for number in range(1, _RUNGS + 1)]
+    for goal in (*goals, *(lowest * share for share in _BEYOND)):
+        rung = table.cheapest(goal, max(goal, lowest))
         if rung and rung.choices and rung.choices != rungs[-1].choices:
             rungs.append(rung)
     return rungs

@@ -5,13 +5,12 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from itertools import product
 from typing import NamedTuple
 
 from snugfit.footprint.method_allocator import instruction_bytes
 from snugfit.graph.liveness import Liveness
 from snugfit.graph.merging import can_overwrite, copied_parts
-from snugfit.graph.model import Home, Node, Storage, View
+from snugfit.graph.model import Home, Node, Storage
 from snugfit.graph.regions import FEW_PERIODS, Member, Regions, is_one_run, period_of
 from snugfit.ops import signatures as s
 
@@ -124,7 +123,8 @@ class _Estimate:
         kept = regions.outlives(result.storage, self._end)
         if kept:
             self._kept += _bytes(result.storage)
-        if kept and not (one_run and not any(follow.padding for _, follow, _ in member.followers)):
+        in_whole = kept and one_run and not any(follow.padding for _, follow, _ in member.followers)
+        if kept and not in_whole:
             self._joined, self.copies = max(self._joined, _bytes(result.storage)), True
         for entry in self._early:
             entry[1] -= _bytes(result.storage)
@@ -153,7 +153,7 @@ class _Estimate:
                 entry[1] += _bytes(storage) * (regions.last_use[storage] < entry[0])
 
         flowing = sum(storage.size for storage, demand in self._demands.items() if _is_in_pieces(storage, demand))
-        made = sum(view.nbytes for view in node.results[self._loads.overwrites[node] :])
+        made = sum(view.nbytes for view in node.results[in_whole or self._loads.overwrites[node] :])
         self._working = max(self._working, flowing + max(made, windows))
         own = instruction_bytes(len(node.args), [], self._bits) + self._tensor_price * len(
             [v for v in node.results if v.nbytes]
@@ -162,14 +162,14 @@ class _Estimate:
         self._setup += own * (lead > 0)
         self._most = min(self._most, member.rows // max(cut.grain, cut.fewest_rows))
 
-    def option(self, first: int, axis: int, wide: bool, rows: int) -> Option:
+    def option(self, first: int, axis: int, *, wide: bool) -> Option:
         regions, after = self._regions, self._loads.after[self._end]
         inputs = [storage for storage in self._wholes.union(self._demands) if not regions.outlives(storage, self._end)]
         # An input that is read in order frees its bytes as the results fill theirs.
         in_order = {storage for storage, demand in self._demands.items() if demand.one_run or demand.drains}
         shrinking = sum(_bytes(x) for x in inputs if x not in self._wholes and x in in_order)
         steady = sum(map(_bytes, inputs)) - shrinking
-        sliced = sum(len(demand.reaches) for demand in self._demands.values() if not demand.one_run)
+        sliced = sum(len(demand.reaches) for storage, demand in self._demands.items() if _is_sliced(storage, demand))
         fixed = after - self._kept + steady + max(shrinking, self._kept) + self._held
         floor = max([after + self._joined, *(load for _, load in self._early)])
         drained = sum(len(demand.reaches) for demand in self._demands.values() if demand.drains)
@@ -182,7 +182,7 @@ class _Estimate:
             floor,
             fixed,
             self._working,
-            rows,
+            regions.graph.nodes[self._end].results[0].tensor.sizes[axis],
             self._most,
             price,
             self._setup,
@@ -194,26 +194,39 @@ class _Estimate:
 
 
 def _is_in_pieces(storage: Storage, demand: _Demand) -> bool:
-    return bool(_bytes(storage)) or not demand.one_run
+    return bool(_bytes(storage)) or _is_sliced(storage, demand)
+
+
+def _is_sliced(storage: Storage, demand: _Demand) -> bool:
+    """At run time; slices of a weight are folded."""
+    return not demand.one_run and storage.home is not Home.FILE
+
+
+def _walks(regions: Regions) -> Iterator[tuple[int, int, bool, list[tuple[int, Member | None]]]]:
+    """(last node, axis, is it wide, the nodes backwards from there)"""
+    for end in range(len(regions.graph.nodes)):
+        for axis in regions.axes(end):
+            narrow, wide = (list(regions.walk(end, axis, wide=wide)) for wide in (False, True))
+            yield end, axis, False, narrow
+            if any(a is not b for (_, a), (_, b) in zip(narrow, wide, strict=False)):
+                yield end, axis, True, wide
 
 
 def options(regions: Regions, loads: Loads, pointer_bits: int, *, copies: bool) -> Iterator[Option]:
     """In the order of their last node. Without `copies`, only those that need no slice and no join."""
-    for end in range(len(regions.graph.nodes)):
-        for axis, wide in product(regions.axes(end), (False, True)):
-            estimate, highest = _Estimate(regions, loads, end, pointer_bits), 0
-            result: View = regions.graph.nodes[end].results[0]
-            for time, member in regions.walk(end, axis, wide=wide):
-                highest = max(highest, loads.during[time])
-                if not member:
-                    estimate.pass_over(time)
-                    continue
-                estimate.add(time, member)
-                if wide and not estimate.has_side_results:
-                    continue
-                option = estimate.option(time, axis, wide, result.tensor.sizes[axis])
-                if option.most_pieces < 2:
-                    break
-                lowest = max(option.floor, option.fixed + option.working / option.most_pieces)
-                if lowest < highest and (copies or not estimate.needs_copies()):
-                    yield option
+    for end, axis, wide, walk in _walks(regions):
+        estimate, highest = _Estimate(regions, loads, end, pointer_bits), 0
+        for time, member in walk:
+            highest = max(highest, loads.during[time])
+            if not member:
+                estimate.pass_over(time)
+                continue
+            estimate.add(time, member)
+            if wide and not estimate.has_side_results:
+                continue
+            option = estimate.option(time, axis, wide=wide)
+            if option.most_pieces < 2:
+                break
+            lowest = max(option.floor, option.fixed + option.working / option.most_pieces)
+            if lowest < highest and (copies or not estimate.needs_copies()):
+                yield option

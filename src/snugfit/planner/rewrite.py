@@ -24,6 +24,7 @@ from snugfit.passes.fills import shrink_fills
 from snugfit.passes.fold import Folding, fold_constants
 from snugfit.passes.in_place import run_in_place
 from snugfit.passes.schedule import reorder
+from snugfit.passes.separate import separate_storages
 from snugfit.passes.state import update_state_in_place
 from snugfit.passes.transfers import drop_repeated_transfers
 from snugfit.planner.options import Options
@@ -75,6 +76,11 @@ class Rewritten:
             self.record(name, instructions)
         return changes
 
+    def fold(self, allowance: int) -> Folding:
+        frozen = (method for method in self.program.methods if method.name in self.left_alone)
+        needed = {constant for method in frozen for constant in self.pool.used_by(method)}
+        return fold_constants(self.graphs, self.pool, allowance, needed)
+
     def instructions(self) -> int:
         return sum(bool(node.origins) for graph in self.graphs for node in graph.nodes)
 
@@ -108,10 +114,7 @@ def rewrite(program: Program, pinned: Sequence[PinnedTensor], options: Options, 
     if "fold" in enabled:
         result.run("fold", shrink_fills)
         instructions = result.instructions()
-        needed = {
-            c for method in program.methods if method.name in result.left_alone for c in result.pool.used_by(method)
-        }
-        result.folding = fold_constants(result.graphs, result.pool, recipe.file_growth, needed)
+        result.folding = result.fold(recipe.file_growth)
         if result.folding.folded:
             result.record("fold", instructions)
     if not recipe.offsets_only:
@@ -127,6 +130,8 @@ def rewrite(program: Program, pinned: Sequence[PinnedTensor], options: Options, 
     if recipe.cutter:
         _cut(result, recipe.cutter, enabled)
     remove_copies_and_write_backs()
+    if recipe.cutter:
+        result.run("cut", separate_storages)
     if "schedule" in enabled and result.run("schedule", partial(reorder, in_place=in_place)):
         remove_copies_and_write_backs()
     result.run("pack", share_branch_results)
@@ -179,7 +184,10 @@ def _cut(result: Rewritten, cutter: Cutter, enabled: set[str]) -> None:
         result.run("alias", partial(remove_copies, in_place=False, slices=False, joins=False))
     if "schedule" in enabled:
         result.run("schedule", partial(reorder, in_place="in-place" in enabled))
-    result.run("cut", cut)
+    if result.run("cut", cut) and "fold" in enabled:
+        instructions = result.instructions()
+        if result.fold(0).folded:  # slices of weights
+            result.record("cut", instructions)
 
 
 def _keep_inputs(graph: Graph) -> int:

@@ -14,7 +14,7 @@ from snugfit.pte.blob import CHUNK
 from snugfit.verifier import terms
 from snugfit.verifier.arrays import Array, Evaluator, NotExact, in_memory_order, rearranged, through
 from snugfit.verifier.findings import UNPROVEN, Mismatch
-from snugfit.verifier.fingerprints import counted, first_result, mix, seed, summed
+from snugfit.verifier.fingerprints import counted, first_result, mix, seed, summed, summed_down
 from snugfit.verifier.prover import Goal
 from snugfit.verifier.state_blocks import StateBlocks, reached
 from snugfit.verifier.terms import Application, Carried, Choice, Content, Operand, Place, Result, Symbol, Term
@@ -22,6 +22,7 @@ from snugfit.verifier.trace import Trace
 from snugfit.verifier.windows import Window
 
 MAX_ELEMENTS = 1 << 28  # in one tensor; each takes eight bytes here
+_BLOCK = 1 << 16  # elements
 
 
 class ElementProver:
@@ -94,6 +95,7 @@ class _Side:
         self._blocks, self._evaluator = blocks, Evaluator()
         self._arrays: dict[Result, Array] = {}
         self._digests: dict[Content, int] = {}
+        self._columns: dict[tuple[Content, int, int], Array] = {}
         self._operands: dict[Operand, Array] = {}
         needed = {term.call for term, _, _ in reached(roots) if isinstance(term, Result)}
         calls = [(call, _results_in(call.contents())) for call in trace.applications if call in needed]
@@ -154,6 +156,17 @@ class _Side:
         tensor = operand.tensor
         layout = (tensor.sizes, tensor.dim_order) if tensor else None
         return seed(layout, self._digest(operand.content or (), tensor.dtype.itemsize if tensor else 1))
+
+    def columns(self, operand: Operand) -> Array:
+        """A weight may be too large to hold by element, and is read by every piece."""
+        assert operand.tensor
+        content, unit, (rows, width) = operand.content or (), operand.tensor.dtype.itemsize, operand.tensor.sizes
+        if (content, unit, width) not in self._columns:
+            step = max(_BLOCK // width, 1) * width * unit
+            parts = (terms.part(content, start, step) for start in range(0, operand.tensor.nbytes, step))
+            blocks = (self._content(part, unit).reshape(-1, width) for part in parts)
+            self._columns[content, unit, width] = summed_down(blocks, rows)
+        return self._columns[content, unit, width]
 
     def _digest(self, content: Content, unit: int) -> int:
         """Weights are many and large, and their bytes say as much as their elements would."""

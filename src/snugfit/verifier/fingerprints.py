@@ -11,7 +11,7 @@ import functools
 import hashlib
 import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Protocol
 
 import numpy as np
@@ -31,6 +31,9 @@ class Reader(Protocol):
 
     def digest(self, operand: Operand) -> int:
         """One fingerprint of all of it."""
+
+    def columns(self, operand: Operand) -> Array:
+        """One fingerprint for each column of a matrix."""
 
 
 def seed(*parts: object) -> int:
@@ -63,6 +66,15 @@ def summed(array: Array, axes: Sequence[int]) -> Array:
         math.prod(kept), math.prod(array.shape[a] for a in axes)
     )
     return mix(np.einsum("ij,j->i", rows, _weights(rows.shape[1]))).reshape(kept)
+
+
+def summed_down(blocks: Iterable[Array], rows: int) -> Array:
+    """One fingerprint for each column of a matrix that comes a block of rows at a time."""
+    total, done = np.zeros(1, np.uint64), 0
+    for block in blocks:
+        total = total + np.einsum("ij,i->j", block, _weights(rows)[done : done + len(block)])
+        done += len(block)
+    return mix(total)
 
 
 def _combined(key: int, shape: Sequence[int], *parts: Array | int) -> Array:
@@ -128,12 +140,12 @@ def _reduction(c: _Call) -> Array:
     return c.result(summed(source, axes).reshape(c.shape), also=[source.shape[axis] for axis in axes])
 
 
-def _product(left: int, right: int, bias: int | None) -> Callable[[_Call], Array]:
-    def rule(c: _Call) -> Array:
-        added = c[bias] if bias is not None and c.args[bias] else 0
-        return c.result(summed(c[left], [-1]), c.reader.digest(c.args[right]), c.positions(1), added)
+def _product(c: _Call, left: int, added: Array | int = 0) -> Array:
+    return c.result(summed(c[left], [-1]), c.reader.columns(c.args[left + 1]), added)
 
-    return rule
+
+def _linear(c: _Call) -> Array:
+    return c.result(summed(c[0], [-1]), c.reader.digest(c.args[1]), c.positions(1), c[2] if c.args[2] else 0)
 
 
 def _looked_up(c: _Call) -> Array | None:
@@ -250,13 +262,13 @@ _ROW_MAJOR: dict[str, Callable[[_Call], Array | None]] = {
     **_named("aten", "full.out full_like.out", lambda c: c.result(ignoring=(0,))),
     **_named("quantized_decomposed", "quantize_per_tensor.out dequantize_per_tensor.out", _pointwise),
     "aten::_to_copy.out": _pointwise,
-    "aten::addmm.out": _product(1, 2, 0),
+    "aten::addmm.out": lambda c: _product(c, 1, c[0]),
     "aten::avg_pool2d.out": _pool(None),
     "aten::bmm.out": lambda c: c.result(summed(c[0], [2]), summed(c[1], [1])),
     "aten::constant_pad_nd.out": _padded,
-    "aten::linear.out": _product(0, 1, 2),
+    "aten::linear.out": _linear,
     "aten::max_pool2d_with_indices.out": _pool(4),
-    "aten::mm.out": _product(0, 1, None),
+    "aten::mm.out": lambda c: _product(c, 0),
     "aten::native_layer_norm.out": _layer_norm,
     "aten::upsample_nearest2d.vec_out": _nearest,
 }
