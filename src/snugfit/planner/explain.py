@@ -19,7 +19,7 @@ from snugfit.planner.repair import Repaired
 from snugfit.planner.result import ArenaChange, MethodMap, Region, Saving, Sizes
 from snugfit.planner.search import Search
 from snugfit.pte.program import Program
-from snugfit.sizes import MAX_SIZE, format_size
+from snugfit.sizes import format_size
 from snugfit.target import Target
 
 _TENSORS_NAMED = 5
@@ -63,7 +63,7 @@ def savings(candidate: Candidate, before: Sizes, after: Sizes, target: Target) -
 def file_cap_cost(search: Search, candidate: Candidate) -> int:
     if not candidate.rewritten.folding.declined or candidate.recipe.cutter:
         return 0
-    return max(0, candidate.rewritten.peak - search.rewrite(replace(candidate.recipe, file_growth=MAX_SIZE)).peak)
+    return max(0, candidate.rewritten.peak - search.uncapped_peak(candidate.recipe))
 
 
 def keep_inputs_cost(search: Search, candidate: Candidate) -> int:

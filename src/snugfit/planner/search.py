@@ -13,6 +13,7 @@ from snugfit.planner.options import Options
 from snugfit.planner.rewrite import Recipe, Rewritten, rewrite
 from snugfit.pte.program import Program
 from snugfit.pte.writer import encode_program
+from snugfit.sizes import MAX_SIZE
 
 _FILE_BYTES_PER_RAM_BYTE = 50  # a fold that costs more flash than this for the RAM it saves is not worth it
 _NEAR_BOUND = 1.002
@@ -25,10 +26,19 @@ class Search:
     ) -> None:
         self.program, self.options, self.weights = program, options, weights
         self._pinned, self._file_bytes = pinned, file_bytes
+        self._uncapped_peaks: dict[Recipe, int] = {}
         self.first = Recipe(options.skip, options.file_growth, options.keep_inputs, options.offsets_only)
 
     def rewrite(self, recipe: Recipe) -> Rewritten:
-        return rewrite(self.program, self._pinned, self.options, recipe)
+        rewritten = rewrite(self.program, self._pinned, self.options, recipe)
+        if not rewritten.folding.declined:
+            self._uncapped_peaks[replace(recipe, file_growth=MAX_SIZE)] = rewritten.peak
+        return rewritten
+
+    def uncapped_peak(self, recipe: Recipe) -> int:
+        """The peak if the file could grow freely; a rewrite that declined no fold has already shown it."""
+        uncapped = replace(recipe, file_growth=MAX_SIZE)
+        return self._uncapped_peaks[uncapped] if uncapped in self._uncapped_peaks else self.rewrite(uncapped).peak
 
     def build(self, recipe: Recipe, rewritten: Rewritten | None = None, time_limit: float | None = None) -> Candidate:
         return build(rewritten or self.rewrite(recipe), recipe, self.options.target, self.weights, time_limit)
