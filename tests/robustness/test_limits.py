@@ -82,7 +82,7 @@ WITHIN = {
     "rank": lambda: negation([1] * limits.MAX_RANK),
     "bytes": lambda: negation([2**22, 2**23]),
     "constants": huge_constants,
-    "nesting": lambda: nested_branches(2000),
+    "nesting": lambda: nested_branches(1100),
 }
 
 

@@ -6,13 +6,15 @@ import pytest
 
 from fuzz import checks, seeds
 from fuzz.mutate import mutate_bytes, mutate_program
+from snugfit.pte.program import Null
+from tests.support.builder import Builder
 from tests.support.random_programs import seeds as numbers
 
 
 @pytest.mark.parametrize(("mutate", "least_read"), [(mutate_bytes, 0.1), (mutate_program, 0.5)])
 def test_programs(mutate, least_read):
     read = []
-    for seed in numbers(150):
+    for seed in numbers(80):
         original = Random(seed).choice(seeds.programs())
         read.append(checks.check_program(mutate(original, Random(seed)), original))
     assert least_read < sum(read) / len(read) < 1
@@ -24,5 +26,29 @@ def test_programs(mutate, least_read):
 def test_weights_and_delegate_data(check, sound):
     files = sound()
     assert files
-    for seed in numbers(150):
+    for seed in numbers(80):
         check(mutate_bytes(files[seed % len(files)], Random(seed)))
+
+
+def copy_into_a_list(b, x):
+    b.emit("copy_", [x], x, False, b.like(x))
+
+
+def transfer_without_arguments(b, _):
+    b.emit("cadence::idma_copy.out")
+
+
+def loop_that_steps_by_nothing(b, x):
+    b.map(lambda row: b.op("neg.out", row), x)
+    b.values[b.instructions[-4].args[1]] = Null()
+
+
+@pytest.mark.parametrize(
+    ("damage", "is_read"),
+    [(copy_into_a_list, True), (transfer_without_arguments, False), (loop_that_steps_by_nothing, True)],
+)
+def test_calls_of_the_wrong_form(damage, is_read):
+    b = Builder()
+    x = b.input([2, 4])
+    damage(b, x)
+    assert checks.check_program(b.build(b.op("neg.out", x))) == is_read

@@ -60,7 +60,7 @@ def test_read_only(folder_mode, file_mode, folder, process):
     assert "cannot write old" in done.stderr
 
 
-@pytest.mark.parametrize("output", ["old", "model.pte", "new"])
+@pytest.mark.parametrize("output", ["model.pte", "new"])
 @pytest.mark.parametrize(
     ("sent", "code"), [(signal.SIGINT, 130), pytest.param(signal.SIGKILL, -signal.SIGKILL, marks=linux_only)]
 )

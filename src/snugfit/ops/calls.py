@@ -112,7 +112,7 @@ def _overlap(a: p.Value, b: p.Value) -> bool:
 def _fits(values: Sequence[p.Value], signature: Signature, args: tuple[int, ...]) -> bool:
     """Is this call laid out as the table expects? Another release may have given the operator other arguments."""
     roles = signature.roles
-    if len(roles) != len(args):
+    if len(roles) != len(args) or (roles[-1] == s.ALIAS and not isinstance(values[args[0]], p.Tensor)):
         return False
     for arg, role in zip(args, roles, strict=True):
         if role in (s.READ, s.UNUSED):
