@@ -49,7 +49,7 @@ class _Lifter:
     """A value without an identity may hold unrelated tensors in turn, so each mention of it is traced apart."""
 
     def __init__(self, survey: Survey, pool: ConstantPool, shared_bytes: int, keep_table: bool) -> None:
-        self._survey, self._pool, self._keep_table = survey, pool, keep_table
+        self._survey, self._pool = survey, pool
         self._shared_bytes = shared_bytes if arena_size(survey.method, SHARED_MEM_ID) else 0
         self._retained = list(range(len(survey.values))) if keep_table else survey.retained()
         self._blocks = {
