@@ -6,8 +6,9 @@ import pytest
 
 from fuzz import checks, seeds
 from fuzz.mutate import mutate_bytes, mutate_program
-from snugfit.pte.program import Null
+from snugfit.pte.program import KernelCall, Null
 from tests.support.builder import Builder
+from tests.support.programs import with_instructions
 from tests.support.random_programs import seeds as numbers
 
 
@@ -34,21 +35,18 @@ def copy_into_a_list(b, x):
     b.emit("copy_", [x], x, False, b.like(x))
 
 
-def transfer_without_arguments(b, _):
-    b.emit("cadence::idma_copy.out")
-
-
 def loop_that_steps_by_nothing(b, x):
     b.map(lambda row: b.op("neg.out", row), x)
     b.values[b.instructions[-4].args[1]] = Null()
 
 
-@pytest.mark.parametrize(
-    ("damage", "is_read"),
-    [(copy_into_a_list, True), (transfer_without_arguments, False), (loop_that_steps_by_nothing, True)],
-)
-def test_calls_of_the_wrong_form(damage, is_read):
+@pytest.mark.parametrize("damage", [copy_into_a_list, loop_that_steps_by_nothing])
+def test_calls_of_the_wrong_form(damage):
     b = Builder()
     x = b.input([2, 4])
     damage(b, x)
-    assert checks.check_program(b.build(b.op("neg.out", x))) == is_read
+    assert checks.check_program(b.build(b.op("neg.out", x)))
+
+
+def test_a_call_without_arguments_is_refused():
+    assert not checks.check_program(with_instructions(seeds.program_with_state(), [KernelCall(0, ())]))
