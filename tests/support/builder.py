@@ -91,7 +91,7 @@ class Builder:
 
     def constant(self, array, *, order=None):
         array = np.asarray(array)
-        stored = array.transpose(order).tobytes()
+        stored = array.transpose(order or range(array.ndim)).tobytes()
         if stored not in self.data.constants:
             self.data.constants.append(stored)
         index = self.data.constants.index(stored) + 1
