@@ -7,6 +7,7 @@ import torch
 from snugfit.graph.regions import Regions
 from snugfit.passes.cut import Choice, cut_regions
 from snugfit.passes.operand_order import last_operands_first
+from snugfit.passes.splits import splits_to_slices
 from snugfit.planner.options import Options
 from snugfit.planner.rewrite import Cutting, Recipe
 from snugfit.planner.search import Search
@@ -32,6 +33,8 @@ def cut_at_random(program, seed, *, rules=None, target=None):
     """The new file, unproved, and how many regions it has."""
 
     def cutter(graph):
+        if seed % 5:
+            splits_to_slices(graph, 0)
         if seed % 4 == 3:
             last_operands_first(graph)
         choices = list(_random_choices(Regions(graph, rules or {}), random.Random(seed)))[::-1]

@@ -59,9 +59,37 @@ class _Network:
         return self.b.op("add.out", x, self.random.choice(alike), 1)
 
     def step_broadcast(self, x):
+        shape = [size if self.chance(0.5) else 1 for size in x.shape]
+        if x.order == CHANNELS_LAST:
+            other = self.weight(*shape, order=x.order)
+        else:
+            other = self.weight(*shape[self.random.randint(0, len(x.shape)) :])
+        return self.b.op(self.pick("mul.out", "maximum.out"), *self.random.sample([x, other], 2), out=self.b.like(x))
+
+    def step_pick(self, x):
         if x.order != CHANNELS_LAST:
-            shape = [size if self.chance(0.5) else 1 for size in x.shape][self.random.randint(0, len(x.shape)) :]
-            return self.b.op("mul.out", *self.random.sample([x, self.weight(*shape)], 2), out=self.b.like(x))
+            dim = self.random.randrange(len(x.shape))
+            indices = self.numbers.integers(x.shape[dim], size=x.shape[dim] + self.pick(0, 0, 1))
+            return self.b.op(
+                "index_select.out", x, dim, self.b.constant(indices), out=_with(x.shape, dim, len(indices))
+            )
+
+    def step_argmax(self, x):
+        """Of the input, where no rounding can tip it."""
+        source, dim = self.made[0], self.random.randrange(len(x.shape))
+        if (x.shape, x.order) == (source.shape, source.order) and x.order != CHANNELS_LAST:
+            name, kept = self.pick("argmax.out", "argmin.out"), _with(x.shape, dim, 1)
+            return self.b.op("add.out", x, self.b.op(name, source, dim, True, out=kept, dtype="int64"), 1)
+
+    def step_split(self, x):
+        dim = self.random.randrange(len(x.shape))
+        if x.order != CHANNELS_LAST and x.shape[dim] > 2:
+            half, rest = divmod(x.shape[dim], 2)
+            sizes = [half, half, *[1] * rest]
+            outs = [_with(x.shape, dim, size) for size in sizes]
+            name, told = self.pick(("split_with_sizes_copy.out", sizes), ("split_copy.Tensor_out", half))
+            parts = self.b.op_many(name, x, told, dim - self.pick(0, len(x.shape)), outs=outs, as_list=True)
+            return self.b.op("sub.out", *parts[:2], 1)
 
     def step_normalise(self, x):
         if x.order != CHANNELS_LAST:
@@ -120,7 +148,9 @@ class _Convolutional(_Network):
         kernel, stride, dilation = self.each(x, 1, 1, 2, 3, 3, 5), self.each(x, 1, 1, 1, 2, 3), self.each(x, 1, 1, 2)
         same = self.chance(0.5)
         padding = [d * (k - 1) // 2 if same else self.pick(0, 1, 2, 3) for k, d in zip(kernel, dilation, strict=True)]
-        transposed = self.chance(0.08) and x.order != CHANNELS_LAST
+        transposed = self.chance(0.15) and x.order != CHANNELS_LAST
+        if transposed and self.chance(0.5):
+            stride, padding, dilation = kernel, self.each(x, 0), self.each(x, 1)
         shape = (channels, filters // groups, *kernel) if transposed else (filters, channels // groups, *kernel)
         steps = (stride, padding, dilation, transposed, [0] * len(kernel), groups)
         if out := _shape_of(torch.convolution, x, torch.zeros(shape), None, *steps):
@@ -148,6 +178,19 @@ class _Convolutional(_Network):
         variance = self.b.constant(self.numbers.uniform(0.5, 2, x.shape[1]).astype("float32"))
         args = (*self.pick((scale, shift), (None, None)), mean, variance, 0.1, 1e-5)
         return self.b.op_many("_native_batch_norm_legit_no_training.out", x, *args, outs=[x.shape, [0], [0]])[0]
+
+    def step_group_norm(self, x):
+        (samples, channels), area = x.shape[:2], math.prod(x.shape[2:])
+        if x.order != CHANNELS_LAST:
+            groups = self.pick(*(count for count in range(1, channels + 1) if channels % count == 0))
+            scale, shift = (self.pick(None, self.weight(channels)) for _ in range(2))
+            args, kept = (scale, shift, samples, channels, area, groups, 1e-2), [samples, groups]
+            return self.b.op_many("native_group_norm.out", x, *args, outs=[x.shape, kept, kept])[0]
+
+    def step_mirror(self, x):
+        pads = [self.pick(0, 1, 2) for _ in range(4)]
+        if x.order != CHANNELS_LAST and (out := _shape_of(functional.pad, x, pads, "reflect")):
+            return self.b.op(self.pick("reflection_pad2d.out", "replication_pad2d.out"), x, pads, out=out)
 
     def step_upsample(self, x):
         if len(x.shape) == 4 and x.order != CHANNELS_LAST and math.prod(x.shape) < _MAX_ELEMENTS // 9:

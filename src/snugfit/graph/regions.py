@@ -17,7 +17,8 @@ from dataclasses import dataclass
 
 from snugfit.graph.model import Graph, Home, Node, Storage, View
 from snugfit.ops import signatures as s
-from snugfit.ops.cuts import Cut, Follow, Rule, cut_along
+from snugfit.ops.cut_rule import Cut, Follow, Rule
+from snugfit.ops.cuts import cut_along
 from snugfit.ops.in_place import is_contiguous
 from snugfit.pte.program import Tensor
 

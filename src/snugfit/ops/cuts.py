@@ -6,51 +6,18 @@ No rule offers an axis that the operator reduces over, so no sum is ever reorder
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
+from snugfit.ops.cut_rule import Cut, Follow, Rule, with_size
+from snugfit.ops.cuts_windows import convolution, nearest, planes, pool
 from snugfit.ops.in_place import is_contiguous
 from snugfit.ops.signatures import SIGNATURES
 from snugfit.pte.program import Tensor
 
 _MATRIX_ROWS = 8  # with fewer, a BLAS spends its time repacking the other operand
-
-
-@dataclass(frozen=True)
-class Follow:
-    """Grain g of the result needs rows [g * stride - padding, g * stride - padding + span) of this operand."""
-
-    axis: int
-    stride: int = 1
-    span: int = 1
-    padding: int = 0
-
-
-@dataclass(frozen=True)
-class Cut:
-    """Arguments that do not follow are needed whole. Further results are cut along the same axis."""
-
-    follows: Mapping[int, Follow]  # by position; a list's members all follow alike
-    grain: int = 1  # rows of the result come in multiples of this
-    # New literal arguments by position, given the rows of the piece and whether it keeps the padding on this axis.
-    literals: Callable[[int, bool], Mapping[int, Any]] = lambda rows, padded: {}
-    rounds_up: bool = False  # a last, partial window counts
-    fewest_rows: int = 1
-    work: int = 1  # multiplications for each element of the result
-    scratch: Callable[[Sequence[Any]], int] | None = None  # bytes, given the arguments of the piece
-
-    def rows_from(self, rows: int, follow: Follow) -> int:
-        """How many rows the operator makes of so many, padded at both ends."""
-        count = (rows + 2 * follow.padding - follow.span + (follow.stride - 1) * self.rounds_up) // follow.stride + 1
-        return count - (self.rounds_up and (count - 1) * follow.stride >= rows + follow.padding)
-
-
-Rule = Callable[..., Cut | None]  # takes the axis, the first result, and the arguments
-
-
-def _with(sizes: Sequence[int], axis: int, rows: int) -> tuple[int, ...]:
-    return (*sizes[:axis], rows, *sizes[axis + 1 :])
+_JOINABLE = ("bool", "uint8", "int8", "int16", "int32", "int64", "float16", "bfloat16", "float32", "float64")
 
 
 def pointwise(axis: int, result: Tensor, *args: Any) -> Cut:
@@ -62,12 +29,19 @@ def pointwise(axis: int, result: Tensor, *args: Any) -> Cut:
     return Cut(follows)
 
 
+def _broadcasting(axis: int, result: Tensor, *args: Any) -> Cut | None:
+    """The kernels broadcast as if the result were row-major. In another order, their answer depends on the shape."""
+    tensors = [result, *(arg for arg in args if isinstance(arg, Tensor))]
+    alike = len({(tensor.sizes, tensor.dim_order) for tensor in tensors}) == 1
+    return pointwise(axis, result, *args) if alike or all(map(is_contiguous, tensors)) else None
+
+
 def _resized(position: int, rule: Rule) -> Rule:
     """For an operator that is told its result's shape."""
 
     def cut(axis: int, result: Tensor, *args: Any) -> Cut | None:
         found = rule(axis, result, *args)
-        return found and replace(found, literals=lambda rows, _: {position: _with(result.sizes, axis, rows)})
+        return found and replace(found, literals=lambda rows, _: {position: with_size(result.sizes, axis, rows)})
 
     return cut
 
@@ -108,6 +82,21 @@ def _layer_norm(axis: int, result: Tensor, source: Tensor, shape: Sequence[int],
     return Cut({0: Follow(axis)}) if axis < len(source.sizes) - len(shape) else None
 
 
+def _group_norm(axis: int, result: Tensor, source: Tensor, *args: Any) -> Cut | None:
+    weight, bias, _, channels, _, groups, _ = args
+    if axis != 1:
+        return Cut({0: Follow(0)}, literals=lambda rows, _: {3: rows}) if axis == 0 else None
+    grain = channels // groups
+    follows = {position: Follow(0, grain, grain) for position, arg in ((1, weight), (2, bias)) if arg}
+    return Cut({0: Follow(1, grain, grain), **follows}, grain, lambda rows, _: {4: rows, 6: rows // grain})
+
+
+def _selected(axis: int, result: Tensor, source: Tensor, dim: int, indices: Tensor) -> Cut | None:
+    if len(indices.sizes) != 1:
+        return None
+    return Cut({2: Follow(0)} if dim % len(result.sizes) == axis else {0: Follow(axis)})
+
+
 def _rows(axis: int, result: Tensor, left: Tensor, *_: Any) -> Cut | None:
     last = axis == len(result.sizes) - 1
     return None if last else Cut({0: Follow(axis)}, fewest_rows=_MATRIX_ROWS, work=left.sizes[-1])
@@ -135,82 +124,24 @@ def _looked_up(axis: int, result: Tensor, table: Tensor, indices: Any, *_: Any) 
     return Cut({1: Follow(axis)}) if axis < len(indices.sizes) else None
 
 
-def each(values: Sequence[int], count: int, default: Sequence[int] = ()) -> tuple[int, ...]:
-    """An argument with one entry for each spatial axis; it may give one for all, or none."""
-    return tuple(values or default) * (count // len(values or default))
-
-
-def band(axis: int, spatial: int, kernel: Sequence[int], steps: Sequence[Sequence[int]], position: int) -> Cut | None:
-    """Rows of a sliding window. `steps` are stride, padding and dilation; the padding is argument `position`."""
-    stride, padding, dilation = (each(values, len(kernel)) for values in steps)
-    span = dilation[spatial] * (kernel[spatial] - 1) + 1
-    if not 0 <= padding[spatial] < span:
-        return None
-    follow = Follow(axis, stride[spatial], span, padding[spatial])
-    return Cut({0: follow}, literals=lambda _, padded: {} if padded else {position: _with(padding, spatial, 0)})
-
-
-def _convolution(
-    axis: int, result: Tensor, source: Tensor, weight: Tensor, bias: Tensor | None, *args: Any
-) -> Cut | None:
-    stride, padding, dilation, transposed, _, groups = args
-    cut: Cut | None
-    if axis == 0:
-        cut = Cut({0: Follow(0)})
-    elif transposed:
-        return None
-    elif axis > 1:
-        cut = band(axis, axis - 2, weight.sizes[2:], (stride or (1,), padding or (0,), dilation or (1,)), 4)
-    else:
-        grain = result.sizes[1] // groups if groups > 1 else 1
-        filters, channels = Follow(0, grain, grain), Follow(1, weight.sizes[1], weight.sizes[1])
-        follows = {1: filters, **({2: filters} if bias else {}), **({0: channels} if groups > 1 else {})}
-        cut = Cut(follows, grain, lambda rows, _: {8: rows // grain} if groups > 1 else {})
-    return cut and replace(cut, work=math.prod(weight.sizes[1:]))
-
-
-def pool(
-    axis: int, spatial: int, kernel: Sequence[int], stride: Sequence[int], padding: Sequence[int], *rest: Any
-) -> Cut | None:
-    """`rest` is the dilation and whether the output size rounds up. A negative `spatial` is a batch or channel axis."""
-    kernel = each(kernel, 2)
-    cut = Cut({0: Follow(axis)})
-    found = (
-        band(axis, spatial, kernel, (stride or kernel, padding or (0,), rest[0] or (1,)), 3) if spatial >= 0 else cut
-    )
-    return found and replace(found, rounds_up=bool(rest[1]), work=math.prod(kernel))
-
-
-def _planes(axis: int, result: Tensor, *_: Any) -> Cut | None:
-    return Cut({0: Follow(axis)}) if axis < len(result.sizes) - 2 else None
-
-
-def _nearest(axis: int, result: Tensor, source: Tensor, size: Sequence[int] | None, scales: Any) -> Cut | None:
-    factors = [new / old for new, old in zip(result.sizes[2:], source.sizes[2:], strict=True)]
-    # The kernel finds the source row in floating point, which is exact only for a power of two.
-    if axis < 2 or not all(factor in (1, 2, 4, 8, 16) for factor in factors) or (scales and list(scales) != factors):
-        return _planes(axis, result)
-    return Cut(
-        {0: Follow(axis)}, int(factors[axis - 2]), lambda rows, _: {1: _with(size, axis - 2, rows)} if size else {}
-    )
-
-
 def _named(names: str, rule: Rule, namespace: str = "aten") -> dict[str, Rule]:
     return {f"{namespace}::{name}": rule for name in names.split()}
 
 
 _ANY_DIM_ORDER: dict[str, Rule] = {
-    **{name: pointwise for name, signature in SIGNATURES.items() if signature.broadcasts},
+    **{name: _broadcasting for name, signature in SIGNATURES.items() if signature.broadcasts},
     **_named("_clone_dim_order.out _to_dim_order_copy.out", pointwise, "dim_order_ops"),
-    "aten::convolution.out": _convolution,
+    "aten::convolution.out": convolution,
 }
 _ROW_MAJOR: dict[str, Rule] = {
     **_named("_to_copy.out clone.out", pointwise),
     **_named("quantize_per_tensor.out dequantize_per_tensor.out", pointwise, "quantized_decomposed"),
     **_named("_softmax.out _log_softmax.out slice_copy.Tensor_out", _except_along(1)),
     **_named("amax.out amin.out any.dims_out any.out mean.out sum.IntList_out var.correction_out var.out", _reduction),
+    **_named("argmax.out argmin.out", _reduction),
+    **_named("reflection_pad2d.out replication_pad2d.out", planes),
     **_named("embedding.out index.Tensor_out", _looked_up),
-    **_named("_adaptive_avg_pool2d.out upsample_bilinear2d.vec_out", _planes),
+    **_named("_adaptive_avg_pool2d.out upsample_bilinear2d.vec_out", planes),
     "aten::_native_batch_norm_legit_no_training.out": _batch_norm,
     "aten::addmm.out": _addmm,
     "aten::avg_pool2d.out": lambda axis, result, _, *a: pool(
@@ -222,16 +153,18 @@ _ROW_MAJOR: dict[str, Rule] = {
     "aten::expand_copy.out": _resized(1, pointwise),
     "aten::full.out": _resized(0, pointwise),
     "aten::full_like.out": lambda *_: Cut({}),
+    "aten::index_select.out": _selected,
     "aten::linear.out": _rows,
     "aten::mm.out": _mm,
     "aten::max_pool2d_with_indices.out": lambda axis, result, _, *args: pool(axis, axis - len(result.sizes) + 2, *args),
+    "aten::native_group_norm.out": _group_norm,
     "aten::native_layer_norm.out": _layer_norm,
     "aten::permute_copy.out": lambda axis, result, _, dims: Cut({0: Follow(dims[axis] % len(dims))}),
     "aten::select_copy.int_out": lambda axis, _, source, dim, __: Cut(
         {0: Follow(axis + (dim % len(source.sizes) <= axis))}
     ),
     "aten::transpose_copy.int_out": _transposed,
-    "aten::upsample_nearest2d.vec_out": _nearest,
+    "aten::upsample_nearest2d.vec_out": nearest,
 }
 
 
@@ -240,9 +173,12 @@ def cut_along(
 ) -> Cut | None:
     """`inputs` are the arguments before the results. `more` has rules that depend on the target."""
     rule = _ANY_DIM_ORDER.get(name) or more.get(name)
-    if not rule:
-        tensors = (t for arg in (*inputs, *results) for t in (arg if isinstance(arg, tuple) else (arg,)))
-        rule = _ROW_MAJOR.get(name) if all(is_contiguous(t) for t in tensors if isinstance(t, Tensor)) else None
+    members = (t for arg in (*inputs, *results) for t in (arg if isinstance(arg, tuple) else (arg,)))
+    tensors = [member for member in members if isinstance(member, Tensor)]
+    if not rule and all(map(is_contiguous, tensors)):
+        rule = _ROW_MAJOR.get(name)
+    if any(tensor.dtype.name not in _JOINABLE for tensor in tensors):
+        return None  # the cat kernel could not put the pieces together
     try:
         cut = rule(axis, results[0], *inputs) if rule else None
         return cut if cut and _is_consistent(cut, inputs, results[0].sizes[axis]) else None

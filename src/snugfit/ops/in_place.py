@@ -36,6 +36,9 @@ def may_overwrite(
     same_layout = (operand.sizes, operand.dim_order) == (result.sizes, result.dim_order)
     if not same_layout and not (signature.broadcasts and is_contiguous(operand) and is_contiguous(result)):
         return False
+    # While it broadcasts, a kernel reads by strides and writes in row-major order.
+    if signature.broadcasts and not is_contiguous(result) and any(other.sizes != result.sizes for other in others):
+        return False
     # Equal upper bounds do not show that the operand is not the broadcast one at run time.
     if signature.broadcasts and not operand.is_static:
         return same_layout and all(math.prod(other.sizes) == 1 for other in others)

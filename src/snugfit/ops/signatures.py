@@ -94,6 +94,7 @@ _add("clamp.Tensor_out where.self_out", _pointwise(3, 0, 1, 2))
 _add("_softmax.out", _over_first(3))
 _add("_log_softmax.out", replace(_over_first(3), portable_only=True))  # the optimized one has restrict pointers
 _add("native_layer_norm.out", _over_first(5, 3))
+_add("native_group_norm.out", _over_first(8, 3))
 _add("_native_batch_norm_legit_no_training.out", _over_first(7, 3))
 # These copy argument 0 whole, then change parts of the copy. In place, the copy is a memcpy onto itself, which
 # GCC and Clang require every C library to allow. index_put_ avoids it, but fails on negative indices.
@@ -141,7 +142,6 @@ _add("var_mean.correction_out", _out(4, 2))
 _add("topk.values", _out(5, 2))
 _add("max_pool2d_with_indices.out", _out(6, 2))
 _add("_native_batch_norm_legit.no_stats_out", _out(6, 3))
-_add("native_group_norm.out", _out(8, 3))
 _add("convolution_backward.out", _out(11, 3))
 _add("full_like.out", Signature("mrrox"))
 _add("rand.out randn.out", replace(_out(1), ordered=True))

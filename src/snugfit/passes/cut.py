@@ -15,7 +15,7 @@ from snugfit.graph.model import Arg, Graph, Home, Node, Storage, View, described
 from snugfit.graph.pieces import Chunk, Pieces, with_rows
 from snugfit.graph.regions import Member, Regions, is_one_run, period_of, row_elements
 from snugfit.ops import signatures as s
-from snugfit.ops.cuts import Follow, Rule
+from snugfit.ops.cut_rule import Follow, Rule
 from snugfit.sizes import align_up
 
 
@@ -151,7 +151,8 @@ class _Streamer:
         )
         swaps = {result: made}
         for view in node.results[1:]:
-            swaps[view] = pieces.new(with_rows(view.tensor, member.axis, end - start), view) if view.nbytes else view
+            rows = view.nbytes and view.tensor.sizes[member.axis] * (end - start) // member.rows
+            swaps[view] = pieces.new(with_rows(view.tensor, member.axis, rows), view) if rows else view
         for position, role in enumerate(node.signature.roles):
             if role in (s.WRITE, s.UNUSED):
                 args[position] = substitute(args[position], swaps.__getitem__)

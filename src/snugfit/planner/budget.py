@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from bisect import bisect_left
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -11,11 +11,12 @@ from typing import NamedTuple
 from snugfit.graph.model import Graph
 from snugfit.graph.pieces import JOIN, SLICE
 from snugfit.graph.regions import Regions
-from snugfit.ops.cuts import Rule
+from snugfit.ops.cut_rule import Rule
 from snugfit.ops.cuts_cortex_m import cortex_m_rules
 from snugfit.ops.pins import matches_operator
 from snugfit.passes.cut import Choice, cut_regions
 from snugfit.passes.operand_order import last_operands_first
+from snugfit.passes.splits import splits_to_slices
 from snugfit.planner.candidate import Candidate
 from snugfit.planner.cut_ladder import Rung, ladder
 from snugfit.planner.cut_on_demand import on_demand
@@ -27,6 +28,7 @@ from snugfit.planner.search import Search
 _AROUND_BEST = (-6, -3, -1, 0, 2, 5)
 _OPTIMISM = 0.8  # a rung is built if it might fit, were its estimate this much too high
 _MAX_REORDERED = 1500  # nodes; a second order doubles the search
+_LARGE_SPLIT = 0.2  # of the peak
 _MAX_FILE_GROWTH = 1.5  # times what folding may add
 
 
@@ -59,11 +61,14 @@ def _if_packed(candidate: Candidate) -> int:
     return candidate.rewritten.peak + candidate.ram.method_allocator
 
 
+_Preparation = Callable[[Graph], int]
+
+
 class _Cuts(NamedTuple):
     """Of one method."""
 
     choices: tuple[Choice, ...]
-    reordered: bool = False  # they count nodes with last operands first
+    preparations: tuple[_Preparation, ...] = ()  # the choices count nodes as these leave them
 
 
 class _Cutter:
@@ -82,7 +87,7 @@ class _Cutter:
         cortex_m = target.cpu and any(name.startswith("cortex_m::") for name in used)
         self._rules: Mapping[str, Rule] = cortex_m_rules(target.cpu) if cortex_m and target.cpu else {}
         self._ladders: dict[str, list[Rung]] = {}
-        self._reordered: set[str] = set()
+        self._preparations: dict[str, tuple[_Preparation, ...]] = {}
         self._on_demand: dict[str, _Cuts] = {}
         self._work = 0
         self._built: dict[int, Candidate | None] = {}
@@ -98,12 +103,22 @@ class _Cutter:
         rungs = self._ladders[name] = self._ladder(regions)
         if choices := on_demand(regions, rungs[0].peak):
             self._on_demand[name] = _Cuts(choices)
-        if "schedule" not in self._recipe.skip and len(graph.nodes) <= _MAX_REORDERED and last_operands_first(graph):
-            others = self._ladder(Regions(graph, self._rules))
-            if min(rung.bytes for rung in others) < min(rung.bytes for rung in rungs):
-                self._ladders[name] = others
-                self._reordered.add(name)
+        self._preparations[name] = ()
+        if SLICE not in self._forbidden:
+            self._try(graph, partial(splits_to_slices, least_bytes=_LARGE_SPLIT * rungs[0].peak))
+        if "schedule" not in self._recipe.skip and len(graph.nodes) <= _MAX_REORDERED:
+            self._try(graph, last_operands_first)
         return Cutting()
+
+    def _try(self, graph: Graph, prepare: _Preparation) -> None:
+        """Keep a change to the graph if it lets cuts reach lower."""
+        name, nodes = graph.method.name, graph.nodes
+        rungs = self._ladder(Regions(graph, self._rules)) if prepare(graph) else []
+        if rungs and min(rung.bytes for rung in rungs) < min(rung.bytes for rung in self._ladders[name]):
+            self._ladders[name] = rungs
+            self._preparations[name] += (prepare,)
+        else:
+            graph.nodes = nodes
 
     def _ladder(self, regions: Regions) -> list[Rung]:
         bits, in_place = self._search.options.target.pointer_bits, "in-place" not in self._recipe.skip
@@ -141,7 +156,7 @@ class _Cutter:
             goal = self._estimate(level) + self._plain.ram.method_allocator
             self._search.options.progress(f"cutting toward {goal:,.0f} bytes")
             rungs = self._rungs(level).items()
-            self._built[level] = self._build({name: _Cuts(r.choices, name in self._reordered) for name, r in rungs})
+            self._built[level] = self._build({name: _Cuts(r.choices, self._preparations[name]) for name, r in rungs})
         return self._built[level]
 
     def build_on_demand(self) -> Candidate | None:
@@ -154,8 +169,8 @@ class _Cutter:
         return self.within_file_cap(self._search.build(replace(self._recipe, cutter=partial(self._cut, cuts))))
 
     def _cut(self, cuts: dict[str, _Cuts], graph: Graph) -> Cutting:
-        choices, reordered = cuts.get(graph.method.name, _Cuts(()))
-        if choices and reordered:
-            last_operands_first(graph)
+        choices, preparations = cuts.get(graph.method.name, _Cuts(()))
+        for prepare in preparations if choices else ():
+            prepare(graph)
         regions = cut_regions(graph, choices, self._rules, self._forbidden)
         return Cutting(regions, sum(region.repeated_work for region in regions) / self._work)

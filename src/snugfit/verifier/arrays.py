@@ -100,7 +100,7 @@ def _compare(compare: Callable[..., Array]) -> Callable[..., Array]:
 
 
 _RULES: dict[str, Callable[..., Any]] = {
-    "aten::full.out": lambda result, _, value: np.broadcast_to(number(value, result), result.sizes),
+    "aten::full.out": lambda result, sizes, value: np.broadcast_to(number(value, result), sizes),
     "aten::full_like.out": lambda result, _, value, __: np.broadcast_to(number(value, result), result.sizes),
     "aten::scalar_tensor.out": lambda result, value: number(value, result),
     "aten::zeros.out": lambda result, _: np.broadcast_to(number(0, result), result.sizes),

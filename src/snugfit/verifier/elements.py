@@ -14,7 +14,8 @@ from snugfit.pte.blob import CHUNK
 from snugfit.verifier import terms
 from snugfit.verifier.arrays import Array, Evaluator, NotExact, in_memory_order, rearranged, through
 from snugfit.verifier.findings import UNPROVEN, Mismatch
-from snugfit.verifier.fingerprints import counted, first_result, mix, seed, summed, summed_down
+from snugfit.verifier.fingerprints import first_result
+from snugfit.verifier.hashing import counted, mix, seed, summed, summed_down
 from snugfit.verifier.prover import Goal
 from snugfit.verifier.state_blocks import StateBlocks, reached
 from snugfit.verifier.terms import Application, Carried, Choice, Content, Operand, Place, Result, Symbol, Term
@@ -23,6 +24,7 @@ from snugfit.verifier.windows import Window
 
 MAX_ELEMENTS = 1 << 28  # in one tensor; each takes eight bytes here
 _BLOCK = 1 << 16  # elements
+_NOT_JOINED = ("uint16", "uint32", "uint64", "bits", "float8", "qint", "quint")  # types that the cat kernel refuses
 
 
 class ElementProver:
@@ -38,6 +40,8 @@ class ElementProver:
         return self._blocks[1].places
 
     def prove(self, goals: list[Goal]) -> None:
+        if refused := _refused_joins(self._traces[1]) - _refused_joins(self._traces[0]):
+            raise Mismatch(UNPROVEN, f"it joins tensors of type {min(refused)}, which the cat kernel refuses")
         if not self._blocks:
             sides = ([goal.old for goal in goals], [goal.new for goal in goals])
             self._blocks = tuple(map(StateBlocks, self._traces, sides, [self._shared_bytes] * 2))
@@ -76,6 +80,11 @@ class ElementProver:
         for here, there in zip(before, after, strict=True):
             yield Goal(old.before.read(here), new.before.read(there), f"the state in {there} at first")
             yield Goal(old.after.read(here), new.after.read(there), f"the state in {there} at the end")
+
+
+def _refused_joins(trace: Trace) -> set[str]:
+    tensors = (o.tensor for call in trace.applications if call.name == "aten::cat.out" for o in call.operands)
+    return {tensor.dtype.name for tensor in tensors if tensor and tensor.dtype.name.startswith(_NOT_JOINED)}
 
 
 def _unit(term: Term) -> int:

@@ -7,11 +7,8 @@ to be only if it reads the right slices. These rules are the verifier's own; it 
 
 from __future__ import annotations
 
-import functools
-import hashlib
-import itertools
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
 import numpy as np
@@ -19,10 +16,9 @@ import numpy as np
 from snugfit.ops.signatures import SIGNATURES
 from snugfit.pte.program import Tensor
 from snugfit.verifier.arrays import Array, described
+from snugfit.verifier.hashing import combined, counted, seed, slid, summed
 from snugfit.verifier.terms import Application, Operand
 from snugfit.verifier.windows import is_row_major
-
-_ODD = np.uint64(0x9E3779B97F4A7C15)
 
 
 class Reader(Protocol):
@@ -36,62 +32,11 @@ class Reader(Protocol):
         """One fingerprint for each column of a matrix."""
 
 
-def seed(*parts: object) -> int:
-    return int.from_bytes(hashlib.blake2b(repr(parts).encode(errors="replace"), digest_size=8).digest(), "little")
-
-
-def mix(array: Array) -> Array:
-    """Scramble a fresh array in place, one to one."""
-    array ^= array >> np.uint64(32)
-    array *= _ODD
-    array ^= array >> np.uint64(29)
-    return array
-
-
-def counted(key: int, start: int, count: int, step: int = 1) -> Array:
-    """Unrelated fingerprints for positions start, start + step, ..."""
-    return mix(mix(np.arange(start, start + count * step, step, dtype=np.uint64) * _ODD + np.uint64(key)))
-
-
-@functools.lru_cache(maxsize=32)
-def _weights(count: int) -> Array:
-    return counted(1, 0, count) | np.uint64(1)
-
-
-def summed(array: Array, axes: Sequence[int]) -> Array:
-    """One fingerprint for each row along `axes`, which remain with size one."""
-    axes = sorted({axis % array.ndim for axis in axes})
-    kept = [1 if axis in axes else size for axis, size in enumerate(array.shape)]
-    rows = np.moveaxis(array, axes, range(-len(axes), 0)).reshape(
-        math.prod(kept), math.prod(array.shape[a] for a in axes)
-    )
-    return mix(np.einsum("ij,j->i", rows, _weights(rows.shape[1]))).reshape(kept)
-
-
-def summed_down(blocks: Iterable[Array], rows: int) -> Array:
-    """One fingerprint for each column of a matrix that comes a block of rows at a time."""
-    total, done = np.zeros(1, np.uint64), 0
-    for block in blocks:
-        total = total + np.einsum("ij,i->j", block, _weights(rows)[done : done + len(block)])
-        done += len(block)
-    return mix(total)
-
-
-def _combined(key: int, shape: Sequence[int], *parts: Array | int) -> Array:
-    total = np.full(1, key, np.uint64)
-    for weight, part in sorted(zip(_weights(64), parts, strict=False), key=lambda pair: np.size(pair[1])):
-        term = np.atleast_1d(np.asarray(part, np.uint64)) * weight
-        total = (
-            np.add(term, total, out=term)
-            if term.shape == np.broadcast_shapes(term.shape, total.shape)
-            else term + total
-        )
-    return np.broadcast_to(mix(total), shape or (1,)).reshape(shape)
-
-
 class _Call:
     def __init__(self, call: Application, reader: Reader, result: Tensor) -> None:
         self.name, self.args, self.reader, self.shape = call.name, call.args, reader, result.sizes
+        self.order = result.dim_order
+        self._further = [other.tensor.sizes for other in call.results[1:] if other.tensor]
         self._types = [
             (o.tensor.dtype.name, not o.tensor.sizes) for o in call.operands if o.tensor and o.content is not None
         ]
@@ -109,10 +54,19 @@ class _Call:
         shape = self.shape[len(self.shape) - axes :]
         return counted(2, 0, math.prod(shape)).reshape(shape)
 
+    def require_further_results(self, *shape: int) -> None:
+        _require(all(sizes == shape for sizes in self._further))
+
     def result(self, *parts: Array | int, ignoring: Sequence[int] = (), also: object = None) -> Array:
         """The literals at `ignoring` only say which elements are read, and `parts` show that."""
         literals = [None if at in ignoring or _has_tensor(arg) else arg for at, arg in enumerate(described(self.args))]
-        return _combined(seed(self.name, self._types, literals, also), self.shape, *parts)
+        return combined(seed(self.name, self._types, literals, also), self.shape, *parts)
+
+
+def _require(condition: bool) -> None:
+    """A call that its kernel would refuse has no rule, so it cannot pass for a piece of one that runs."""
+    if not condition:
+        raise ValueError("the arguments do not fit")
 
 
 def _has_tensor(arg: Any) -> bool:
@@ -120,7 +74,23 @@ def _has_tensor(arg: Any) -> bool:
 
 
 def _pointwise(c: _Call) -> Array:
-    return c.result(*(c[at] for at, arg in enumerate(c.args) if isinstance(arg, Operand) and arg.content is not None))
+    """In any order but row-major, a kernel pairs elements of the same index only if the layouts are the same."""
+    read = {
+        at: a.tensor for at, a in enumerate(c.args) if isinstance(a, Operand) and a.tensor and a.content is not None
+    }
+    row_major = list(c.order) == sorted(c.order) and all(map(is_row_major, read.values()))
+    _require(row_major or all((tensor.sizes, tensor.dim_order) == (c.shape, c.order) for tensor in read.values()))
+    return c.result(*(c[at] for at in read))
+
+
+def _reordered(c: _Call) -> Array:
+    _require(not c.args[2] or c.args[2] == c.order)
+    return c.result(c[0])
+
+
+def _filled(c: _Call) -> Array:
+    _require(described(c.args)[0].sizes == c.shape if isinstance(c.args[0], Operand) else c.args[0] == c.shape)
+    return c.result(np.zeros(c.shape, np.uint64), ignoring=(0,))
 
 
 def _softmax(c: _Call) -> Array:
@@ -130,13 +100,30 @@ def _softmax(c: _Call) -> Array:
 
 
 def _layer_norm(c: _Call) -> Array:
+    c.require_further_results(*c.shape[: -len(c.args[1])], *[1] * len(c.args[1]))
     parameters = (c[at] if c.args[at] else 0 for at in (2, 3))
     return c.result(summed(c[0], range(-len(c.args[1]), 0)), c.positions(len(c.args[1])), *parameters)
+
+
+def _group_norm(c: _Call) -> Array:
+    source, (samples, channels, area, groups) = c[0], c.args[3:7]
+    _require((samples, channels, area) == (*source.shape[:2], math.prod(source.shape[2:])))
+    c.require_further_results(samples, groups)
+    statistics = summed(source.reshape(samples, groups, -1), [2]).repeat(channels // groups, axis=1)
+    by_channel = statistics.reshape(samples, channels, *[1] * (source.ndim - 2))
+    return c.result(source, by_channel, c.along(1, 1), c.along(2, 1), ignoring=(3, 4, 6))
+
+
+def _selected(c: _Call) -> Array:
+    axis = c.args[1] % len(c.shape)
+    return c.result(summed(c[0], [axis]), c.along(2, axis))
 
 
 def _reduction(c: _Call) -> Array:
     source, dims = c[0], c.args[1]
     axes = sorted({dim % source.ndim for dim in ([dims] if isinstance(dims, int) else dims or range(source.ndim))})
+    keeps_rank = c.args[3 if c.name.startswith("aten::var.") else 2]
+    _require(c.shape == tuple(1 if a in axes else n for a, n in enumerate(source.shape) if keeps_rank or a not in axes))
     return c.result(summed(source, axes).reshape(c.shape), also=[source.shape[axis] for axis in axes])
 
 
@@ -157,49 +144,43 @@ def _looked_up(c: _Call) -> Array | None:
     return c.result(rows, c.reader.digest(c.args[0]), c.positions(rest))
 
 
-def _slid(source: Array, counts: Sequence[int], kernel: Sequence[int], steps: Sequence[Any]) -> Array:
-    """A fingerprint of each window over the last axes. Padding, and what lies beyond it, count as elements."""
-    rank = len(counts)
-    kernel = list(kernel) * (rank // len(kernel))
-    defaults = (kernel, [0], [1])
-    stride, padding, dilation = (list(v or d) * (rank // len(v or d)) for v, d in zip(steps, defaults, strict=True))
-    lead = [(0, 0)] * (source.ndim - rank)
-    source = np.pad(source, lead + [(p, p) for p in padding], constant_values=np.uint64(seed("padding")))
-    reach = [(n - 1) * s + (k - 1) * d + 1 for n, s, k, d in zip(counts, stride, kernel, dilation, strict=True)]
-    beyond = [(0, max(0, needed - size)) for needed, size in zip(reach, source.shape[-rank:], strict=True)]
-    source = np.pad(source, lead + beyond, constant_values=np.uint64(seed("beyond")))
-    total = np.full((*source.shape[:-rank], *counts), seed(kernel), np.uint64)
-    for weight, tap in zip(_weights(math.prod(kernel)), itertools.product(*map(range, kernel)), strict=True):
-        steps = [
-            slice(t * d, t * d + (n - 1) * s + 1, s) for t, d, n, s in zip(tap, dilation, counts, stride, strict=True)
-        ]
-        total += source[(..., *steps)] * weight
-    return mix(total)
-
-
 def _convolved(source: Array, groups: int, shape: Sequence[int], kernel: Sequence[int], steps: Sequence[Any]) -> Array:
     """For each element of a channels-first result, the window of its group's channels."""
     grouped = summed(source.reshape(len(source), groups, -1, *source.shape[2:]), [2])[:, :, 0]
-    windows = _slid(grouped, shape[2:], kernel, (steps[0] or [1], *steps[1:]))
+    windows = slid(grouped, shape[2:], kernel, (steps[0] or [1], *steps[1:]))
     return windows if groups == 1 else windows.repeat(shape[1] // groups, axis=1)
 
 
 def _convolution(c: _Call) -> Array:
     source, weight = c[0], c[1]
+    _require(c.args[0].tensor.dim_order == c.order)
     if c.args[6]:
-        samples = summed(source, range(1, source.ndim))
-        return c.result(
-            samples, c.reader.digest(c.args[1]), c.along(2, 1), c.positions(source.ndim - 1), also=source.shape[1:]
-        )
+        return _transposed_convolution(c, source, weight)
     filters = summed(weight, range(1, weight.ndim))[:, 0]
     windows = _convolved(source, c.args[8], c.shape, weight.shape[2:], c.args[3:6])
     return c.result(windows, filters, c.along(2, 1), ignoring=(3, 4, 5, 8))
 
 
+def _transposed_convolution(c: _Call, source: Array, weight: Array) -> Array:
+    kernel, bias, spatial = weight.shape[2:], c.along(2, 1), source.ndim - 2
+    stride, padding, dilation, _, extra_rows, groups = c.args[3:9]
+    tiles = tuple(stride) * (spatial // len(stride)) == kernel and set(dilation) == {1}
+    if groups == 1 and tiles and not any((*padding, *extra_rows)):
+        pixels = summed(source, [1])
+        for axis, size in enumerate(kernel, 2):
+            pixels = pixels.repeat(size, axis)
+        return c.result(pixels, np.tile(summed(weight, [0]), (1, 1, *source.shape[2:])), bias)
+    samples, also = summed(source, range(1, source.ndim)), (source.shape[1:], kernel, c.shape[2:])
+    if groups == 1:
+        return c.result(samples, summed(weight, [0, *range(2, weight.ndim)]), bias, c.positions(spatial), also=also)
+    return c.result(samples, c.reader.digest(c.args[1]), bias, c.positions(spatial + 1), also=also)
+
+
 def _pool(dilation: int | None) -> Callable[[_Call], Array]:
     def rule(c: _Call) -> Array:
         steps = (c.args[2], c.args[3], dilation and c.args[dilation])
-        return c.result(_slid(c[0], c.shape[-2:], c.args[1], steps), ignoring=(2, 3))
+        c.require_further_results(*c.shape)
+        return c.result(slid(c[0], c.shape[-2:], c.args[1], steps, c.args[5 if dilation else 4]), ignoring=(2, 3))
 
     return rule
 
@@ -212,6 +193,7 @@ def _nearest(c: _Call) -> Array:
     factors = [new / old for new, old in zip(c.shape[-2:], c[0].shape[-2:], strict=True)]
     if any(math.log2(factor) % 1 or factor < 1 for factor in factors) or list(c.args[2] or factors) != factors:
         return _planes(c)
+    _require(not c.args[1] or c.args[1] == c.shape[-2:])
     return c[0].repeat(int(factors[0]), -2).repeat(int(factors[1]), -1)
 
 
@@ -229,7 +211,8 @@ def _cortex_m(c: _Call) -> Array:
     convolves = "conv2d" in c.name
     kernel = c.args[1].tensor.sizes[1:3] if convolves else c.args[1]
     steps = c.args[3:6] if convolves else (c.args[2], c.args[3], c.args[4] if "max" in c.name else None)
-    windows = _slid(summed(source, [1]), shape[2:], kernel, steps) + counted(2, 0, shape[1]).reshape(-1, 1, 1)
+    rounds_up = not convolves and c.args[5 if "max" in c.name else 4]
+    windows = slid(summed(source, [1]), shape[2:], kernel, steps, rounds_up) + counted(2, 0, shape[1]).reshape(-1, 1, 1)
     constants = (c.reader.digest(arg) for arg in c.args[1:] if isinstance(arg, Operand) and arg.content is not None)
     return c.result(windows.transpose(0, 2, 3, 1) if nhwc else windows, *constants, ignoring=(4 if convolves else 3,))
 
@@ -250,25 +233,29 @@ _ANY_DIM_ORDER: dict[str, Callable[[_Call], Array | None]] = {
     "aten::_native_batch_norm_legit_no_training.out": lambda c: c.result(c[0], *(c.along(at, 1) for at in range(1, 5))),
     "aten::convolution.out": _convolution,
     "cortex_m::quantized_activation.out": lambda c: c.result(c[0], c.reader.digest(c.args[1])),
-    "dim_order_ops::_to_dim_order_copy.out": _pointwise,
+    "dim_order_ops::_to_dim_order_copy.out": _reordered,
 }
 _ROW_MAJOR: dict[str, Callable[[_Call], Array | None]] = {
     **_named("aten", "_softmax.out _log_softmax.out", _softmax),
     **_named(
         "aten", "amax.out amin.out any.dims_out any.out mean.out sum.IntList_out var.correction_out var.out", _reduction
     ),
+    **_named("aten", "argmax.out argmin.out", _reduction),
+    **_named("aten", "reflection_pad2d.out replication_pad2d.out", _planes),
     **_named("aten", "embedding.out index.Tensor_out", _looked_up),
     **_named("aten", "_adaptive_avg_pool2d.out upsample_bilinear2d.vec_out", _planes),
-    **_named("aten", "full.out full_like.out", lambda c: c.result(ignoring=(0,))),
+    **_named("aten", "full.out full_like.out", _filled),
     **_named("quantized_decomposed", "quantize_per_tensor.out dequantize_per_tensor.out", _pointwise),
     "aten::_to_copy.out": _pointwise,
     "aten::addmm.out": lambda c: _product(c, 1, c[0]),
     "aten::avg_pool2d.out": _pool(None),
     "aten::bmm.out": lambda c: c.result(summed(c[0], [2]), summed(c[1], [1])),
     "aten::constant_pad_nd.out": _padded,
+    "aten::index_select.out": _selected,
     "aten::linear.out": _linear,
     "aten::max_pool2d_with_indices.out": _pool(4),
     "aten::mm.out": lambda c: _product(c, 0),
+    "aten::native_group_norm.out": _group_norm,
     "aten::native_layer_norm.out": _layer_norm,
     "aten::upsample_nearest2d.vec_out": _nearest,
 }

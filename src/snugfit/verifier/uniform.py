@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from snugfit.pte.blob import CHUNK
-from snugfit.verifier.arrays import Evaluator, NotExact, number
+from snugfit.verifier.arrays import Evaluator, NotExact, described, number
 from snugfit.verifier.terms import Application, Operand, Result, Stored, is_constant, whole
 from snugfit.verifier.windows import is_row_major
 
@@ -45,6 +45,9 @@ def _only_element(operand: Operand, itemsize: int) -> bytes | None:
         for term, offset, size in content:
             fill = term.tensor if isinstance(term, Result) and term.call.name in _FILLS else None
             if isinstance(term, Result) and fill and fill.dtype.itemsize == itemsize:
+                asked = described(term.call.args)[0]
+                if getattr(asked, "sizes", asked) != fill.sizes:
+                    return None  # the kernel fails
                 elements.add(number(term.call.args[1], fill).tobytes())  # without making all of it
                 continue
             for start in range(0, size, CHUNK):

@@ -1,0 +1,43 @@
+"""What a rule for cutting an operator says."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Follow:
+    """Grain g of the result needs rows [g * stride - padding, g * stride - padding + span) of this operand."""
+
+    axis: int
+    stride: int = 1
+    span: int = 1
+    padding: int = 0
+
+
+@dataclass(frozen=True)
+class Cut:
+    """Arguments that do not follow are needed whole. Further results are cut along the same axis."""
+
+    follows: Mapping[int, Follow]  # by position; a list's members all follow alike
+    grain: int = 1  # rows of the result come in multiples of this
+    # New literal arguments by position, given the rows of the piece and whether it keeps the padding on this axis.
+    literals: Callable[[int, bool], Mapping[int, Any]] = lambda rows, padded: {}
+    rounds_up: bool = False  # a last, partial window counts
+    fewest_rows: int = 1
+    work: int = 1  # multiplications for each element of the result
+    scratch: Callable[[Sequence[Any]], int] | None = None  # bytes, given the arguments of the piece
+
+    def rows_from(self, rows: int, follow: Follow) -> int:
+        """How many rows the operator makes of so many, padded at both ends."""
+        count = (rows + 2 * follow.padding - follow.span + (follow.stride - 1) * self.rounds_up) // follow.stride + 1
+        return count - (self.rounds_up and (count - 1) * follow.stride >= rows + follow.padding)
+
+
+Rule = Callable[..., Cut | None]  # takes the axis, the first result, and the arguments
+
+
+def with_size(sizes: Sequence[int], axis: int, rows: int) -> tuple[int, ...]:
+    return (*sizes[:axis], rows, *sizes[axis + 1 :])
