@@ -114,6 +114,13 @@ def test_planned_programs_are_as_exact(load, programs, name, tmp_path):
     assert_exact(load, planned, has_temp_allocator=False)
 
 
+def test_a_cut_program_is_as_exact(load, tmp_path):
+    cut = tmp_path / "cut.pte"
+    assert snugfit.plan(HERE.parents[1] / "examples/classifier.pte", cut, budget="400KiB").regions
+    assert_exact(load, cut, has_temp_allocator=True)
+    assert_exact(load, cut, has_temp_allocator=False)
+
+
 @pytest.mark.parametrize("has_temp_allocator", [True, False])
 def test_every_kind_of_value_is_counted(load, tmp_path, has_temp_allocator):
     values = [tensor(3, 0), p.Int(1), p.Null(), p.Bool(True), p.Double(0.5), p.String("text"), p.BoolList((True,))]

@@ -69,8 +69,9 @@ def estimate(
 ) -> Estimate:
     """What a .pte, given as a path or bytes, needs in each pool and on each device. Its weights are never read.
 
-    `budget` limits RAM on each device. `pointer_bits` and `share_arenas` override the target's. With `query_gpu`,
-    a program that has memory on a GPU of this machine is compared with what is free there; `fits` ignores that.
+    `budget` limits RAM on each device, and on a GPU its weights and overheads too. `pointer_bits` and `share_arenas`
+    override the target's. With `query_gpu`, a program that has memory on a GPU of this machine is compared with what
+    is free there; `fits` ignores that.
     """
     board = load_target(target)
     board = replace(
@@ -92,7 +93,8 @@ def estimate(
 
     pools = [Pool(bank.name, bank.device, bank.required, bank.available, bank.excess) for bank in banks]
     if limit is not None:
-        pools += (Pool("budget", d.device, d.ram_bytes, limit, max(0, d.ram_bytes - limit)) for d in devices)
+        needs = {d.device: d.cuda.total_bytes if d.cuda else d.ram_bytes for d in devices}
+        pools += (Pool("budget", device, need, limit, max(0, need - limit)) for device, need in needs.items())
     problems = [bank.problem for bank in banks if bank.problem]
     warnings = [f"method {m.name!r} is not understood: {m.not_understood}" for m in methods if m.not_understood]
     clash = estimator.overwritten_state()
@@ -106,6 +108,7 @@ def estimate(
         warnings.append(f"external weights were not found: {stored.missing[0]!r}{more}; name their .ptd with --data")
 
     uncounted = list(find_uncounted(parsed, board, devices))
+    uncounted += (_beyond_gpu_arenas(d, d.cuda.total_bytes, limit) for d in devices if d.cuda)
     uncounted += _outside_banks(board, devices[0], file.size - stored.in_file)
     uncounted += _loading_temp(board, methods, pools)
     return Estimate(
@@ -126,6 +129,13 @@ def estimate(
         share_arenas=board.share_arenas,
         warnings=tuple(warnings),
     )
+
+
+def _beyond_gpu_arenas(gpu: DeviceEstimate, total: int, budget: int | None) -> Uncounted:
+    if budget is not None:
+        return Uncounted("whatever the context and the kernels' workspaces take beyond their allowances", gpu.device)
+    what = "weights, allocation granularity and the allowances for context and workspaces"
+    return Uncounted(what, gpu.device, total - gpu.arena_bytes)
 
 
 def _outside_banks(board: Target, host: DeviceEstimate, structure_bytes: int) -> list[Uncounted]:

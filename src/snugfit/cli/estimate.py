@@ -4,18 +4,24 @@ from __future__ import annotations
 
 import shlex
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from snugfit.cli.common import DataOption, JsonFlag, ModelArgument, TargetOption, print_json, warn
+
+if TYPE_CHECKING:
+    from snugfit.api.estimate import Estimate
 
 
 def estimate(
     model: ModelArgument,
     target: TargetOption = None,
     budget: Annotated[
-        str | None, typer.Option(metavar="SIZE", help="The most RAM on each device, such as 256KiB.")
+        str | None,
+        typer.Option(
+            metavar="SIZE", help="The most RAM on each device, such as 256KiB; on a GPU, with weights and context."
+        ),
     ] = None,
     pointer_bits: Annotated[
         int | None, typer.Option(metavar="32|64", help="Of the runtime. By default the target's, or 64.")
@@ -48,9 +54,20 @@ def estimate(
     else:
         settings = [f"pointer_bits = {pointer_bits}"] * bool(pointer_bits) + ["share_arenas = true"] * share_arenas
         reminder = f"  # with {' and '.join(settings)} in a --target file" if settings else ""
-        print(estimate_text(result, _plan_command(model, target, budget, data or []) + reminder))
+        room = _room_for_gpu_arenas(result)
+        command = _plan_command(model, target, budget if room is None else str(room), data or []) + reminder
+        print(estimate_text(result, command if room is None or room > 0 else None))
     if result.fits is False:
         raise typer.Exit(1)
+
+
+def _room_for_gpu_arenas(result: Estimate) -> int | None:
+    """The budget of `plan` limits only arenas on a GPU. None if no GPU is over the budget."""
+    from snugfit.footprint.cuda import PAGE_BYTES
+
+    arenas = {device.device: device.arena_bytes for device in result.devices if device.cuda}
+    over = (pool for pool in result.pools[len(result.banks) :] if pool.excess and pool.device in arenas)
+    return min(((arenas[pool.device] - pool.excess) // PAGE_BYTES * PAGE_BYTES for pool in over), default=None)
 
 
 def _plan_command(model: Path, target: Path | None, budget: str | None, data: list[Path]) -> str:

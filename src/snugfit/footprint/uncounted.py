@@ -42,9 +42,6 @@ def find_uncounted(program: Program, target: Target, devices: Sequence[DeviceEst
     for device in devices:
         if device.caller_bytes:
             found.append(Uncounted("unplanned tensors that the caller supplies", device.device, device.caller_bytes))
-        if device.cuda:
-            what = "weights, allocation granularity and the allowances for context and workspaces"
-            found.append(Uncounted(what, device.device, device.cuda.total_bytes - device.arena_bytes))
     return tuple(dict.fromkeys(found))
 
 

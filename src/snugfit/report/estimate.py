@@ -14,8 +14,8 @@ _Row = tuple[str, str, str, str, str]
 _COLUMNS = "<>><<"
 
 
-def estimate_text(estimate: Estimate, plan_command: str) -> str:
-    """`plan_command` is suggested if the program does not fit."""
+def estimate_text(estimate: Estimate, plan_command: str | None) -> str:
+    """`plan_command` is suggested if the program does not fit; None means that no plan could help."""
     sections = [(f"Method {plain(m.name)}", _method_rows(m)) for m in estimate.methods if not _is_trivial(m)]
     if trivial := [_row(m.name, m.method_allocator_bytes) for m in estimate.methods if _is_trivial(m)]:
         sections.append(("Methods that need only the method allocator", trivial))
@@ -155,14 +155,29 @@ def _pools(estimate: Estimate) -> list[str]:
     head, *lines = table([("Pool", "device", "required", "available", "excess"), *rows], "<<>>>", indent=0)
     for place, bank in enumerate(estimate.banks):  # they are the first pools
         lines[place] = f"{lines[place]}  {_contents(bank)}".rstrip()
+    totals = {device.device for device in estimate.devices if device.cuda}
+    for place in range(len(estimate.banks), len(lines)):
+        lines[place] += "  the total, with weights and context" * (estimate.pools[place].device in totals)
     return [head, *lines]
 
 
-def _verdict(estimate: Estimate, plan_command: str) -> list[str]:
+def _gpus_without_budget(estimate: Estimate) -> list[str]:
+    if len(estimate.pools) > len(estimate.banks):
+        return []
+    return [
+        f"Banks limit only arenas: {gpu.device} needs about {format_size(gpu.cuda.total_bytes)} in all, "
+        "which --budget checks."
+        for gpu in estimate.devices
+        if gpu.cuda
+    ]
+
+
+def _verdict(estimate: Estimate, plan_command: str | None) -> list[str]:
     if estimate.fits is None:
         return []
     if estimate.fits and estimate.uncounted:
-        return ["What is counted fits, but leave room for what is listed above as not counted."]
+        verdict = "What is counted fits, but leave room for what is listed above as not counted."
+        return [verdict, *_gpus_without_budget(estimate)]
     if estimate.fits:
         return ["Fits."]
     reasons = [
@@ -171,4 +186,6 @@ def _verdict(estimate: Estimate, plan_command: str) -> list[str]:
         if pool.excess
     ]
     reasons += map(plain, estimate.problems)
-    return ["Does not fit:", *(f"  {reason}" for reason in reasons), f"Try: {plain(plan_command)}"]
+    hopeless = "Planning shrinks arenas, and the GPU's weights and overheads leave no room for any."
+    advice = hopeless if plan_command is None else f"Try: {plain(plan_command)}"
+    return ["Does not fit:", *(f"  {reason}" for reason in reasons), advice]
