@@ -9,11 +9,13 @@ import numpy as np
 import pytest
 import torch
 
+import snugfit
 from snugfit import runtime as rt
 from snugfit.device import CPU, Device
 from snugfit.errors import InputError, MissingExtraError, UnsupportedError
 from snugfit.pte import program as p
 from tests.runtime.programs import WEIGHT, Builder, assert_close, encode, floats, layer, tally
+from tests.support.builder import Builder as ExporterLikeBuilder
 
 X = floats(2, 4)
 GPU = Device("cuda", 0)
@@ -312,3 +314,14 @@ def test_memory_is_flat_over_a_thousand_calls(device):
     gc.collect()
     assert (end.usage[CPU].total, tracker.peak[CPU].total) == (0, X.nbytes)
     assert sys.getallocatedblocks() - blocks < 300  # one object leaked by each call would be 1,000
+
+
+def test_a_tensor_that_only_lends_its_shape_may_be_on_another_device():
+    b = ExporterLikeBuilder()
+    x = b.input([2, 4])
+    program = b.build(b.op("full_like.out", b.op("sin.out", x), 2.5, None))
+    target = snugfit.Target(rules=[snugfit.DeviceRule("op:aten::full_like", GPU)])
+    moved = snugfit.plan(program, target=target, skip=["fold"]).to_bytes()
+    with rt.load(moved, emulate=True) as loaded:
+        assert_close(loaded(X)[0], np.full((2, 4), 2.5))
+        assert loaded.backends[GPU].transfers.to_device == 0

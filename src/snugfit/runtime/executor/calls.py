@@ -37,7 +37,8 @@ class Call:
 
     def step(self, varying: Collection[int]) -> Step:
         frame = self._frame
-        operands = frame.operands(self._arguments + self._outs)
+        used = [index for position, index in enumerate(self._arguments) if position not in self._kernel.shape_only]
+        operands = frame.operands((*used, *self._outs))
         backends = {item.storage.device: item.storage.backend for item in operands if item.nbytes}
         if len(backends) > 1:
             raise InputError(f"its operands are on {' and '.join(map(str, sorted(backends)))}")

@@ -11,6 +11,7 @@ from typing import Any
 
 import torch
 
+from snugfit.ops.signatures import SHAPE, SIGNATURES
 from snugfit.pte.program import Operator
 from snugfit.runtime.executor import direct
 from snugfit.runtime.executor.bridge import dtype_argument
@@ -53,6 +54,7 @@ class Kernel:
     compute: Compute  # to tensors other than the outs, of whatever shape comes out
     bind: Bind | None = None  # a function that writes the outs directly, if there is one for these operands
     mutated: tuple[int, ...] = ()  # positions of the arguments that it writes
+    shape_only: tuple[int, ...] = ()  # positions of those that only lend their shape, and so may be on any device
     converters: tuple[tuple[int, Callable[[int], Any]], ...] = ()
     in_place: bool = False  # `bind` is right when an out is exactly where an argument is
     is_opaque: Callable[[Arguments], bool] = lambda _: False  # may it look at data to find a shape?
@@ -182,9 +184,11 @@ def _wrap_mutating(operator: Operator, op: Any, aten_overloads: Sequence[Any] | 
     tags = {tag for overload in aten_overloads or () for tag in overload.tags}
     opaque = aten_overloads is None or torch.Tag.dynamic_output_shape in tags
     better_compute, better_bind = direct.ATEN.get(str(operator), (compute, bind))
+    roles = SIGNATURES[str(operator)].roles if str(operator) in SIGNATURES else ""
     return Kernel(
         **_common(op),
         out_count=len(outs),
+        shape_only=tuple(position for position, role in enumerate(roles) if role == SHAPE),
         compute=better_compute or compute,
         bind=better_bind,
         in_place=torch.Tag.pointwise in tags
