@@ -47,6 +47,7 @@ def test_control_flow_is_right_where_the_stock_plan_is_wrong(function):
     with pytest.raises(AssertionError, match="not close"):
         torch.testing.assert_close(run_stock(stock, CALLS), expected, atol=1e-4, rtol=1e-4)
     assert arenas(plain) < arenas(stock)
+    assert any(found.kind == "loop-view" for found in snugfit.verify(stock).warnings) == (function is loops)
 
     def prepare(edge):
         module = edge.exported_program().graph_module
@@ -58,7 +59,8 @@ def test_control_flow_is_right_where_the_stock_plan_is_wrong(function):
     assert_pins_hold(banked, target)
     for file in (plain, banked):
         torch.testing.assert_close(run_stock(file, CALLS), expected, atol=1e-4, rtol=1e-4)
-        assert snugfit.verify(file).verdict == "sound"
+        checked = snugfit.verify(file)
+        assert (checked.verdict, checked.warnings) == ("sound", ())
 
 
 def update(self, x):

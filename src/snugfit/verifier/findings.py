@@ -11,6 +11,9 @@ STATE_INDEX = "state-index"
 DMA_SOURCE = "dma-source"
 DMA_RESULT = "dma-result"
 
+# A fault of the exporter that leaves no sign of what was meant, so it is only ever a warning.
+LOOP_VIEW = "loop-view"
+
 # A copy or a view that its kernel would refuse. Another release may allow it, so only a rewrite is held to this.
 ARGUMENTS = "arguments"
 

@@ -31,6 +31,7 @@ from snugfit.verifier.findings import (
 )
 from snugfit.verifier.goals import compare_interfaces, observable
 from snugfit.verifier.initial_state import check_initial_state
+from snugfit.verifier.loop_views import check_loop_views
 from snugfit.verifier.prover import Goal, Prover
 from snugfit.verifier.scratch import check_scratch
 from snugfit.verifier.tensors import literal_key
@@ -104,6 +105,10 @@ def verify_program(
     comparison = _Comparison(old or new, new, target)
     mismatches = list(comparison.run())
     shared_bytes = shared_state_bytes((old or new).program)
+    # A rewrite keeps the original's wrong answers, but may hide the sign of them.
+    for trace in (old or new).traces.values():
+        found = check_loop_views(trace, shared_bytes)
+        warnings += (Finding(f.kind, f.method, f"in the original, {f.message}") for f in found) if old else found
     errors += board.check_state_apart(program, comparison.state, shared_bytes, share_arenas=target.share_arenas)
     short_of_scratch, assumed = check_scratch(list(new.traces.values()), target.cpu)
     errors += short_of_scratch
