@@ -10,6 +10,9 @@ from snugfit.errors import DoesNotFitError, InputError, MissingExtraError, Proof
 from snugfit.target import Bank, DeviceRule, Pin, Target
 
 if TYPE_CHECKING:
+    from snugfit import export as export
+    from snugfit import runtime as runtime
+    from snugfit import solver as solver
     from snugfit.api.diff import Diff, diff
     from snugfit.api.estimate import Estimate, estimate
     from snugfit.api.inspect import Inspection, inspect
@@ -67,10 +70,13 @@ _HOMES = {
     "load_target": "target_file",
     **{verb: f"api.{verb}" for verb in ("diff", "estimate", "inspect", "plan", "run", "solve", "verify")},
 }
+_PACKAGES = ("export", "runtime", "solver")  # not in __all__ or dir(), since walking those must need no extra
 
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> Any:
+        if name in _PACKAGES:
+            return importlib.import_module(f"snugfit.{name}")
         if name not in _HOMES:
             raise AttributeError(f"module 'snugfit' has no attribute {name!r}")
         return getattr(importlib.import_module(f"snugfit.{_HOMES[name]}"), name)

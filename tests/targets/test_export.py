@@ -1,6 +1,7 @@
 """The export plug-in on one method."""
 
 import copy
+import importlib.metadata
 import subprocess
 import sys
 
@@ -177,6 +178,18 @@ def test_a_view_of_a_buffer_that_was_changed_in_place_sees_the_change():
     assert bits(run_stock(exported(edge, Planner(), run_reinplace_pass=True), CALLS)) == expected
 
 
+def test_an_in_place_result_keeps_its_bytes_until_its_last_use():
+    def function(_, x):
+        index = x[0].argmax()[None]
+        first = x.cos().index_put((index,), x[:1])
+        return first.view(4, 16).exp(), x.sin().index_put((index,), x[1:2]), first.view(64) + 1
+
+    edge, config = lowered(Function(function), CALLS[0]), {"run_reinplace_pass": True, "remove_view_copy": False}
+    expected, stock = bits(run_stock(exported(edge), CALLS)), exported(edge, **config)
+    assert bits(run_stock(exported(edge, Planner(), **config), CALLS)) == expected
+    assert bits(run_stock(snugfit.plan(stock).to_bytes(), CALLS)) == bits(run_stock(stock, CALLS)) != expected
+
+
 def test_banks_presets_and_devices_work_together():
     function = Function(lambda _, x: ((x + x.cos()).sin() + x).tanh())
     edge = lowered(function, CALLS[0], partitioners=[DeviceAwarePartitioner("cuda:0")])
@@ -214,3 +227,21 @@ def test_without_executorch_the_error_says_how_to_install_it():
     code = "import sys; sys.modules['executorch'] = None; import snugfit; snugfit.plan; import snugfit.export"
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert "MissingExtraError: planning at export" in done.stderr and "pip install '.[executorch]'" in done.stderr
+
+
+@pytest.mark.parametrize("version", ["1.5.0", "1.5.10", "1.6.0a0+cff6f4d"])
+def test_another_release_of_executorch_is_refused(monkeypatch, version):
+    monkeypatch.setattr(importlib.metadata, "version", lambda _: version)
+    monkeypatch.delitem(sys.modules, "snugfit.export")
+    with pytest.raises(UnsupportedError, match=r"needs ExecuTorch 1\.5\.1.*snugfit\.plan"):
+        importlib.import_module("snugfit.export")
+
+
+def test_the_packages_are_attributes_that_load_on_first_use():
+    code = """import snugfit, sys
+assert not {"snugfit.export", "snugfit.runtime", "snugfit.solver"} & set(sys.modules)
+assert snugfit.runtime.empty and snugfit.solver.solve and "torch" not in sys.modules
+sys.modules["executorch"] = None
+snugfit.export"""
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert "MissingExtraError: planning at export" in done.stderr

@@ -1,13 +1,10 @@
 """Plan memory while ExecuTorch exports. docs/export.md describes it."""
 
-from importlib.util import find_spec
+from snugfit.export.releases import require_tested_release
 
-from snugfit.errors import MissingExtraError
+require_tested_release()
 
-if find_spec("executorch") is None:
-    raise MissingExtraError("planning at export", "executorch")
-
-from snugfit.export.pins import pin
-from snugfit.export.planner import Planner
+from snugfit.export.pins import pin  # noqa: E402
+from snugfit.export.planner import Planner  # noqa: E402
 
 __all__ = ["Planner", "pin"]
