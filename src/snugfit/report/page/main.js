@@ -94,8 +94,8 @@ function fill(menu, names) {
   menu.hidden = names.length < 2;
 }
 
-function legendEntry(kind) {
-  const entry = element("span", "", kind);
+function legendEntry(kind, text = kind) {
+  const entry = element("span", "", text);
   entry.prepend(swatch(kind));
   return entry;
 }
@@ -106,7 +106,10 @@ setTheme(prefersDark.matches);
 sides.forEach((side) => side.methods.forEach(unpack));
 fill(byId("method"), methodNames);
 fill(byId("side"), sides.map((side) => side.label));
-byId("legend").append(...KINDS.map(legendEntry));
+byId("legend").append(...KINDS.map((kind) => legendEntry(kind)));
+if (sides.some((side) => side.methods.some((method) => method.regions.length))) {
+  byId("legend").append(legendEntry("region", "cut into pieces"));
+}
 
 // Exports often start with methods that only return a constant; open on the one with the most memory.
 const planned = (name) => sides[0].methods.find((m) => m.name === name)?.arenas.reduce((sum, a) => sum + a.size, 0) ?? 0;

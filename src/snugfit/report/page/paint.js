@@ -3,6 +3,13 @@ function label(pen, text, x, y, colour, align = "left") {
   pen.fillText(text, x, y);
 }
 
+function shortened(pen, text, room) {
+  if (pen.measureText(text).width <= room) return text;
+  let kept = text.slice(0, 200);
+  while (kept && pen.measureText(`${kept}\u2026`).width > room) kept = kept.slice(0, -1);
+  return `${kept}\u2026`;
+}
+
 function* multiples(step, [low, high]) {
   for (let value = Math.ceil(low / step) * step; value <= high; value += step) yield value + 0;
 }
@@ -31,11 +38,13 @@ function drawRegions(chart, pen) {
     const box = chart.box(first, last, 0, Infinity);
     if (!box) continue;
     const [left, , width] = box;
-    Object.assign(pen, { fillStyle: chart.colours.region, globalAlpha: 0.12 });
-    pen.fillRect(left, MARGIN.top, width, chart.liveBottom - MARGIN.top);
-    pen.globalAlpha = 1;
-    pen.fillRect(left, MARGIN.top - 2, Math.max(width - 1, 1), 2);
-    if (pen.measureText(text).width < width - 8) label(pen, text, left + 4, MARGIN.top + 13, chart.colours.text);
+    // What lies above the arena's end was saved, and stays blank.
+    const top = Math.min(Math.max(chart.y(chart.arena.size), MARGIN.top), chart.liveBottom - LIVE_HEIGHT);
+    pen.fillStyle = chart.colours.region;
+    pen.fillRect(left, top, Math.max(width - 1, 1), chart.liveBottom - top);
+    if (pen.measureText(text).width < width - 8) {
+      label(pen, text, left + 4, chart.liveBottom - LIVE_HEIGHT + 10, chart.colours.muted);
+    }
   }
 }
 
@@ -110,7 +119,8 @@ function drawPeak(chart, pen) {
   pen.beginPath();
   pen.arc(x + 0.5, chart.liveBottom - (live[peak - ENTRY] / chart.extent) * LIVE_HEIGHT, 3, 0, 2 * Math.PI);
   pen.fill();
-  const text = `peak ${formatSize(live[peak - ENTRY])} at ${describeInstruction(chart.method, peak)}`;
   const onRight = x < (MARGIN.left + chart.right) / 2;
+  const room = onRight ? chart.right - x : x - MARGIN.left;
+  const text = shortened(pen, `peak ${formatSize(live[peak - ENTRY])} at ${describeInstruction(chart.method, peak)}`, room - 5);
   label(pen, text, x + (onRight ? 5 : -5), 12, chart.colours.peak, onRight ? "left" : "right");
 }
