@@ -1,15 +1,18 @@
 """Cut a program at random places, whether that pays or not, and compare what comes of it."""
 
 import random
+from dataclasses import replace
 
 import torch
 
 from snugfit.graph.regions import Regions
+from snugfit.ops.pins import find_pinned
 from snugfit.passes.cut import Choice, cut_regions
 from snugfit.passes.operand_order import last_operands_first
 from snugfit.passes.splits import splits_to_slices
+from snugfit.planner.obstacles import why_not_cut
 from snugfit.planner.options import Options
-from snugfit.planner.rewrite import Cutting, Recipe
+from snugfit.planner.rewrite import Cutting
 from snugfit.planner.search import Search
 from snugfit.pte.reader import read_program
 from snugfit.pte.writer import encode_program
@@ -29,10 +32,12 @@ def _random_choices(regions, draw):
         end -= 1
 
 
-def cut_at_random(program, seed, *, rules=None, target=None):
+def cut_at_random(program, seed, *, rules=None, target=None, **options):
     """The new file, unproved, and how many regions it has."""
 
     def cutter(graph):
+        if why_not_cut(graph):
+            return Cutting()
         if seed % 5:
             splits_to_slices(graph, 0)
         if seed % 4 == 3:
@@ -40,8 +45,9 @@ def cut_at_random(program, seed, *, rules=None, target=None):
         choices = list(_random_choices(Regions(graph, rules or {}), random.Random(seed)))[::-1]
         return Cutting(cut_regions(graph, choices, rules or {}, frozenset()))
 
-    search = Search(read_program(program), (), Options(target or Target()), {}, len(program))
-    candidate = search.build(Recipe(frozenset(), 0, keep_inputs=False, cutter=cutter))
+    parsed, options = read_program(program), Options(target or Target(), **options)
+    search = Search(parsed, find_pinned(parsed, options.target.pins), options, {}, len(program))
+    candidate = search.build(replace(search.first, cutter=cutter))
     count = sum(len(cutting.regions) for cutting in candidate.rewritten.cuttings.values())
     return encode_program(candidate.program).read(), count
 
@@ -49,5 +55,6 @@ def cut_at_random(program, seed, *, rules=None, target=None):
 def worst_error(program, original, calls):
     """On the stock runtime, relative to the largest value of each output."""
     pairs = zip(sum(run_stock(program, calls), []), sum(run_stock(original, calls), []), strict=True)  # noqa: RUF017
+    pairs = ((got.double(), want.double()) for got, want in pairs)
     errors = [(got - want).abs().max() / want.abs().max().clamp(min=1e-3) for got, want in pairs]
     return float(torch.stack(errors).nan_to_num(float("inf")).max())

@@ -14,14 +14,14 @@ _MAX_ELEMENTS = 200_000
 
 def random_network(seed, *, scale=1):
     """The file, and inputs for two calls. `scale` makes the tensors large enough for cuts to pay."""
-    network = (_Convolutional if seed % 3 else _Attentive)(seed, scale)
-    return network.program(), [network.inputs() for _ in range(2)]
+    network = (Convolutional if seed % 3 else Attentive)(seed, scale)
+    return network.b.data.encode([network.method()]), [network.inputs() for _ in range(2)]
 
 
 class _Network:
-    def __init__(self, seed, scale):
+    def __init__(self, seed, scale, **builder):
         self.random, self.numbers, self.scale = random.Random(seed), np.random.default_rng(seed), scale
-        self.b, self.made = Builder(), []
+        self.b, self.made = Builder(**builder), []
 
     def chance(self, probability):
         return self.random.random() < probability
@@ -40,7 +40,7 @@ class _Network:
 
         return tuple(map(one, self.b.inputs))
 
-    def program(self):
+    def method(self):
         self.made.append(self.start())
         steps = [getattr(self, name) for name in dir(self) if name.startswith("step_")] + self.favourites()
         length = self.random.randint(3, 12)
@@ -49,7 +49,7 @@ class _Network:
             if result := self.random.choice(steps)(source):
                 self.made.append(result)
         outputs = [self.made[-1], *self.random.sample(self.made[1:-1], self.chance(0.25))]
-        return self.b.build(*(self.b.op("neg.out", out, planned=self.chance(0.85)) for out in outputs))
+        return self.b.method(*(self.b.op("neg.out", out, planned=self.chance(0.85)) for out in outputs))
 
     def step_activation(self, x):
         return self.b.op(self.pick("relu.out", "tanh.out", "sigmoid.out"), x)
@@ -128,7 +128,7 @@ def _shape_of(function, x, *args, **options):
     return tuple(shape) if 0 < math.prod(shape) <= _MAX_ELEMENTS else None
 
 
-class _Convolutional(_Network):
+class Convolutional(_Network):
     def start(self):
         sides = [self.random.randint(7, 23) * self.scale for _ in range(self.pick(1, 2, 2, 2, 2))]
         order = CHANNELS_LAST if len(sides) == 2 and self.chance(0.2) else None
@@ -206,7 +206,7 @@ class _Convolutional(_Network):
             return out and self.b.op("constant_pad_nd.out", x, pads, self.pick(0.0, 1.5), out=out)
 
 
-class _Attentive(_Network):
+class Attentive(_Network):
     """Every tensor that a step returns is [batch, tokens, width]."""
 
     def start(self):

@@ -7,8 +7,8 @@ import torch
 
 import snugfit
 from tests.cutting.forcing import worst_error
-from tests.support.builder import Builder, floats
-from tests.support.programs import operators_of
+from tests.support.builder import CHANNELS_LAST, Builder, floats
+from tests.support.programs import method_of, operators_of
 
 EXAMPLE = (Path(__file__).parents[2] / "examples/classifier.pte").read_bytes()
 CALLS = [(torch.from_numpy(floats(1, 3, 96, 96)),)]
@@ -147,3 +147,51 @@ def test_columns_of_a_weight_are_stored_once():
     assert "slice_copy" not in operators_of(result)
     assert result.after.file < 1.02 * len(program)
     assert worst_error(result.to_bytes(), program, [(torch.from_numpy(floats(12, 16)),)]) <= 1e-5
+
+
+def test_fused_projections_are_cut_through_their_split():
+    b = Builder()
+    halves = b.op_many(
+        "split_copy.Tensor_out", widened(b, b.input([256, 8])), 256, 1, outs=[[256, 256]] * 2, as_list=True
+    )
+    program = b.build(b.op("mm.out", b.op("mul.out", *halves), b.constant(floats(256, 8)), out=[256, 8]))
+    result = snugfit.plan(program, budget="128KiB", max_file_growth="100%")
+    assert worst_error(result.to_bytes(), program, [(torch.from_numpy(floats(256, 8)),)]) <= 1e-5
+    assert "slice_copy" not in operators_of(snugfit.plan(program, smallest=True, new_operators=False))
+
+
+@pytest.mark.parametrize("smallest", [False, True])
+@pytest.mark.parametrize("shape", [(1, 32, 1, 1), (1, 1, 1, 1), (1, 1, 24, 24)])
+def test_a_broadcast_in_channels_last_keeps_the_answer_that_the_kernel_gave(shape, smallest):
+    b = Builder()
+    x, filters = b.input([1, 2, 24, 24], order=CHANNELS_LAST), b.constant(floats(32, 2, 1, 1))
+    steps = (None, [1, 1], [0, 0], [1, 1], False, [0], 1)
+    wide = b.op("convolution.out", x, filters, *steps, out=[1, 32, 24, 24])
+    gated = b.op("maximum.out", wide, b.constant(floats(*shape), order=CHANNELS_LAST))
+    program = b.build(b.op("convolution.out", gated, b.constant(floats(2, 32, 1, 1)), *steps, out=x.shape))
+    image = torch.from_numpy(floats(*x.shape)).contiguous(memory_format=torch.channels_last)
+    result = snugfit.plan(program, smallest=smallest)
+    assert not result.warnings
+    assert worst_error(result.to_bytes(), program, [(image,)]) <= 1e-5
+
+
+@pytest.mark.parametrize(("dtype", "code"), [("int16", 2), ("uint16", 27)])
+def test_only_types_that_the_cat_kernel_takes_are_cut(dtype, code):
+    b = Builder()
+    x = b.op(
+        "quantized_decomposed::quantize_per_tensor.out", widened(b, b.input([256, 8])), 0.1, 0, 0, 99, code, dtype=dtype
+    )
+    count = operators_of(snugfit.plan(b.build(x), smallest=True)).count("quantize_per_tensor")
+    assert (count > 1) == (dtype == "int16")
+
+
+def test_a_pinned_operator_that_writes_the_callers_memory_stays_whole():
+    b = Builder()
+    program = b.build(b.op("neg.out", narrowed(b, widened(b, b.input([256, 8]))), planned=False))
+    banks = (snugfit.Bank("fast", 200_000), snugfit.Bank("slow", 16))
+    target = snugfit.Target(banks=banks, pins=(snugfit.Pin("op:aten::neg", "slow"),), method_allocator="fast")
+    other = Builder("other", data=b.data)
+    program = b.data.encode([method_of(program), other.method(other.op("neg.out", other.input([1])))])
+    result = snugfit.plan(program, target=target, smallest=True)
+    assert result.regions
+    assert operators_of(result).count("neg") == 1

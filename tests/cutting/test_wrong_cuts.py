@@ -4,13 +4,17 @@ import random
 from dataclasses import replace
 
 import pytest
+import torch
 
 import snugfit
+from snugfit.dtypes import BY_NAME
 from snugfit.pte import program as p
 from tests.cutting.forcing import cut_at_random, worst_error
 from tests.cutting.networks import random_network
+from tests.support.builder import Builder
 from tests.support.programs import method_of, with_instructions, with_method
 from tests.support.random_programs import seeds
+from tests.support.stock import run_stock
 
 
 def with_arguments(program, at, args, *new_values):
@@ -56,3 +60,33 @@ def test_what_changes_the_outputs_is_rejected(first):
     found = [outcome for seed in range(first * 10, first * 10 + 10) for outcome in outcomes(seed)]
     assert (True, True) not in found
     assert found.count((True, False)) > len(found) / 3
+
+
+def pooled(*bands):
+    """Each band is (first row, rows that it reads, rows that it claims to make)."""
+    b = Builder()
+    x, pieces = b.input([1, 1, 8, 4]), []
+    for first, read, made in bands:
+        rows = b.view(x, [1, 1, read, 4], offset=first * 16)
+        pieces.append(b.op("avg_pool2d.out", rows, [2, 2], [2, 2], [0], False, True, None, out=[1, 1, made, 2]))
+    return b.build(b.op("cat.out", pieces, 2, out=[1, 1, 4, 2]))
+
+
+def test_a_piece_that_its_kernel_would_refuse_is_rejected():
+    whole, too_long = pooled((0, 8, 4)), pooled((0, 6, 2), (4, 4, 2))
+    assert snugfit.verify(pooled((0, 4, 2), (4, 4, 2)), against=whole).ok
+    with pytest.raises(RuntimeError):
+        run_stock(too_long, [(torch.zeros(1, 1, 8, 4),)])
+    assert not snugfit.verify(too_long, against=whole).ok
+
+
+@pytest.mark.parametrize(("dtype", "is_proved"), [("int16", True), ("uint16", False)])
+def test_pieces_that_the_cat_kernel_cannot_join_are_rejected(dtype, is_proved):
+    def quantized(count):
+        b = Builder()
+        x, name = b.input([8]), "quantized_decomposed::quantize_per_tensor.out"
+        runs = [b.view(x, [8 // count], offset=at) for at in range(0, 32, 32 // count)]
+        pieces = [b.op(name, run, 0.1, 0, 0, 99, BY_NAME[dtype].code, dtype=dtype) for run in runs]
+        return b.build(b.op("cat.out", pieces, 0, out=[8]) if count > 1 else pieces[0])
+
+    assert snugfit.verify(quantized(2), against=quantized(1)).ok == is_proved

@@ -6,7 +6,7 @@ import math
 from collections import defaultdict
 from dataclasses import dataclass, field, replace
 
-from snugfit.graph.model import ALIGNMENT, Graph, Home, Items, Node, Storage, View, described, fresh, kernel, literal
+from snugfit.graph.model import Graph, Home, Items, Node, Storage, View, described, fresh, kernel, literal
 from snugfit.graph.regions import FEW_PERIODS, period_of, row_elements
 from snugfit.ops.in_place import is_contiguous
 from snugfit.pte.program import Tensor, TensorList
@@ -80,7 +80,8 @@ class Pieces:
         ]
         form = _Form(like.tensor, axis, [edge for c, low, high in spans for edge in (c.start, c.stop, low, high)])
         direct = len(spans) == 1 and into is None
-        alignment = self.alignment(cause, like.storage) if direct or self._graph.alignment > ALIGNMENT else 1
+        joins_anywhere = not direct and self._graph.allows_unaligned(like.storage.device)
+        alignment = 1 if joins_anywhere else self.alignment(cause, like.storage)
         parts = tuple(self._part(chunk, low, high, form, cause, alignment) for chunk, low, high in spans)
         if direct:
             return parts[0]

@@ -172,7 +172,7 @@ def cut_along(
     name: str, inputs: Sequence[Any], results: Sequence[Tensor], axis: int, more: Mapping[str, Rule]
 ) -> Cut | None:
     """`inputs` are the arguments before the results. `more` has rules that depend on the target."""
-    rule = _ANY_DIM_ORDER.get(name) or more.get(name)
+    rule = more.get(name) or _ANY_DIM_ORDER.get(name)
     members = (t for arg in (*inputs, *results) for t in (arg if isinstance(arg, tuple) else (arg,)))
     tensors = [member for member in members if isinstance(member, Tensor)]
     if not rule and all(map(is_contiguous, tensors)):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from bisect import bisect_left
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -85,7 +85,9 @@ class _Cutter:
             if (not options.new_operators and name not in used) or any(matches_operator(name, glob) for glob in globs)
         )
         cortex_m = target.cpu and any(name.startswith("cortex_m::") for name in used)
-        self._rules: Mapping[str, Rule] = cortex_m_rules(target.cpu) if cortex_m and target.cpu else {}
+        self._rules: dict[str, Rule] = cortex_m_rules(target.cpu) if cortex_m and target.cpu else {}
+        # A pin passes over a tensor of the caller's, but it would apply to the pieces of one.
+        self._rules |= {name: lambda *_: None for name in used if any(matches_operator(name, glob) for glob in globs)}
         self._ladders: dict[str, list[Rung]] = {}
         self._preparations: dict[str, tuple[_Preparation, ...]] = {}
         self._on_demand: dict[str, _Cuts] = {}
