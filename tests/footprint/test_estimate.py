@@ -7,6 +7,7 @@ import torch
 from executorch.exir.passes import MemoryPlanningPass
 from torch import nn
 
+from snugfit.api.diff import diff
 from snugfit.api.estimate import estimate
 from snugfit.device import CPU
 from snugfit.errors import InputError
@@ -144,6 +145,8 @@ def test_external_weights_are_counted_whether_or_not_their_file_is_there(tmp_pat
     alone, found = estimate(exported), estimate(bytes(exported.buffer), data=list(tmp_path.glob("*.ptd")))
     assert alone.weights.external == found.weights.external == 4 * 18
     assert "--data" in alone.warnings[0] and not found.warnings
+    [warning] = diff(exported, exported, old_data=list(tmp_path.glob("*.ptd"))).warnings
+    assert "of the new program were not found" in warning
 
 
 @pytest.mark.parametrize("share_arenas", [False, True])

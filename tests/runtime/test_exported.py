@@ -90,7 +90,7 @@ def test_dynamic_shapes_with_unplanned_inputs_and_outputs():
         memory_planning_pass=MemoryPlanningPass(alloc_graph_input=False, alloc_graph_output=False),
     )
     assert_matches_stock(data, [(draw(n, 4, seed=seed),) for seed, n in enumerate([5, 5, 2, 8])])
-    with pytest.raises(InputError, match=r"must be float32\[<=8, 4\], not float32\[9, 4\]"):
+    with pytest.raises(InputError, match=r"must be float32\[8, 4\] at most, not float32\[9, 4\]"):
         rt.load(data)(draw(9, 4))
 
 

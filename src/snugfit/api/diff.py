@@ -10,7 +10,7 @@ from snugfit.footprint.banks import bank_usage
 from snugfit.footprint.changes import Change, Item, changes, delegate_items, tensor_items
 from snugfit.footprint.ram import measure_ram, method_allocators
 from snugfit.footprint.timeline import trace_timeline
-from snugfit.footprint.weights import weight_bytes
+from snugfit.footprint.weights import stored_weights
 from snugfit.pte.reader import Source, naming, read_program
 from snugfit.pte.weights import find_weights
 from snugfit.sizes import parse_growth
@@ -61,6 +61,12 @@ def diff(
         allowed = None if max_growth is None else parse_growth(max_growth, was)
         totals.append(Total(name, was, now, now - was, allowed, 0 if allowed is None else max(0, now - was - allowed)))
     unknown = before.not_understood | after.not_understood
+    warnings = [f"the tensors of method {name!r} were not compared: {why}" for name, why in unknown.items()]
+    warnings += (
+        f"external weights of the {age} program were not found, so their size may be off; name their .ptd with --data"
+        for age, side in (("old", before), ("new", after))
+        if side.lacks_weights
+    )
     return Diff(
         within_limit=None if max_growth is None else not any(total.excess for total in totals),
         totals=tuple(totals),
@@ -68,7 +74,7 @@ def diff(
         tensors=_compare(before.tensors, after.tensors, skip=unknown),
         delegates=_compare(before.delegates, after.delegates),
         uncounted=tuple(dict.fromkeys(d.backend for method in after.program.methods for d in method.delegates)),
-        warnings=tuple(f"the tensors of method {name!r} were not compared: {why}" for name, why in unknown.items()),
+        warnings=tuple(warnings),
     )
 
 
@@ -83,7 +89,9 @@ class _Side:
         weights, ram = find_weights(source, data), measure_ram(program, target)
         self.totals = {f"RAM on {device}": size for device, size in ram.by_device().items()}
         self.totals |= {f"bank {bank.name}": bank.required for bank in bank_usage(program, target, weights)}
-        whole = {"temp allocator": ram.scratch, "weights": weight_bytes(program, weights), "file": file.size}
+        stored = stored_weights(program, weights)
+        self.lacks_weights = bool(stored.missing)
+        whole = {"temp allocator": ram.scratch, "weights": stored.in_file + stored.external, "file": file.size}
         self.pools: _ByMethod = {None: list(_named(whole))}
         self.tensors: _ByMethod = {}
         self.delegates: _ByMethod = {}

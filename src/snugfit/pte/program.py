@@ -74,7 +74,7 @@ class Tensor:
         return self.dynamism == STATIC
 
     def describe(self) -> str:
-        return f"{self.dtype}[{'' if self.is_static else '<='}{', '.join(map(str, self.sizes))}]"
+        return f"{self.dtype}[{', '.join(map(str, self.sizes))}]{'' if self.is_static else ' at most'}"
 
 
 @dataclass(frozen=True, slots=True)
