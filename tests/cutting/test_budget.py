@@ -1,11 +1,13 @@
 import json
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import torch
 
 import snugfit
+from snugfit.planner.budget import _about_as_short
 from tests.cutting.forcing import worst_error
 from tests.support.builder import CHANNELS_LAST, Builder, floats
 from tests.support.programs import method_of, operators_of
@@ -195,3 +197,11 @@ def test_a_pinned_operator_that_writes_the_callers_memory_stays_whole():
     result = snugfit.plan(program, target=target, smallest=True)
     assert result.regions
     assert operators_of(result).count("neg") == 1
+
+
+def test_a_deeper_cut_is_considered_until_one_is_clearly_longer():
+    def of_length(count):
+        return SimpleNamespace(rewritten=SimpleNamespace(instructions=lambda: count))
+
+    found = _about_as_short(map(of_length, [300, 260, 280, 400, 250]), of_length(100))
+    assert [candidate.rewritten.instructions() for candidate in found] == [300, 260, 280]

@@ -90,3 +90,13 @@ def test_pieces_that_the_cat_kernel_cannot_join_are_rejected(dtype, is_proved):
         return b.build(b.op("cat.out", pieces, 0, out=[8]) if count > 1 else pieces[0])
 
     assert snugfit.verify(quantized(2), against=quantized(1)).ok == is_proved
+
+
+def test_pieces_are_proved_though_another_call_has_their_shape():
+    def negated(count):
+        b = Builder()
+        x, y = b.input([8]), b.input([4])
+        pieces = [b.op("neg.out", b.view(x, [8 // count], offset=at)) for at in range(0, 32, 32 // count)]
+        return b.build(b.op("cat.out", [*pieces, b.op("neg.out", y)], 0, out=[12]))
+
+    assert snugfit.verify(negated(2), against=negated(1)).ok

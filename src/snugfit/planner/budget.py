@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import math
 from bisect import bisect_left
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
+from itertools import islice
 from typing import NamedTuple
 
 from snugfit.graph.model import Graph
@@ -27,6 +29,8 @@ from snugfit.planner.search import Search
 
 _AROUND_BEST = (-6, -3, -1, 0, 2, 5)
 _OPTIMISM = 0.8  # a rung is built if it might fit, were its estimate this much too high
+_LOOK_AHEAD = 5  # rungs that fit
+_CLEARLY_LONGER = 1.25
 _MAX_REORDERED = 1500  # nodes; a second order doubles the search
 _LARGE_SPLIT = 0.2  # of the peak
 _MAX_FILE_GROWTH = 1.5  # times what folding may add
@@ -42,9 +46,9 @@ def cut_to_fit(search: Search, plain: Candidate) -> Candidate:
     finalists, lazy = cutter.finalists(), cutter.build_on_demand()
     if not options.smallest:
         levels = (n for n in range(1, max(finalists, default=0) + 1) if n in finalists or cutter.might_fit(n))
-        first = next((built for built in map(cutter.build, levels) if built and search.fits(built)), None)
-        if fitting := [built for built in (first, lazy) if built and search.fits(built)]:
-            return min(fitting, key=lambda candidate: candidate.rewritten.instructions())
+        fitting = (built for built in map(cutter.build, levels) if built and search.fits(built))
+        if shortest := [*_about_as_short(fitting, plain), *([lazy] if lazy and search.fits(lazy) else [])]:
+            return min(shortest, key=lambda candidate: candidate.rewritten.instructions())
 
     def size(candidate: Candidate) -> tuple[int, ...]:
         return not search.fits(candidate), search.grew(candidate), candidate.ram.total
@@ -55,6 +59,17 @@ def cut_to_fit(search: Search, plain: Candidate) -> Candidate:
     promising += [c for c in sorted(built, key=_if_packed)[:1] if c is not promising[0]]
     refined = (cutter.within_file_cap(search.refined(candidate)) for candidate in promising)
     return min(filter(None, (plain, *built, *refined)), key=size)
+
+
+def _about_as_short(candidates: Iterable[Candidate], plain: Candidate) -> Iterator[Candidate]:
+    """Deeper cuts mostly take more instructions, but not always, so the first that fits may not be the shortest."""
+    fewest = math.inf
+    for candidate in islice(candidates, _LOOK_AHEAD):
+        added = candidate.rewritten.instructions() - plain.rewritten.instructions()
+        if added > _CLEARLY_LONGER * fewest:
+            return
+        fewest = min(fewest, max(added, 0))
+        yield candidate
 
 
 def _if_packed(candidate: Candidate) -> int:

@@ -196,10 +196,13 @@ class _Comparison:
             prover.prove(goals)
         except Mismatch as mismatch:
             # Only a program with calls of other shapes can be a cut of the original.
-            if mismatch.kind != UNPROVEN or len(old.loops) > 1 or not may_be_cut(old, new):
+            if len(old.loops) > 1 or not may_be_cut(old, new):
                 raise
             prover, self.by_element = ElementProver(old, new, self._shared_bytes), True
-            prover.prove(goals)
+            try:
+                prover.prove(goals)
+            except Mismatch as by_element:
+                raise (by_element if mismatch.kind == UNPROVEN else mismatch) from None
         self.state[after.name] = prover.state()
         if before is not after:
             if isinstance(prover, Prover):
