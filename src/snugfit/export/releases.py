@@ -7,7 +7,7 @@ from importlib.util import find_spec
 
 from snugfit.errors import MissingExtraError, UnsupportedError
 
-_TESTED = "1.5.1"
+_TESTED = ("1.5.1", "1.6.0")
 
 
 def require_tested_release() -> None:
@@ -17,8 +17,8 @@ def require_tested_release() -> None:
         installed = metadata.version("executorch")
     except metadata.PackageNotFoundError:
         installed = "an unnumbered copy"
-    if installed.partition("+")[0] != _TESTED:
+    if installed.partition("+")[0] not in _TESTED:
         raise UnsupportedError(
-            f"planning at export needs ExecuTorch {_TESTED}, whose private interfaces it uses, and {installed} is "
-            "installed; export as usual and give the result to snugfit.plan, which takes the same target"
+            f"planning at export needs ExecuTorch {' or '.join(_TESTED)}, whose private interfaces it uses, and "
+            f"{installed} is installed; export as usual and give the result to snugfit.plan, with the same target"
         )
