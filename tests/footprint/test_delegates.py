@@ -74,8 +74,7 @@ def test_damaged_data_still_gets_a_qualified_answer(backend):
             data[rng.randrange(len(data))] = rng.choice([0, 0xFF, rng.randrange(256)])
         specs = (("target_device", rng.choice([b"cuda:0", b"\xff?", b""])),)
         result = estimate(pte(delegated(backend, bytes(data), specs=specs)), budget="1TiB", query_gpu=False)
-        is_absurd = result.devices[-1].weight_bytes > 1 << 39  # a damaged size may really exceed the budget
-        assert "What is counted fits" in estimate_text(result, "") or (is_absurd and not result.fits)
+        assert "What is counted fits" in estimate_text(result, "")
 
 
 def test_cuda_weights_count_once_on_their_device():

@@ -50,30 +50,27 @@ def test_a_budget_is_met_to_the_byte():
 
 
 def test_the_budget_holds_on_each_device():
-    host, gpu = estimate(on_gpu(), query_gpu=False).devices
     result = estimate(on_gpu(), budget=2048, query_gpu=False)
-    assert [(pool.device, pool.required) for pool in result.pools] == [
-        (CPU, host.ram_bytes),
-        (GPU, gpu.cuda.total_bytes),
-    ]
+    assert [(pool.device, pool.excess > 0) for pool in result.pools] == [(CPU, True), (GPU, False)]
 
 
-def test_a_gpu_fits_a_budget_only_with_its_weights_and_context():
+def test_a_gpu_s_memory_holds_its_weights_and_context():
     total = estimate(on_gpu(), query_gpu=False).devices[1].cuda.total_bytes
-    assert estimate(on_gpu(), budget=total - 1, query_gpu=False).fits is False
-    assert "What is counted fits" in estimate_text(estimate(on_gpu(), budget=total, query_gpu=False), "")
+    assert estimate(on_gpu(), gpu_memory=total - 1, query_gpu=False).fits is False
+    assert "What is counted fits" in estimate_text(estimate(on_gpu(), gpu_memory=total, query_gpu=False), "")
     banks = Target([Bank("host"), Bank("vram", "1MiB", device=GPU)])
-    assert "cuda:0 needs about 578" in estimate_text(estimate(on_gpu(), target=banks, query_gpu=False), "")
+    for limit in ({"target": banks}, {"budget": "1MiB"}):
+        assert "It needs about 578" in estimate_text(estimate(on_gpu(), query_gpu=False, **limit), "")
+    with pytest.raises(InputError, match="nothing in this program is on a GPU"):
+        estimate(pte(chain(16, 16)), gpu_memory="8GiB")
 
 
-@pytest.mark.parametrize(
-    ("budget", "advice"), [("590MiB", f"--budget {6 << 20}"), ("580MiB", "leave no room for any.")]
-)
-def test_the_advice_leaves_room_for_a_gpu_s_weights_and_context(tmp_path, budget, advice):
+@pytest.mark.parametrize(("free", "advice"), [("590MiB", f"--budget {6 << 20}"), ("580MiB", "leave no room for any.")])
+def test_the_advice_leaves_room_for_a_gpu_s_weights_and_context(tmp_path, free, advice):
     values = [tensor(16 << 20, 0, mem_id=2, device=GPU), tensor(8 << 20, data_index=1, device=GPU)]
     program = with_constants(method(values, [], arena_devices=((2, GPU),)), size=8 << 20, offsets=(0, 0))
     (tmp_path / "gpu.pte").write_bytes(pte(program))
-    done = snugfit("estimate", tmp_path / "gpu.pte", "--budget", budget)
+    done = snugfit("estimate", tmp_path / "gpu.pte", "--gpu-memory", free)
     assert done.returncode == 1 and done.stdout.rstrip().endswith(advice)
 
 

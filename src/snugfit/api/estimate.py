@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from snugfit.api.source import ProgramSource, open_program
 from snugfit.device import CPU, Device
-from snugfit.errors import SnugfitError
+from snugfit.errors import InputError, SnugfitError
 from snugfit.footprint.banks import BankUsage, bank_usage
 from snugfit.footprint.devices import DeviceEstimate, estimate_devices
 from snugfit.footprint.methods import MethodEstimate, MethodEstimator
@@ -21,12 +21,13 @@ from snugfit.sizes import parse_size
 from snugfit.target import Target
 from snugfit.target_file import TargetSource, load_target
 
+GPU_MEMORY = "gpu memory"  # the name of a pool
 _POINTER_LIMIT = 2**32
 
 
 @dataclass(frozen=True)
 class Pool:
-    """A limit that was checked: a bank's size, or the budget on one device."""
+    """A limit that was checked: a bank's size, the budget on one device, or a GPU's memory."""
 
     name: str
     device: Device
@@ -62,6 +63,7 @@ def estimate(
     *,
     target: TargetSource = None,
     budget: int | str | None = None,
+    gpu_memory: int | str | None = None,
     pointer_bits: int | None = None,
     share_arenas: bool | None = None,
     data: Source | Sequence[Source] | None = None,
@@ -69,9 +71,9 @@ def estimate(
 ) -> Estimate:
     """What a .pte, given as a path or bytes, needs in each pool and on each device. Its weights are never read.
 
-    `budget` limits RAM on each device, and on a GPU its weights and overheads too. `pointer_bits` and `share_arenas`
-    override the target's. With `query_gpu`, a program that has memory on a GPU of this machine is compared with what
-    is free there; `fits` ignores that.
+    `budget` limits RAM on each device, and `gpu_memory` all that each GPU holds, with weights and overheads.
+    `pointer_bits` and `share_arenas` override the target's. With `query_gpu`, a program that has memory on a GPU of
+    this machine is compared with what is free there; `fits` ignores that.
     """
     board = load_target(target)
     board = replace(
@@ -79,7 +81,7 @@ def estimate(
         pointer_bits=board.pointer_bits if pointer_bits is None else pointer_bits,
         share_arenas=board.share_arenas if share_arenas is None else share_arenas,
     )
-    limit = None if budget is None else parse_size(budget)
+    limit, card = (None if size is None else parse_size(size) for size in (budget, gpu_memory))
     file = open_program(program)
     with naming(program):
         parsed = read_program(file)
@@ -93,8 +95,11 @@ def estimate(
 
     pools = [Pool(bank.name, bank.device, bank.required, bank.available, bank.excess) for bank in banks]
     if limit is not None:
-        needs = {d.device: d.cuda.total_bytes if d.cuda else d.ram_bytes for d in devices}
-        pools += (Pool("budget", device, need, limit, max(0, need - limit)) for device, need in needs.items())
+        pools += (Pool("budget", d.device, d.ram_bytes, limit, max(0, d.ram_bytes - limit)) for d in devices)
+    if card is not None:
+        if not (totals := {d.device: d.cuda.total_bytes for d in devices if d.cuda}):
+            raise InputError("nothing in this program is on a GPU; move it there first, with plan --device cuda:0")
+        pools += (Pool(GPU_MEMORY, device, total, card, max(0, total - card)) for device, total in totals.items())
     problems = [bank.problem for bank in banks if bank.problem]
     warnings = [f"method {m.name!r} is not understood: {m.not_understood}" for m in methods if m.not_understood]
     clash = estimator.overwritten_state()
@@ -108,7 +113,7 @@ def estimate(
         warnings.append(f"external weights were not found: {stored.missing[0]!r}{more}; name their .ptd with --data")
 
     uncounted = list(find_uncounted(parsed, board, devices))
-    uncounted += (_beyond_gpu_arenas(d, d.cuda.total_bytes, limit) for d in devices if d.cuda)
+    uncounted += (_beyond_gpu_arenas(d, d.cuda.total_bytes, card) for d in devices if d.cuda)
     uncounted += _outside_banks(board, devices[0], file.size - stored.in_file)
     uncounted += _loading_temp(board, methods, pools)
     return Estimate(
@@ -131,8 +136,8 @@ def estimate(
     )
 
 
-def _beyond_gpu_arenas(gpu: DeviceEstimate, total: int, budget: int | None) -> Uncounted:
-    if budget is not None:
+def _beyond_gpu_arenas(gpu: DeviceEstimate, total: int, gpu_memory: int | None) -> Uncounted:
+    if gpu_memory is not None:
         return Uncounted("whatever the context and the kernels' workspaces take beyond their allowances", gpu.device)
     what = "weights, allocation granularity and the allowances for context and workspaces"
     return Uncounted(what, gpu.device, total - gpu.arena_bytes)

@@ -18,10 +18,10 @@ def estimate(
     model: ModelArgument,
     target: TargetOption = None,
     budget: Annotated[
-        str | None,
-        typer.Option(
-            metavar="SIZE", help="The most RAM on each device, such as 256KiB; on a GPU, with weights and context."
-        ),
+        str | None, typer.Option(metavar="SIZE", help="The most RAM on each device, such as 256KiB.")
+    ] = None,
+    gpu_memory: Annotated[
+        str | None, typer.Option(metavar="SIZE", help="What each GPU has free, for arenas, weights and context.")
     ] = None,
     pointer_bits: Annotated[
         int | None, typer.Option(metavar="32|64", help="Of the runtime. By default the target's, or 64.")
@@ -41,7 +41,13 @@ def estimate(
     from snugfit.report.save import save_report
 
     result = estimate(
-        model, target=target, budget=budget, pointer_bits=pointer_bits, share_arenas=share_arenas or None, data=data
+        model,
+        target=target,
+        budget=budget,
+        gpu_memory=gpu_memory,
+        pointer_bits=pointer_bits,
+        share_arenas=share_arenas or None,
+        data=data,
     )
     for warning in result.warnings:
         warn(warning)
@@ -62,11 +68,12 @@ def estimate(
 
 
 def _room_for_gpu_arenas(result: Estimate) -> int | None:
-    """The budget of `plan` limits only arenas on a GPU. None if no GPU is over the budget."""
+    """The budget of `plan` limits only arenas on a GPU. None if no GPU is short of memory."""
+    from snugfit.api.estimate import GPU_MEMORY
     from snugfit.footprint.cuda import PAGE_BYTES
 
     arenas = {device.device: device.arena_bytes for device in result.devices if device.cuda}
-    over = (pool for pool in result.pools[len(result.banks) :] if pool.excess and pool.device in arenas)
+    over = (pool for pool in result.pools[len(result.banks) :] if pool.excess and pool.name == GPU_MEMORY)
     return min(((arenas[pool.device] - pool.excess) // PAGE_BYTES * PAGE_BYTES for pool in over), default=None)
 
 

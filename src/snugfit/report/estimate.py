@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from snugfit.api.estimate import Estimate
+from snugfit.api.estimate import GPU_MEMORY, Estimate
 from snugfit.footprint.banks import BankUsage
 from snugfit.footprint.devices import DeviceEstimate
 from snugfit.footprint.methods import ArenaEstimate, Certainty, MethodEstimate
@@ -155,18 +155,15 @@ def _pools(estimate: Estimate) -> list[str]:
     head, *lines = table([("Pool", "device", "required", "available", "excess"), *rows], "<<>>>", indent=0)
     for place, bank in enumerate(estimate.banks):  # they are the first pools
         lines[place] = f"{lines[place]}  {_contents(bank)}".rstrip()
-    totals = {device.device for device in estimate.devices if device.cuda}
-    for place in range(len(estimate.banks), len(lines)):
-        lines[place] += "  the total, with weights and context" * (estimate.pools[place].device in totals)
     return [head, *lines]
 
 
-def _gpus_without_budget(estimate: Estimate) -> list[str]:
-    if len(estimate.pools) > len(estimate.banks):
+def _unchecked_gpus(estimate: Estimate) -> list[str]:
+    if any(pool.name == GPU_MEMORY for pool in estimate.pools[len(estimate.banks) :]):
         return []
     return [
-        f"Banks limit only arenas: {gpu.device} needs about {format_size(gpu.cuda.total_bytes)} in all, "
-        "which --budget checks."
+        f"On {gpu.device} that is only the arenas. It needs about {format_size(gpu.cuda.total_bytes)} in all, "
+        "which --gpu-memory checks."
         for gpu in estimate.devices
         if gpu.cuda
     ]
@@ -177,7 +174,7 @@ def _verdict(estimate: Estimate, plan_command: str | None) -> list[str]:
         return []
     if estimate.fits and estimate.uncounted:
         verdict = "What is counted fits, but leave room for what is listed above as not counted."
-        return [verdict, *_gpus_without_budget(estimate)]
+        return [verdict, *_unchecked_gpus(estimate)]
     if estimate.fits:
         return ["Fits."]
     reasons = [
