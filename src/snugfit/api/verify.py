@@ -11,7 +11,8 @@ from snugfit.pte.reader import naming, read_program
 from snugfit.pte.weights import find_weights
 from snugfit.target import Target
 from snugfit.target_file import TargetSource, load_target
-from snugfit.verifier.verify import Verification, examine, verify_program
+from snugfit.verifier.examine import examine
+from snugfit.verifier.verify import Verification, verify_program
 
 
 def verify(

@@ -27,9 +27,10 @@ from snugfit.pte.program import KernelCall, Program, Tensor
 from snugfit.pte.reader import read_program
 from snugfit.pte.writer import encode_program, require_understood
 from snugfit.target import Target
-from snugfit.verifier.findings import COND_VIEW, Finding
+from snugfit.verifier.examine import examine, is_advisory
+from snugfit.verifier.findings import COND_VIEW, EXPORTER_FAULTS, Finding
 from snugfit.verifier.layout import PADDING
-from snugfit.verifier.verify import EXPORTER_FAULTS, Verification, examine, is_advisory, verify_program
+from snugfit.verifier.verify import Verification, verify_program
 
 _IN_MEMORY_BYTES = 16 << 20
 

@@ -10,6 +10,7 @@ COND_VIEW = "cond-view"
 STATE_INDEX = "state-index"
 DMA_SOURCE = "dma-source"
 DMA_RESULT = "dma-result"
+EXPORTER_FAULTS = (COND_OVERWRITE, COND_VIEW, STATE_INDEX, DMA_SOURCE, DMA_RESULT)
 
 # A fault of the exporter that leaves no sign of what was meant, so it is only ever a warning.
 LOOP_VIEW = "loop-view"

@@ -1,0 +1,50 @@
+"""What a verdict on this file rests on, in words."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from snugfit.ops import signatures as s
+from snugfit.ops.sharing import shared_state_bytes
+from snugfit.pte import program as p
+from snugfit.target import Target
+from snugfit.verifier import layout
+from snugfit.verifier.comparison import Comparison
+from snugfit.verifier.examine import Examined
+
+
+def assumptions_of(new: Examined, comparison: Comparison, target: Target, *, against: bool) -> Iterator[str]:
+    program = new.program
+    library = "the portable or the optimized kernels" if new.kernels == "stock" else f"{new.kernels} kernels"
+    yield f"it runs on {library}, and arenas start zeroed and {layout.ALIGNMENT}-byte aligned"
+    for name, places in comparison.state.items():
+        if size := sum(place.stop - place.start for place in places):
+            yield f"{name}: {size:,} bytes are state, being named or read before they are written"
+    if shared := shared_state_bytes(program):
+        yield f"arena 2 ({shared:,} bytes) is shared by the methods"
+    calls = [call for trace in new.traces.values() for call in trace.calls if call]
+    backends = {delegate.backend for method in program.methods for delegate in method.delegates}
+    for name in sorted({call.name for call in calls if call.guessed}):
+        result = "its last argument" if name in backends else "a fresh out argument"
+        if any(call.name == name and s.READ in call.signature.roles for call in calls):
+            yield f"{name} runs on a device, so it does not write its inputs, and only writes {result}"
+        else:
+            yield f"{name} may read and write all its arguments, except that it only writes {result}"
+    if backends:
+        yield "no delegate keeps a pointer to an argument after its call"
+    if any(isinstance(v, p.Tensor) and not v.is_static for method in program.methods for v in method.values):
+        yield "nothing reads a dynamic tensor beyond its size at run time"
+    if comparison.by_element:
+        yield "an operator run on part of a tensor gives the same elements, up to a BLAS's rounding"
+    if against and any(not m.arena_device(mem_id).is_cpu for m in program.methods for mem_id in m.mem_ids):
+        yield "an operator computes the same on every device, up to rounding"
+    if any(
+        isinstance(v := m.values[i], p.Tensor) and not (v.allocation or v.is_constant)
+        for m in program.methods
+        for i in m.outputs
+    ):
+        yield "the caller gives each unplanned output memory that no input or other output uses"
+    if not against:
+        yield "one file cannot show that its tensors do not overwrite each other; compare it with its original"
+        if any(pin.kind == "value" for pin in target.pins):
+            yield "value: pins count in the original file, and were not checked"

@@ -1,0 +1,142 @@
+"""Compare a program with its original, method by method."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator
+from dataclasses import replace
+
+from snugfit.ops.pins import find_pinned
+from snugfit.ops.sharing import SHARED_MEM_ID, arena_size, shared_state_bytes
+from snugfit.pte import program as p
+from snugfit.pte.blob import Blob
+from snugfit.target import Target
+from snugfit.verifier import board
+from snugfit.verifier.elements import ElementProver
+from snugfit.verifier.examine import Examined
+from snugfit.verifier.findings import DIFFERS, UNPROVEN, Finding, Mismatch
+from snugfit.verifier.goals import compare_interfaces, observable
+from snugfit.verifier.prover import Goal, Prover
+from snugfit.verifier.tensors import literal_key
+from snugfit.verifier.terms import Place
+from snugfit.verifier.trace import Trace
+from snugfit.verifier.unmatched import check_unused_calls, may_be_cut
+
+
+def _same_data(a: Blob | None, b: Blob | None) -> bool:
+    return bool(a and b and a.size == b.size and all(map(bytes.__eq__, a.chunks(), b.chunks())))
+
+
+class Comparison:
+    """A file is compared with itself only to find its state."""
+
+    def __init__(self, old: Examined, new: Examined, target: Target) -> None:
+        self._old, self._new, self._target = old, new, target
+        self._shared_bytes = shared_state_bytes(old.program)
+        self.state: dict[str, list[Place]] = {}
+        self.by_element = False
+
+    def run(self) -> Iterator[Finding]:
+        old, new = self._old.program, self._new.program
+        if old is not new:
+            yield from self._compare_containers()
+        originals = {method.name: method for method in old.methods}
+        for method in (method for method in new.methods if method.name in originals):
+            try:
+                self._compare(originals[method.name], method)
+            except Mismatch as found:
+                yield Finding(found.kind, method.name, str(found), found.instruction, found.values)
+
+    def _compare_containers(self) -> Iterator[Finding]:
+        old, new = self._old.program, self._new.program
+        for name in sorted({method.name for method in old.methods} ^ {method.name for method in new.methods}):
+            yield Finding(DIFFERS, name, "only one of the two files has this method")
+        for key, _ in old.named_data or ():
+            if not _same_data(old.named(key), new.named(key)):
+                yield Finding(DIFFERS, None, f"the named data {key!r} is gone or has other bytes")
+        if old.unknown or new.unknown:
+            yield Finding(UNPROVEN, None, f"a file has {(old.unknown + new.unknown)[0]}, whose meaning is not known")
+        for finding in self._old.findings:
+            if finding.kind in ("overlap", "overwrite", "unassigned", "no-memory", "state-data"):
+                yield replace(finding, kind=UNPROVEN, message=f"the original has no sure meaning: {finding.message}")
+        for before in old.methods if self._shared_bytes else ():
+            after = next((method for method in new.methods if method.name == before.name), before)
+            if arena_size(after, SHARED_MEM_ID) and not arena_size(before, SHARED_MEM_ID):
+                yield from self._check_shared_state_untouched(after)
+        if self._shared_bytes and not shared_state_bytes(new):
+            yield Finding(DIFFERS, None, "the arena of shared state no longer has one size in all methods")
+
+    def _check_shared_state_untouched(self, method: p.Method) -> Iterator[Finding]:
+        shared = Place(SHARED_MEM_ID, 0, self._shared_bytes)
+        for index, value in enumerate(method.values):
+            at = value.allocation if isinstance(value, p.Tensor) else None
+            if (
+                isinstance(value, p.Tensor)
+                and at
+                and shared.overlaps(Place(at.mem_id, at.offset, at.offset + value.nbytes))
+            ):
+                message = f"value {index} ({value.describe()}) lies in the state that other methods share, {shared}"
+                yield Finding(DIFFERS, method.name, message, None, (index,))
+
+    def _compare(self, before: p.Method, after: p.Method) -> None:
+        if before is not after:
+            compare_interfaces(before, after)
+            self._compare_delegates(before, after)
+        old, new = self._old.traces.get(before.name), self._new.traces.get(after.name)
+        if not old or not new:
+            if before is after or self._is_unchanged(before, after):
+                return
+            raise Mismatch(UNPROVEN, "its jumps or moves cannot be followed, and it is not an exact copy")
+        goals = observable(old, new, self._shared_bytes)
+        prover: Prover | ElementProver = Prover(old, new)
+        try:
+            prover.prove(goals)
+        except Mismatch as mismatch:
+            # Only a program with calls of other shapes can be a cut of the original.
+            if len(old.loops) > 1 or not may_be_cut(old, new):
+                raise
+            prover, self.by_element = ElementProver(old, new, self._shared_bytes), True
+            try:
+                prover.prove(goals)
+            except Mismatch as by_element:
+                raise (by_element if mismatch.kind == UNPROVEN else mismatch) from None
+        self.state[after.name] = prover.state()
+        if before is not after:
+            if isinstance(prover, Prover):
+                check_unused_calls(old, new, prover)
+            self._check_value_pins(old, new, prover)
+
+    def _compare_delegates(self, before: p.Method, after: p.Method) -> None:
+        if len(before.delegates) != len(after.delegates):
+            raise Mismatch(UNPROVEN, "it has other delegates than the original")
+        for number, (a, b) in enumerate(zip(before.delegates, after.delegates, strict=True)):
+            same = _same_data(self._old.program.delegate_data(a), self._new.program.delegate_data(b))
+            if not same or (a.backend, a.compile_specs) != (b.backend, b.compile_specs):
+                raise Mismatch(UNPROVEN, f"delegate {number} ({b.backend}) has other data than in the original")
+
+    def _is_unchanged(self, before: p.Method, after: p.Method) -> bool:
+        def keys(program: p.Program, method: p.Method) -> Iterator[object]:
+            for value in method.values:
+                if isinstance(value, p.Tensor) and value.data_index and not value.is_external:
+                    data = program.initial_state(value) if value.allocation else program.constant(value)
+                    yield replace(value, data_index=1), data.digest()
+                else:
+                    yield literal_key(value)
+
+        same_values = list(keys(self._old.program, before)) == list(keys(self._new.program, after))
+        return same_values and replace(before, values=()) == replace(after, values=())
+
+    def _check_value_pins(self, old: Trace, new: Trace, prover: Prover | ElementProver) -> None:
+        """`value:N` counts in the original, so look for what it holds there at the place that the pin names."""
+        pins = tuple(pin for pin in self._target.pins if pin.kind == "value")
+        for found in find_pinned(self._old.program, pins):
+            held = old.first_content(found.value) if found.method == old.method.name else None
+            if held is None:
+                continue
+            candidates = (c for c, place in new.contents() if board.obeys(found.pin, place, self._target))
+            for content in candidates:
+                with contextlib.suppress(Mismatch):
+                    prover.fresh().prove([Goal(held, content, "a pinned tensor")])
+                    break
+            else:
+                raise Mismatch("pin", f"pin {found.pin.match!r} is not met: nothing at that place holds what it held")
