@@ -30,6 +30,7 @@ from snugfit.planner.search import Search
 _AROUND_BEST = (-6, -3, -1, 0, 2, 5)
 _OPTIMISM = 0.8  # a rung is built if it might fit, were its estimate this much too high
 _LOOK_AHEAD = 5  # rungs that fit
+_MAX_LOOKED_AT = 4000  # their instructions together; a large rung takes seconds to build
 _CLEARLY_LONGER = 1.25
 _MAX_REORDERED = 1500  # nodes; a second order doubles the search
 _LARGE_SPLIT = 0.2  # of the peak
@@ -63,13 +64,15 @@ def cut_to_fit(search: Search, plain: Candidate) -> Candidate:
 
 def _about_as_short(candidates: Iterable[Candidate], plain: Candidate) -> Iterator[Candidate]:
     """Deeper cuts mostly take more instructions, but not always, so the first that fits may not be the shortest."""
-    fewest = math.inf
+    fewest, built = math.inf, 0
     for candidate in islice(candidates, _LOOK_AHEAD):
         added = candidate.rewritten.instructions() - plain.rewritten.instructions()
         if added > _CLEARLY_LONGER * fewest:
             return
         fewest = min(fewest, max(added, 0))
         yield candidate
+        if (built := built + candidate.rewritten.instructions()) > _MAX_LOOKED_AT:
+            return
 
 
 def _if_packed(candidate: Candidate) -> int:
