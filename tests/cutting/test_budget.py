@@ -205,3 +205,15 @@ def test_a_deeper_cut_is_considered_until_one_is_clearly_longer():
 
     found = _about_as_short(map(of_length, [300, 260, 280, 400, 250]), of_length(100))
     assert [candidate.rewritten.instructions() for candidate in found] == [300, 260, 280]
+
+
+def test_the_cap_on_the_file_is_named_when_it_rules_out_cuts():
+    b = Builder()
+    row = b.input([1, 512])
+    program = b.build(
+        b.op("amax.out", b.op("add.out", b.input([256, 1]), row, 1, out=[256, 512]), [1], False, out=[256])
+    )
+    with pytest.raises(snugfit.DoesNotFitError, match="with a larger --max-file-growth, cuts reach"):
+        snugfit.plan(program, budget="128KiB")
+    assert snugfit.plan(program, smallest=True).file_cap_cost > 100_000
+    assert snugfit.plan(program, budget="128KiB", max_file_growth="64KiB").regions

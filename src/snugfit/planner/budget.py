@@ -28,6 +28,7 @@ from snugfit.planner.rewrite import Cutting
 from snugfit.planner.search import Search
 
 _AROUND_BEST = (-6, -3, -1, 0, 2, 5)
+_LONG = 3000  # instructions; such a program takes seconds to build, so fewer are
 _OPTIMISM = 0.8  # a rung is built if it might fit, were its estimate this much too high
 _LOOK_AHEAD = 5  # rungs that fit
 _MAX_LOOKED_AT = 4000  # their instructions together; a large rung takes seconds to build
@@ -159,7 +160,9 @@ class _Cutter:
         if best and not self.build(best):
             levels = range(1, bisect_left(range(best), True, 1, key=lambda level: not self.build(level)))
             best = max(levels, default=0)
-        return sorted({min(best + offset, len(levels)) for offset in _AROUND_BEST}.intersection(levels))
+        built = self.build(best) if best else None
+        offsets = _AROUND_BEST[1::2] if built and built.rewritten.instructions() > _LONG else _AROUND_BEST
+        return sorted({min(best + offset, len(levels)) for offset in offsets}.intersection(levels))
 
     def might_fit(self, level: int) -> bool:
         options, ram = self._search.options, self._plain.ram
@@ -183,7 +186,10 @@ class _Cutter:
         return self._build(self._on_demand) if self._on_demand else None
 
     def within_file_cap(self, candidate: Candidate) -> Candidate | None:
-        return None if self._search.is_too_large(candidate, _MAX_FILE_GROWTH) else candidate
+        if not self._search.is_too_large(candidate, _MAX_FILE_GROWTH):
+            return candidate
+        self._search.beyond_file_cap.append(candidate.ram.total)
+        return None
 
     def _build(self, cuts: dict[str, _Cuts]) -> Candidate | None:
         return self.within_file_cap(self._search.build(replace(self._recipe, cutter=partial(self._cut, cuts))))

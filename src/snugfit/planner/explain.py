@@ -61,6 +61,8 @@ def savings(candidate: Candidate, before: Sizes, after: Sizes, target: Target) -
 
 
 def file_cap_cost(search: Search, candidate: Candidate) -> int:
+    if search.options.smallest and search.beyond_file_cap:
+        return max(0, candidate.ram.total - min(search.beyond_file_cap))
     if not candidate.rewritten.folding.declined or candidate.recipe.cutter:
         return 0
     return max(0, candidate.rewritten.peak - search.uncapped_peak(candidate.recipe))

@@ -126,6 +126,8 @@ class Planner:
         device = max(reached, key=lambda device: reached[device])
         summary = f"the smallest RAM reached is {reached[device]:,} bytes{'' if device.is_cpu else f' on {device}'}"
         holders = explain.peak_holders(smallest, self._options.target)
+        if (uncapped := min(self._search.beyond_file_cap, default=smallest.ram.total)) < smallest.ram.total:
+            holders += f"; with a larger --max-file-growth, cuts reach {uncapped:,} bytes or less"
         if smallest.misfit:
             return f"it does not fit the target: {smallest.misfit}; {summary}: {holders}"
         return (

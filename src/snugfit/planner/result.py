@@ -77,7 +77,7 @@ class PlanResult:
     arenas: tuple[ArenaChange, ...]
     banks: tuple[BankFill, ...]
     savings: tuple[Saving, ...]
-    file_cap_cost: int  # bytes of arena that a larger `max_file_growth` would save
+    file_cap_cost: int  # bytes that a larger `max_file_growth` would save
     keep_inputs_cost: int
     new_operators: tuple[str, ...]
     repairs: tuple[str, ...]

@@ -27,6 +27,7 @@ class Search:
         self.program, self.options, self.weights = program, options, weights
         self._pinned, self._file_bytes = pinned, file_bytes
         self._uncapped_peaks: dict[Recipe, int] = {}
+        self.beyond_file_cap: list[int] = []  # the RAM of each cut that was dropped for its file's size
         self.first = Recipe(options.skip, options.file_growth, options.keep_inputs, options.offsets_only)
 
     def rewrite(self, recipe: Recipe) -> Rewritten:

@@ -109,10 +109,10 @@ def _cuts(result: PlanResult) -> list[str]:
 
 def _costs(result: PlanResult) -> list[str]:
     costs = {
-        "folds that would grow the file beyond --max-file-growth": result.file_cap_cost,
+        "folds or cuts that would grow the file beyond --max-file-growth": result.file_cap_cost,
         "the inputs, for --keep-inputs": result.keep_inputs_cost,
     }
-    return [f"{what}: {format_size(cost)} of arena" for what, cost in costs.items() if cost]
+    return [f"{what}: {format_size(cost)} of RAM" for what, cost in costs.items() if cost]
 
 
 def _verdict(result: PlanResult) -> str:
