@@ -13,7 +13,7 @@ from snugfit.ops.calls import operands
 from snugfit.ops.sharing import SHARED_MEM_ID
 from snugfit.pte import program as p
 from snugfit.ranges import RangeMap
-from snugfit.verifier.findings import LOOP_VIEW, Finding
+from snugfit.verifier.findings import COND_VIEW, LOOP_VIEW, Finding
 from snugfit.verifier.terms import Space
 from snugfit.verifier.trace import Trace
 
@@ -38,8 +38,10 @@ def check_loop_views(trace: Trace, shared_bytes: int) -> Iterator[Finding]:
         if isinstance(place.space, int) and place.space in method.mem_ids and place.start < place.stop:
             filled[place.space].assign(place.start, method.arena_sizes[place.space], True)
 
+    repaired = (finding.values[0] for finding in tensors.findings.values() if finding.kind == COND_VIEW)
+    elsewhere = {*tensors.redirected, *repaired}
     for at, call, uses in calls:
-        reads = (index for _, index, role in uses if role == s.READ and index not in tensors.redirected)
+        reads = (index for _, index, role in uses if role == s.READ and index not in elsewhere)
         for index in reads if looped.within(at, at + 1) and not call.guessed else ():
             value, home = method.values[index], tensors.home(index)
             is_fixed = isinstance(value, p.Tensor) and value.is_static and value.allocation
