@@ -105,6 +105,9 @@ class Liveness:
 
     def _compute(self, storage: Storage) -> list[Live]:
         accesses = [access for access in self.accesses.get(storage, ()) if access.direct]
+        if len(self._starts) == 1 and not storage.persistent and _is_written_once(accesses):
+            first, last = accesses[0], accesses[-1]
+            return [Live(2 * first.time + 1, 2 * last.time, first.start, first.stop)]
         if storage.persistent:
             accesses.append(Access(len(self.nodes) - 1, 0, storage.size, s.READ))
         by_block = {
@@ -145,6 +148,14 @@ class Liveness:
             until.clear(start, stop)
         entries += [Live(2 * self._starts[block], last, low, high) for low, high, last in until]
         return entries, merged((low, high) for low, high, _ in until)
+
+
+def _is_written_once(accesses: list[Access]) -> bool:
+    """And then read, all of it each time. Most tensors are, and need no sweep."""
+    if len(accesses) < 2 or accesses[0].role != s.WRITE or accesses[0].time == accesses[1].time:
+        return False
+    read = (accesses[0].start, accesses[0].stop, s.READ)
+    return all(access[1:4] == read for access in accesses[1:])
 
 
 def _starts_block(node: Node) -> bool:
