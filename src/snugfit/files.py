@@ -33,6 +33,11 @@ def map_file(path: PathLike) -> mmap.mmap | bytes:
         raise InputError(f"cannot read {path}: {error.strerror or error}") from error
 
 
+def is_same_file(first: PathLike, second: PathLike) -> bool:
+    """False if either does not exist."""
+    return os.path.exists(first) and os.path.exists(second) and os.path.samefile(first, second)
+
+
 def _open_nameless(folder: Path) -> int | None:
     """A new file that not even a killed process leaves behind, where the system and the folder allow one."""
     if hasattr(os, "O_TMPFILE") and os.path.isdir(_OPEN_FILES):

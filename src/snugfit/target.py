@@ -10,7 +10,9 @@ from snugfit.device import CPU, Device
 from snugfit.errors import InputError, suggest
 from snugfit.sizes import parse_size
 
-KERNEL_LIBRARIES = ("stock", "portable", "optimized", "cadence", "other")
+# A vendor's kernels, even under aten:: names, may need alignment, scratch, or operands that lie apart.
+KNOWN_LIBRARIES = ("stock", "portable", "optimized")
+KERNEL_LIBRARIES = (*KNOWN_LIBRARIES, "cadence", "other")
 _KINDS = ("input", "output", "value", "state", "op")
 _MATCH = re.compile(r"(input|output|value):\d{1,9}|(state|op):.+", re.ASCII)
 _MAX_MEM_ID = 1024

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from snugfit.api.source import ProgramSource, open_program
+from snugfit.api.source import ProgramSource, open_and_read
 from snugfit.footprint.banks import bank_usage
 from snugfit.footprint.changes import Change, Item, changes, delegate_items, tensor_items
 from snugfit.footprint.ram import measure_ram, method_allocators
 from snugfit.footprint.timeline import trace_timeline
 from snugfit.footprint.weights import stored_weights
-from snugfit.pte.reader import Source, naming, read_program
+from snugfit.pte.reader import Source
 from snugfit.pte.weights import find_weights
 from snugfit.sizes import parse_growth
 from snugfit.target import Target
@@ -83,9 +83,8 @@ _ByMethod = dict[str | None, list[Item]]
 
 class _Side:
     def __init__(self, source: ProgramSource, data: Source | Sequence[Source] | None, target: Target) -> None:
-        file = open_program(source)
-        with naming(source):
-            self.program = program = read_program(file)
+        file, program = open_and_read(source)
+        self.program = program
         weights, ram = find_weights(source, data), measure_ram(program, target)
         self.totals = {f"RAM on {device}": size for device, size in ram.by_device().items()}
         self.totals |= {f"bank {bank.name}": bank.required for bank in bank_usage(program, target, weights)}

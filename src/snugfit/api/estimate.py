@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from snugfit.api.source import ProgramSource, open_program
+from snugfit.api.source import ProgramSource, open_and_read
 from snugfit.device import CPU, Device
 from snugfit.errors import InputError, SnugfitError
 from snugfit.footprint.banks import BankUsage, bank_usage
@@ -15,7 +15,7 @@ from snugfit.footprint.ram import method_allocators
 from snugfit.footprint.uncounted import Uncounted, find_uncounted
 from snugfit.footprint.weights import StoredWeights, stored_weights
 from snugfit.ops.sharing import shared_state_bytes
-from snugfit.pte.reader import Source, naming, read_program
+from snugfit.pte.reader import Source
 from snugfit.pte.weights import find_weights
 from snugfit.sizes import parse_size
 from snugfit.target import Target
@@ -82,9 +82,7 @@ def estimate(
         share_arenas=board.share_arenas if share_arenas is None else share_arenas,
     )
     limit, card = (None if size is None else parse_size(size) for size in (budget, gpu_memory))
-    file = open_program(program)
-    with naming(program):
-        parsed = read_program(file)
+    file, parsed = open_and_read(program)
     weights = find_weights(program, data)
 
     estimator = MethodEstimator(parsed, board, weights, shared_state_bytes(parsed))

@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from snugfit.api.source import ProgramSource, open_program
+from snugfit.api.source import ProgramSource, open_and_read
 from snugfit.footprint import causes
 from snugfit.footprint.causes import ArenaInspection, DelegateBoundary, DynamicBound, InputFate
 from snugfit.footprint.ram import measure_ram, method_allocators
 from snugfit.footprint.timeline import PlannedTensor, Timeline, trace_timeline
 from snugfit.footprint.weights import weight_bytes
 from snugfit.pte.program import Program
-from snugfit.pte.reader import Source, naming, read_program
+from snugfit.pte.reader import Source
 from snugfit.pte.weights import find_weights
 from snugfit.target import Target
 from snugfit.target_file import TargetSource, load_target
@@ -47,9 +47,8 @@ def inspect(
     program: ProgramSource, *, target: TargetSource = None, data: Source | Sequence[Source] | None = None
 ) -> Inspection:
     """Why a .pte, given as a path or bytes, needs the memory that it does. A target names the arenas' banks."""
-    board, file = load_target(target), open_program(program)
-    with naming(program):
-        parsed = read_program(file)
+    board = load_target(target)
+    _, parsed = open_and_read(program)
     weights = weight_bytes(parsed, find_weights(program, data))
     timelines = tuple(trace_timeline(parsed, method) for method in parsed.methods)
     allocators = method_allocators(parsed, board)
@@ -63,7 +62,7 @@ def _inspect_method(timeline: Timeline, target: Target, allocator_bytes: int) ->
     at_peak = {entry.tensor.storage: entry.live_bytes for arena in arenas for entry in arena.live_at_peak}
     return MethodInspection(
         name=method.name,
-        instructions=sum(len(chain.instructions) for chain in method.chains),
+        instructions=method.instruction_count,
         method_allocator_bytes=allocator_bytes,
         arenas=arenas,
         delegates=causes.delegate_boundaries(graph, at_peak) if graph else (),

@@ -8,14 +8,13 @@ import os
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
-from snugfit.api.source import ProgramSource, open_program
+from snugfit.api.source import ProgramSource, open_and_read
 from snugfit.device import Device
 from snugfit.errors import InputError
 from snugfit.files import PathLike, atomic_write
 from snugfit.planner.options import Options
 from snugfit.planner.planner import Planner
 from snugfit.planner.result import PlanResult
-from snugfit.pte.reader import naming, read_program
 from snugfit.pte.weights import find_weights
 from snugfit.sizes import parse_growth, parse_size
 from snugfit.target_file import TargetSource, load_target
@@ -47,9 +46,7 @@ def plan(
     Raises DoesNotFitError if the budget or the target cannot be met, and ProofError if the program is faulty
     beyond repair. Nothing is written then.
     """
-    file = open_program(program)
-    with naming(program):
-        original = read_program(file)
+    file, original = open_and_read(program)
     names = (
         name.strip().lower().replace("_", "-")
         for item in ([skip] if isinstance(skip, str) else skip)

@@ -10,7 +10,7 @@ from typing import Any
 from snugfit.api.source import ProgramSource, open_program
 from snugfit.device import CPU, Device
 from snugfit.errors import InputError
-from snugfit.files import PathLike
+from snugfit.files import PathLike, is_same_file
 from snugfit.footprint.weights import constant_blocks
 from snugfit.pte.reader import Source, naming, read_program
 from snugfit.pte.weights import find_weights
@@ -117,6 +117,6 @@ def _summarise(result: Any) -> OutputSummary:
 
 
 def _refuse_to_overwrite(output: PathLike | None, sources: Sequence[object]) -> None:
-    paths = [source for source in sources if isinstance(source, str | os.PathLike) and os.path.exists(source)]
-    if output is not None and os.path.exists(output) and any(os.path.samefile(output, path) for path in paths):
+    paths = [source for source in sources if isinstance(source, str | os.PathLike)]
+    if output is not None and any(is_same_file(output, path) for path in paths):
         raise InputError(f"cannot write {output}: it is one of the files being read")

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from snugfit import solver
 from snugfit.errors import InputError
-from snugfit.files import PathLike, atomic_write, map_file
+from snugfit.files import PathLike, atomic_write, is_same_file, map_file
 from snugfit.sizes import parse_size
 from snugfit.solver._csv import read_csv, write_csv
 
@@ -64,7 +64,7 @@ def solve(
         name, data = "the CSV", bytes(source)
     else:
         name, data = os.fspath(source), bytes(map_file(source))
-        if output is not None and os.path.exists(output) and os.path.samefile(source, output):
+        if output is not None and is_same_file(source, output):
             raise InputError(f"cannot write {output}: it is the input, in which every offset would become a pin")
     if output is not None and not os.path.isdir(os.path.dirname(os.path.abspath(output))):
         raise InputError(f"cannot write {output}: its folder does not exist")

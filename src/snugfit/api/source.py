@@ -6,7 +6,8 @@ from typing import Protocol
 
 from snugfit.files import PathLike
 from snugfit.pte.blob import Span
-from snugfit.pte.reader import open_source
+from snugfit.pte.program import Program
+from snugfit.pte.reader import naming, open_source, read_program
 
 
 class Exported(Protocol):
@@ -21,3 +22,10 @@ ProgramSource = PathLike | bytes | bytearray | memoryview | Exported
 
 def open_program(source: ProgramSource) -> Span:
     return open_source(getattr(source, "buffer", source))  # type: ignore[arg-type]
+
+
+def open_and_read(source: ProgramSource) -> tuple[Span, Program]:
+    """The file and what it holds. An error names the path, if there is one."""
+    file = open_program(source)
+    with naming(source):
+        return file, read_program(file)

@@ -4,10 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from snugfit.api.source import ProgramSource, open_program
+from snugfit.api.source import ProgramSource, open_and_read
 from snugfit.files import PathLike
-from snugfit.pte.program import Program
-from snugfit.pte.reader import naming, read_program
 from snugfit.pte.weights import find_weights
 from snugfit.target import Target
 from snugfit.target_file import TargetSource, load_target
@@ -25,11 +23,5 @@ def verify(
     """Check what one file can show and, given the original, prove that the two compute the same."""
     board = load_target(target)
     # The original is only read for its meaning, so it may overlap operands wherever any library allows.
-    old = None if against is None else examine(_read(against), Target(kernels="portable"))
-    return verify_program(examine(_read(program), board, old), old, board, find_weights(program, data))
-
-
-def _read(source: ProgramSource) -> Program:
-    file = open_program(source)
-    with naming(source):
-        return read_program(file)
+    old = None if against is None else examine(open_and_read(against)[1], Target(kernels="portable"))
+    return verify_program(examine(open_and_read(program)[1], board, old), old, board, find_weights(program, data))

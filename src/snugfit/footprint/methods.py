@@ -10,7 +10,6 @@ from snugfit.errors import SnugfitError
 from snugfit.footprint.method_allocator import loading_temp_bytes
 from snugfit.footprint.ram import arena_alignment
 from snugfit.footprint.scratch import (
-    KNOWN_LIBRARIES,
     delegate_scratch_bytes,
     method_scratch_bytes,
     operators_with_unknown_scratch,
@@ -21,7 +20,7 @@ from snugfit.ops import signatures as s
 from snugfit.ops.sharing import SHARED_MEM_ID
 from snugfit.pte import program as p
 from snugfit.ranges import merged
-from snugfit.target import Target
+from snugfit.target import KNOWN_LIBRARIES, Target
 
 
 class Certainty(str, enum.Enum):

@@ -6,7 +6,6 @@ from snugfit.footprint.payloads import ETHOS_U, ethos_u_scratch
 from snugfit.pte import program as p
 
 SCRATCH_ALIGNMENT = 16
-KNOWN_LIBRARIES = ("stock", "portable", "optimized")  # vendors' kernels take scratch under aten names too
 
 _TOPK = "aten::topk.values"
 _TOPK_ARGUMENTS = 8

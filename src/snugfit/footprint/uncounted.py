@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from snugfit.device import CPU, Device
 from snugfit.footprint.devices import DeviceEstimate
 from snugfit.footprint.payloads import CUDA, ETHOS_U, uses_dedicated_sram
-from snugfit.footprint.scratch import KNOWN_LIBRARIES, delegate_scratch_bytes, operators_with_unknown_scratch
+from snugfit.footprint.scratch import delegate_scratch_bytes, operators_with_unknown_scratch
 from snugfit.footprint.weights import delegate_device
 from snugfit.pte.program import Delegate, Program
-from snugfit.target import Target
+from snugfit.target import KNOWN_LIBRARIES, Target
 
 _PRIVATE = {
     ETHOS_U: "its driver state and a small handle on the heap",

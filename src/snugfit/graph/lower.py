@@ -55,7 +55,7 @@ def with_new_offsets(graph: Graph, places: Places, pool: ConstantPool) -> Lowere
 
 
 def unchanged(method: p.Method) -> Lowered:
-    count = sum(len(chain.instructions) for chain in method.chains)
+    count = method.instruction_count
     return Lowered(method, {i: [i] for i in range(count)}, {i: [i] for i in range(len(method.values))})
 
 

@@ -101,10 +101,7 @@ class Merger:
         if host.persistent and (guest in self._inputs or guest in self._outputs):
             return False
         graph = self._graph
-        strict = (
-            guest in self._strict or not guest.device.is_cpu or graph.kernels not in ("stock", "portable", "optimized")
-        )
-        alignment = graph.alignment if strict or graph.alignment > ALIGNMENT else 1
+        alignment = 1 if guest not in self._strict and graph.allows_unaligned(guest.device) else graph.alignment
         if start % alignment or (start % ALIGNMENT and any(start % v.tensor.dtype.itemsize for v in guest.views)):
             return False
         return start >= 0 and start + guest.size <= host.size

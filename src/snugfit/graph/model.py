@@ -19,7 +19,7 @@ from snugfit.ops import signatures as s
 from snugfit.ops.signatures import Signature
 from snugfit.pte import program as p
 from snugfit.pte.constants import Constant
-from snugfit.target import Pin
+from snugfit.target import KNOWN_LIBRARIES, Pin
 
 ALIGNMENT = 16
 
@@ -236,7 +236,7 @@ class Graph:
 
     def allows_unaligned(self, device: Device) -> bool:
         """May an operand of a stock kernel on this device start at any multiple of its element's size?"""
-        return device.is_cpu and self.kernels in ("stock", "portable", "optimized") and self.alignment <= ALIGNMENT
+        return device.is_cpu and self.kernels in KNOWN_LIBRARIES and self.alignment <= ALIGNMENT
 
     def views(self) -> Iterator[View]:
         """Every view in use, with repeats."""

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from snugfit.ops.signatures import SIGNATURES, Signature
 from snugfit.pte.program import Program, Tensor
+from snugfit.target import KNOWN_LIBRARIES
 
 
 def is_cadence(operator: str) -> bool:
@@ -27,7 +28,7 @@ def may_overwrite(
     signature: Signature, position: int, operand: Tensor, result: Tensor, others: Sequence[Tensor], kernels: str
 ) -> bool:
     """May the first result start where argument `position` does? `others` are the remaining tensors read."""
-    if position not in signature.in_place or kernels not in ("stock", "portable", "optimized"):
+    if position not in signature.in_place or kernels not in KNOWN_LIBRARIES:
         return False
     if signature.portable_only and kernels != "portable":
         return False

@@ -27,7 +27,7 @@ _TENSORS_NAMED = 5
 
 def sizes(program: Program, target: Target, file_bytes: int) -> Sizes:
     ram = measure_ram(program, target)
-    instructions = sum(len(chain.instructions) for method in program.methods for chain in method.chains)
+    instructions = sum(method.instruction_count for method in program.methods)
     return Sizes(ram.total, sum(ram.arenas.values()), ram.method_allocator, ram.scratch, file_bytes, instructions)
 
 
@@ -115,7 +115,7 @@ def peak_holders(candidate: Candidate, target: Target) -> str:
 
 def maps(original: Program, repaired: Repaired, candidate: Candidate) -> Iterator[MethodMap]:
     for method in original.methods:
-        lowered, count = candidate.lowered[method.name], sum(len(chain.instructions) for chain in method.chains)
+        lowered, count = candidate.lowered[method.name], method.instruction_count
         instructions = (lowered.instructions.get(repaired.instruction(method.name, old), ()) for old in range(count))
         values = (lowered.values.get(old, ()) for old in range(len(method.values)))
         yield MethodMap(method.name, tuple(map(tuple, instructions)), tuple(map(tuple, values)))
@@ -124,7 +124,7 @@ def maps(original: Program, repaired: Repaired, candidate: Candidate) -> Iterato
 def regions(original: Program, repaired: Repaired, candidate: Candidate) -> Iterator[Region]:
     for method in original.methods:
         cutting, lowered = candidate.rewritten.cuttings.get(method.name), candidate.lowered[method.name]
-        count = sum(len(chain.instructions) for chain in method.chains)
+        count = method.instruction_count
         olds = {repaired.instruction(method.name, old): old for old in range(count)} if cutting else {}
         for region in cutting.regions if cutting else ():
             origins = sorted(origin for member in region.members for origin in member.node.origins)

@@ -211,6 +211,10 @@ class Method:
     containers: tuple[str | None, str | None] | None = None  # how inputs and outputs nest in Python
 
     @property
+    def instruction_count(self) -> int:
+        return sum(len(chain.instructions) for chain in self.chains)
+
+    @property
     def mem_ids(self) -> range:
         return range(1, len(self.arena_sizes))
 

@@ -2,19 +2,15 @@
 
 from __future__ import annotations
 
-import contextlib
-import os
 from collections.abc import Iterable
 
 from snugfit.errors import InputError
-from snugfit.files import PathLike, atomic_write
+from snugfit.files import PathLike, atomic_write, is_same_file
 
 
 def save_report(path: PathLike, text: str, *, inputs: Iterable[PathLike | None] = ()) -> None:
     """Write atomically, and never over one of the files that the report is about."""
-    for source in filter(None, inputs):
-        with contextlib.suppress(OSError):
-            if os.path.samefile(path, source):
-                raise InputError(f"cannot write {path}: it is one of the input files")
+    if any(is_same_file(path, source) for source in filter(None, inputs)):
+        raise InputError(f"cannot write {path}: it is one of the input files")
     with atomic_write(path) as file:
         file.write(text.encode(errors="backslashreplace"))
