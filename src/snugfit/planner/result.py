@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
+from snugfit.check.result import Check
 from snugfit.device import Device
 from snugfit.files import PathLike, atomic_write
 from snugfit.pte.blob import Span
@@ -90,6 +91,8 @@ class PlanResult:
     warnings: tuple[str, ...]
     maps: tuple[MethodMap, ...] = field(repr=False)
     _file: Span = field(repr=False, compare=False)
+    rounding: tuple[str, ...] = ()  # the cut operators whose rounding can change
+    check: Check | None = None  # None unless it was asked for
 
     def to_bytes(self) -> bytes:
         """The planned program."""

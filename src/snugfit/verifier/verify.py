@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 
 from snugfit.ops.pins import find_pinned
 from snugfit.ops.sharing import shared_state_bytes
@@ -15,19 +14,8 @@ from snugfit.verifier.comparison import Comparison
 from snugfit.verifier.examine import Examined, is_advisory
 from snugfit.verifier.findings import DIFFERS, EXPORTER_FAULTS, UNPROVEN, Finding
 from snugfit.verifier.loop_views import check_loop_views
+from snugfit.verifier.result import Verification as Verification
 from snugfit.verifier.scratch import check_scratch
-
-
-@dataclass(frozen=True)
-class Verification:
-    """`verdict` is sound or invalid for one file; against an original, equal, differs, unproven or invalid."""
-
-    ok: bool
-    verdict: str
-    errors: tuple[Finding, ...]
-    warnings: tuple[Finding, ...]
-    assumptions: tuple[str, ...]
-    corrected: tuple[Finding, ...] = ()  # the exporter's faults in the original, which was read as it was meant
 
 
 def verify_program(

@@ -1,0 +1,1 @@
+"""Run a program and its original on the stock runtime, and compare their outputs."""
