@@ -1,13 +1,7 @@
 """Fit an ExecuTorch program into the memory its device has. docs/reference.md says what is stable."""
 
-from __future__ import annotations
-
-import importlib
-from typing import TYPE_CHECKING, Any
-
-from snugfit.device import Device
-from snugfit.errors import DoesNotFitError, InputError, MissingExtraError, ProofError, SnugfitError, UnsupportedError
-from snugfit.target import Bank, DeviceRule, Pin, Target
+# Nothing is imported here, not even typing: the command cannot handle Ctrl-C until this file has loaded.
+TYPE_CHECKING = False
 
 if TYPE_CHECKING:
     from snugfit import export as export
@@ -20,7 +14,17 @@ if TYPE_CHECKING:
     from snugfit.api.run import RunResult, run
     from snugfit.api.solve import SolveResult, solve
     from snugfit.api.verify import verify
+    from snugfit.device import Device
+    from snugfit.errors import (
+        DoesNotFitError,
+        InputError,
+        MissingExtraError,
+        ProofError,
+        SnugfitError,
+        UnsupportedError,
+    )
     from snugfit.planner.result import PlanResult
+    from snugfit.target import Bank, DeviceRule, Pin, Target
     from snugfit.target_file import load_target
     from snugfit.verifier.findings import Finding
     from snugfit.verifier.verify import Verification
@@ -59,6 +63,7 @@ __all__ = [
 
 # Imported on first use, so that one verb does not pay for the others.
 _HOMES = {
+    "Device": "device",
     "Diff": "api.diff",
     "Estimate": "api.estimate",
     "Finding": "verifier.findings",
@@ -68,13 +73,19 @@ _HOMES = {
     "SolveResult": "api.solve",
     "Verification": "verifier.verify",
     "load_target": "target_file",
+    **dict.fromkeys(("Bank", "DeviceRule", "Pin", "Target"), "target"),
+    **{name: "errors" for name in __all__ if name.endswith("Error")},
     **{verb: f"api.{verb}" for verb in ("diff", "estimate", "inspect", "plan", "run", "solve", "verify")},
 }
-_PACKAGES = ("export", "runtime", "solver")  # not in __all__ or dir(), since walking those must need no extra
+# Not in __all__ or dir(), since walking those must need no extra.
+_PACKAGES = ("device", "errors", "export", "runtime", "solver", "target")
 
 if not TYPE_CHECKING:
+    del TYPE_CHECKING
 
-    def __getattr__(name: str) -> Any:
+    def __getattr__(name: str) -> object:
+        import importlib
+
         if name in _PACKAGES:
             return importlib.import_module(f"snugfit.{name}")
         if name not in _HOMES:

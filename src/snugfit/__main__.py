@@ -1,3 +1,6 @@
-from snugfit.cli import main
+try:
+    from snugfit.cli import main
+except KeyboardInterrupt:
+    raise SystemExit(130) from None
 
 main()

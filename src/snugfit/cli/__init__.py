@@ -1,9 +1,18 @@
-"""The `snugfit` command."""
+"""The `snugfit` command. This file imports nothing, since Ctrl-C is not yet handled while it loads."""
 
-from __future__ import annotations
+INTERRUPTED = 130  # the exit code
 
 
 def main() -> None:
-    from snugfit.cli.app import run_app
+    try:
+        from snugfit.cli.interrupts import ending_on_interrupt
 
-    run_app()
+        with ending_on_interrupt():
+            from snugfit.cli.streams import guard_streams
+
+            guard_streams()
+            from snugfit.cli.app import run_app
+
+            run_app()
+    except KeyboardInterrupt:
+        raise SystemExit(INTERRUPTED) from None

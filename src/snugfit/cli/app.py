@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import gc
-import io
 import sys
 from typing import Annotated
 
@@ -45,8 +44,6 @@ def _options(
 
 
 def run_app() -> None:
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace", line_buffering=True)
     try:
         app(prog_name="snugfit")
     except SnugfitError as error:
