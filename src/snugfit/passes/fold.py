@@ -11,12 +11,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from snugfit.graph.merging import copied_parts
-from snugfit.graph.model import ALIGNMENT, Arg, Graph, Home, Items, Node, Storage, View
+from snugfit.graph.model import Arg, Graph, Home, Items, Node, Storage, View
 from snugfit.ops import folds
 from snugfit.ops import signatures as s
 from snugfit.ops.copies import may_copy
 from snugfit.ops.folded import Input, folded_bytes
 from snugfit.ops.in_place import is_contiguous
+from snugfit.pte.alignment import Alignment
 from snugfit.pte.constants import Constant, ConstantPool
 from snugfit.pte.program import Tensor
 
@@ -52,7 +53,7 @@ def fold_constants(graphs: Sequence[Graph], pool: ConstantPool, allowance: int, 
         finder.scan(graph)
     if not finder.steps:
         return Folding()
-    ledger = _Ledger(graphs, needed)
+    ledger = _Ledger(graphs, needed, pool.alignment)
     groups = _groups(finder.steps)
     chosen: dict[_Step, None] = {}
     spent = declined = 0
@@ -101,7 +102,8 @@ def _groups(steps: list[_Step]) -> list[list[_Step]]:
 class _Ledger:
     """How many operands need each constant in the file."""
 
-    def __init__(self, graphs: Sequence[Graph], needed: set[Constant]) -> None:
+    def __init__(self, graphs: Sequence[Graph], needed: set[Constant], alignment: Alignment) -> None:
+        self._alignment = alignment
         self._users = Counter(needed)
         self._uses: Counter[Storage] = Counter()
         for graph in graphs:
@@ -120,7 +122,8 @@ class _Ledger:
 
     def growth(self, steps: list[_Step]) -> int:
         changes = self._change(steps).items()
-        return sum(c.data.size * ((self._users[c] + change > 0) - (self._users[c] > 0)) for c, change in changes)
+        added = ((c, (self._users[c] + change > 0) - (self._users[c] > 0)) for c, change in changes)
+        return sum(count * self._alignment.cost(constant.data.size) for constant, count in added)
 
     def commit(self, steps: list[_Step]) -> None:
         self._users.update(self._change(steps))
@@ -177,7 +180,7 @@ class _Finder:
         if (
             not source
             or len(parts) != len(node.results)
-            or any((source[1] + offset) % ALIGNMENT for _, offset in parts)
+            or any((source[1] + offset) % self._pool.alignment.required for _, offset in parts)
         ):
             return None
         return {part.storage: (source[0], source[1] + offset) for part, offset in parts}

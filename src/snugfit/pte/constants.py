@@ -7,13 +7,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TypeGuard
 
+from snugfit.pte.alignment import constant_alignment
 from snugfit.pte.blob import Blob, Computed, Span, join
 from snugfit.pte.program import Method, Program, Subsegments, Tensor, Value
-from snugfit.pte.reader import common_alignment
 from snugfit.ranges import merged
 from snugfit.sizes import align_up
-
-_MAX_ALIGNMENT = 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,8 +52,7 @@ class ConstantPool:
             self._parts[number] = (constants[at], span.start - starts[at]) if span.size else (empty, 0)
             self._numbers[self._parts[number]] = number
         self._next_number = max(spans, default=0) + 1
-        # Sizes alone can make every offset a multiple of some large number, so only a modest one is believed.
-        self.alignment = max(16, min(common_alignment(starts, 16), _MAX_ALIGNMENT))
+        self.alignment = constant_alignment(program, extents, inline=self._inline)
 
     def add(self, data: Blob) -> Constant:
         self._count += 1
@@ -92,9 +89,11 @@ class ConstantPool:
         parts = [self._parts[number] for number in order]
         if self._inline:
             return replace(program, inline_constants=(Span.of(b""), *(_tail(c.data, at) for c, at in parts)))
+        kept = sorted(constants, key=lambda constant: constant.order)
+        alignment = self.alignment.affordable([constant.data.size for constant in kept])
         starts, end = {}, 0
-        for constant in sorted(constants, key=lambda constant: constant.order):
-            starts[constant] = align_up(end, self.alignment)
+        for constant in kept:
+            starts[constant] = align_up(end, alignment)
             end = starts[constant] + constant.data.size
         segment = join([(start, constant.data) for constant, start in starts.items()])
         index = self._constant_segment_index()

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import struct
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -135,9 +135,9 @@ class Decoder:
 class Encoder:
     """Writes parents before children, since references point forward. Blobs come last, and are streamed."""
 
-    def __init__(self, prefix_size: int, blob_alignment: int) -> None:
+    def __init__(self, prefix_size: int, blob_alignment: int, stricter: Mapping[Blob, int] | None = None) -> None:
         self.head = bytearray(prefix_size)  # the root offset, then room for the caller's identifier and header
-        self._blob_alignment = blob_alignment
+        self._blob_alignment, self._stricter = blob_alignment, stricter or {}
         self._blobs: list[tuple[int, Blob]] = []
         self._layouts: dict[tuple[str, ...], tuple[int, struct.Struct, list[int], list[int]]] = {}
 
@@ -147,7 +147,8 @@ class Encoder:
         parts: list[tuple[int, Blob]] = [(0, Span(self.head, 0, len(self.head)))]  # type: ignore[arg-type]
         end = len(self.head)
         for reference, blob in self._blobs:
-            start = align_up(end + 4, self._blob_alignment)
+            alignment = max(self._blob_alignment, self._stricter.get(blob, 1)) if blob.size else self._blob_alignment
+            start = align_up(end + 4, alignment)
             end = start + blob.size
             if end > MAX_BYTES:
                 raise UnsupportedError("the program's inline data would pass the format's limit of 2 GiB")

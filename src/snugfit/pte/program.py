@@ -242,8 +242,10 @@ class Program:
     version: int = 0
     # A file does not record its alignments; these are the largest that its layout is consistent with.
     segment_alignment: int = 128
-    inline_alignment: int = 16
+    inline_alignment: int = 16  # of all inline data; each kind may have more
     unknown: tuple[str, ...] = ()  # what the file holds that was not understood; such a program is never written
+    inline_constant_alignment: int = 16
+    inline_delegate_alignment: int = 16
 
     def constant(self, tensor: Tensor) -> Span:
         """The data of a constant that is stored in the file."""

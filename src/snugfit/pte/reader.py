@@ -121,4 +121,10 @@ def _parse(file: Span) -> Program:
         segment_alignment=common_alignment((s.start - file.start for s in segments if s.size), 128),
         inline_alignment=max(16, common_alignment(decoder.blob_positions, 16)),
         unknown=(*unknown, *decoder.unknown),
+        inline_constant_alignment=_inline_alignment(file, constants or ()),
+        inline_delegate_alignment=_inline_alignment(file, delegate_data or ()),
     )
+
+
+def _inline_alignment(file: Span, blobs: Sequence[Span]) -> int:
+    return max(16, common_alignment((blob.start - file.start for blob in blobs if blob.size), 16))

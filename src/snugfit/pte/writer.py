@@ -27,7 +27,9 @@ def encode_program(program: Program) -> Blob:
         extents.append((offset, segment.size))
         end = offset + segment.size
 
-    encoder = Encoder(8 + (HEADER.size if end else 0), program.inline_alignment)
+    alignments = dict.fromkeys(program.inline_constants, program.inline_constant_alignment)
+    alignments |= dict.fromkeys(program.inline_delegate_data, program.inline_delegate_alignment)
+    encoder = Encoder(8 + (HEADER.size if end else 0), program.inline_alignment, alignments)
     inline = (program.inline_constants, program.inline_delegate_data)
     indices = (program.constant_segment, program.mutable_segments, program.named_data)
     flat = encoder.root((program.version, program.methods, *inline, extents, *indices), tables.PROGRAM)
