@@ -48,6 +48,7 @@ struct Versioned {
 };
 
 constexpr uint64_t kReadOnly = 1;
+constexpr uint64_t kCopied = 2;
 
 using Pair = std::pair<int32_t, int32_t>;
 using Extents = std::vector<int64_t>;
@@ -145,6 +146,11 @@ NB_MODULE(_capsule, module) {
     tensor.lanes = 1;
     return versioned ? pack<Versioned>(owner, tensor, std::move(sizes), std::move(strides), read_only)
                      : pack<Unversioned>(owner, tensor, std::move(sizes), std::move(strides), read_only);
+  });
+  module.def("mark_copied", [](nb::handle capsule) {
+    auto* managed = static_cast<Versioned*>(PyCapsule_GetPointer(capsule.ptr(), Versioned::kName));
+    if (!managed) throw nb::python_error();
+    managed->flags |= kCopied;
   });
   module.def("unpack", [](nb::handle capsule) {
     if (PyCapsule_IsValid(capsule.ptr(), Versioned::kName)) return unpack<Versioned>(capsule);

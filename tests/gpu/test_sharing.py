@@ -46,3 +46,10 @@ def test_a_second_gpu_leaves_the_current_one_as_it_was(gpu):
         for _ in range(3):
             assert_close(program(rt.from_dlpack(X).to(gpu))[0], np.tanh(X @ WEIGHT))
     assert torch.cuda.current_device() == 0
+
+
+def test_a_torch_tensor_on_another_gpu_is_accepted(gpu):
+    if torch.cuda.device_count() < 2:
+        pytest.skip("it needs two GPUs")
+    assert_close(rt.from_dlpack(torch.from_numpy(X).to("cuda:1")), X)
+    assert torch.cuda.current_device() == 0

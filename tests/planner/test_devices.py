@@ -130,3 +130,12 @@ def test_cadence_programs_are_not_moved():
     program = b.build(b.op("cadence::quantized_relu.out", b.op("sin.out", b.input([4]))))
     with pytest.raises(UnsupportedError, match="Cadence"):
         snugfit.plan(program, device="cuda:0")
+
+
+@pytest.mark.parametrize("options", [{"device": "cuda:0"}, {"device": "cuda:0", "target": rules(mm="cuda:0")}])
+def test_an_integer_product_stays_on_the_host(options):
+    b = Builder()
+    x = b.input([4, 4], "int32")
+    result = snugfit.plan(b.build(b.op("neg.out", b.op("mm.out", x, x))), **options)
+    devices = {name: args[0].device for name, args in calls_of(result)}
+    assert (devices["mm"], devices["neg"]) == (CPU, FIRST)

@@ -23,6 +23,7 @@ from snugfit.graph.model import (
     substitute,
 )
 from snugfit.ops import signatures as s
+from snugfit.ops.cuda_kernels import cuda_lacks
 from snugfit.ops.delegates import target_device
 from snugfit.ops.pins import matches_operator
 from snugfit.target import DeviceRule
@@ -58,10 +59,12 @@ def _device_of(graph: Graph, node: Node, default: Device | None, rules: Sequence
         return target_device(graph.method.delegates[node.delegate]) or current
     if node.kind is Kind.JUMP or (isinstance(node.args[-1], Scalar) and node.name != s.COPY_ROW):
         return CPU
-    for rule in rules:
-        if matches_operator(node.name, rule.match.removeprefix("op:")):
-            return rule.device
-    return default if default and node.name.startswith(_EVERYWHERE) and not node.signature.opaque else current
+    wanted = next((rule.device for rule in rules if matches_operator(node.name, rule.match.removeprefix("op:"))), None)
+    if wanted is None and node.name.startswith(_EVERYWHERE) and not node.signature.opaque:
+        wanted = default
+    if wanted and wanted.type == "cuda" and cuda_lacks(node.name, [operand.view.tensor.dtype for operand in data]):
+        return CPU
+    return wanted or current
 
 
 def _choose_homes(graph: Graph, where: dict[Node, Device | None], io_on_device: bool) -> None:

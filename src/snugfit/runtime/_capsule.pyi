@@ -13,6 +13,9 @@ def pack(
 ) -> object:
     """A DLPack capsule that keeps `owner` alive. `dtype` is (code, bits)."""
 
+def mark_copied(capsule: object, /) -> None:
+    """Tell the consumer of a versioned capsule that the memory is its own."""
+
 def unpack(
     capsule: object, /
 ) -> tuple[object, int, tuple[int, int], tuple[int, int], int, list[int], list[int] | None, bool]:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import sys
 from collections.abc import Sequence
 from typing import Any
 
@@ -60,13 +62,7 @@ def from_dlpack(array: Any) -> Tensor:
     if not hasattr(array, "__dlpack__"):
         raise InputError(f"{type(array).__name__} is not an array that speaks DLPack")
     try:
-        on_gpu = array.__dlpack_device__()[0] == DLPACK_CUDA
-        options = {"stream": _DLPACK_DEFAULT_STREAM} if on_gpu else {}
-        try:
-            capsule = array.__dlpack__(max_version=(1, 1), **options)
-        except TypeError:  # a producer from before DLPack 1.0
-            capsule = array.__dlpack__(**options)
-        keeper, address, (kind, index), element, lanes, sizes, strides, read_only = _capsule.unpack(capsule)
+        keeper, address, (kind, index), element, lanes, sizes, strides, read_only = _capsule.unpack(_exported(array))
     except (BufferError, ValueError) as error:
         raise InputError(f"this {type(array).__name__} cannot be shared: {error}") from None
     if kind not in (DLPACK_CPU, DLPACK_CUDA, _DLPACK_PINNED):
@@ -76,6 +72,19 @@ def from_dlpack(array: Any) -> Tensor:
     device = Device("cuda", index) if kind == DLPACK_CUDA else Device()
     dtype = elements.FROM_DLPACK[element]
     return from_blob(address, sizes, dtype, strides=strides, device=device, lender=keeper, read_only=read_only)
+
+
+def _exported(array: Any) -> object:
+    kind, index = array.__dlpack_device__()
+    options = {"stream": _DLPACK_DEFAULT_STREAM} if kind == DLPACK_CUDA else {}
+    torch = sys.modules.get("torch")
+    with contextlib.ExitStack() as stack:
+        if kind == DLPACK_CUDA and torch and isinstance(array, torch.Tensor):
+            stack.enter_context(torch.cuda.device(index))  # torch exports only from its current GPU
+        try:
+            return array.__dlpack__(max_version=(1, 1), **options)
+        except TypeError:  # a producer from before DLPack 1.0
+            return array.__dlpack__(**options)
 
 
 def _from_numpy(array: np.ndarray[Any, Any]) -> Tensor:

@@ -187,7 +187,10 @@ class Tensor:
         if stream != -1:
             self.storage.backend.synchronize()
         lease, dtype = tensor.storage._hold(), elements.to_dlpack(self.dtype)
-        return _capsule.pack(lease, tensor.address, device, dtype, tensor.sizes, tensor.strides, read_only, versioned)
+        packed = _capsule.pack(lease, tensor.address, device, dtype, tensor.sizes, tensor.strides, read_only, versioned)
+        if copy and versioned:
+            _capsule.mark_copied(packed)
+        return packed
 
     @property
     def __cuda_array_interface__(self) -> dict[str, Any]:
