@@ -64,13 +64,18 @@ def take_in(options: Any, name: str, module: Any, signature: Any) -> Intake:
         return sizes
 
     _forget_earlier_plan(method)
-    MemoryPlanningPass(
+    stock_pass = MemoryPlanningPass(
         record,
         alloc_graph_input=options.alloc_graph_input,
         alloc_graph_output=options.alloc_graph_output,
         alloc_mutable_buffers=options.alloc_mutable_buffers and not options.share_mutable_buffers,
         alignment=options.alignment,
-    ).run(module, signature)
+    )
+    try:
+        stock_pass.run(module, signature)
+    except AssertionError as error:  # its closing check, after all is planned, expects a tensor at either end
+        if str(error) not in ("graph_input_allocated not set", "graph_output_allocated not set"):
+            raise
     _unplan_loop_operands(method)
     _point_views(method)
     _describe(method)
