@@ -46,7 +46,6 @@ def test_scratch_is_what_vela_reported():
 
 def test_calls_take_turns_with_scratch():
     assert scratch_bytes(delegated("EthosUBackend", *map(scratch_stream, (96, 4096, 512)))) == 4096
-    assert scratch_bytes(delegated("EthosUBackend", vela_stream(scratch_data=bytes(320)))) == 320
 
 
 def test_dedicated_sram_is_named_as_not_counted():

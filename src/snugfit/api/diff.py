@@ -91,6 +91,8 @@ class _Side:
         stored = stored_weights(program, weights)
         self.lacks_weights = bool(stored.missing)
         whole = {"temp allocator": ram.scratch, "weights": stored.in_file + stored.external, "file": file.size}
+        if ram.resident:
+            whole["delegate data in RAM"] = ram.resident
         self.pools: _ByMethod = {None: list(_named(whole))}
         self.tensors: _ByMethod = {}
         self.delegates: _ByMethod = {}

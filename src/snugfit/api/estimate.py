@@ -10,19 +10,23 @@ from snugfit.device import CPU, Device
 from snugfit.errors import InputError, SnugfitError
 from snugfit.footprint.banks import BankUsage, bank_usage
 from snugfit.footprint.devices import DeviceEstimate, estimate_devices
+from snugfit.footprint.hazards import find_hazards
 from snugfit.footprint.methods import MethodEstimate, MethodEstimator
 from snugfit.footprint.ram import method_allocators
 from snugfit.footprint.uncounted import Uncounted, find_uncounted
-from snugfit.footprint.weights import StoredWeights, stored_weights
+from snugfit.footprint.weights import StoredWeights, Weights, stored_weights
 from snugfit.ops.sharing import shared_state_bytes
+from snugfit.pte.program import Program
 from snugfit.pte.reader import Source
 from snugfit.pte.weights import find_weights
 from snugfit.sizes import parse_size
 from snugfit.target import Target
 from snugfit.target_file import TargetSource, load_target
+from snugfit.verifier.findings import Finding
 
 GPU_MEMORY = "gpu memory"  # the name of a pool
 _POINTER_LIMIT = 2**32
+_REASONS_SHOWN = 5
 
 
 @dataclass(frozen=True)
@@ -38,9 +42,9 @@ class Pool:
 
 @dataclass(frozen=True)
 class Estimate:
-    """RAM is planned arenas, the method allocator and known scratch, for all methods loaded together."""
+    """RAM is arenas, the method allocator, known scratch and resident delegate data, with all methods loaded."""
 
-    fits: bool | None  # None without a budget or banks. True speaks only of what is counted: see `uncounted`
+    fits: bool | None  # None if there is no limit and no fault. True speaks only of what is counted: see `uncounted`
     ram_bytes: int  # over all devices
     methods: tuple[MethodEstimate, ...]
     devices: tuple[DeviceEstimate, ...]
@@ -56,6 +60,8 @@ class Estimate:
     has_temp_allocator: bool
     share_arenas: bool
     warnings: tuple[str, ...]
+    verified: bool = False  # were the checks of `verify` run?
+    rejections: tuple[Finding, ...] = ()  # the errors that they found
 
 
 def estimate(
@@ -68,12 +74,15 @@ def estimate(
     share_arenas: bool | None = None,
     data: Source | Sequence[Source] | None = None,
     query_gpu: bool = True,
+    verify: bool = False,
 ) -> Estimate:
     """What a .pte, given as a path or bytes, needs in each pool and on each device. Its weights are never read.
 
     `budget` limits RAM on each device, and `gpu_memory` all that each GPU holds, with weights and overheads.
     `pointer_bits` and `share_arenas` override the target's. With `query_gpu`, a program that has memory on a GPU of
     this machine is compared with what is free there; `fits` ignores that.
+
+    With a target, a limit or `verify`, the checks of `snugfit.verify` run too, and a file that fails them does not fit.
     """
     board = load_target(target)
     board = replace(
@@ -110,12 +119,22 @@ def estimate(
         more = f" and {len(stored.missing) - 1} more" if len(stored.missing) > 1 else ""
         warnings.append(f"external weights were not found: {stored.missing[0]!r}{more}; name their .ptd with --data")
 
+    warnings += map(str, find_hazards(parsed))
+    verified = verify or target is not None or bool(pools)
+    rejections, doubts = _verified(parsed, board, weights) if verified else ((), ())
+    problems += _reasons(rejections, banks_say_why=any(bank.problem for bank in banks))
+    warnings += (str(finding) for finding in doubts if finding.kind != "unchecked")
+    fails = bool(problems or rejections or any(pool.excess for pool in pools))
+
     uncounted = list(find_uncounted(parsed, board, devices))
     uncounted += (_beyond_gpu_arenas(d, d.cuda.total_bytes, card) for d in devices if d.cuda)
     uncounted += _outside_banks(board, devices[0], file.size - stored.in_file)
+    if (resident := devices[0].resident_bytes) and not board.weights:
+        what = "the rest of the file, if all of it is put in RAM with its delegate data"
+        uncounted.append(Uncounted(what, CPU, max(0, file.size - resident)))
     uncounted += _loading_temp(board, methods, pools)
     return Estimate(
-        fits=not (problems or any(pool.excess for pool in pools)) if pools else None,
+        fits=not fails if pools or fails else None,
         ram_bytes=sum(device.ram_bytes for device in devices),
         methods=methods,
         devices=devices,
@@ -130,8 +149,27 @@ def estimate(
         pointer_bits=board.pointer_bits,
         has_temp_allocator=board.has_temp_allocator,
         share_arenas=board.share_arenas,
-        warnings=tuple(warnings),
+        warnings=tuple(dict.fromkeys(warnings)),
+        verified=verified,
+        rejections=rejections,
     )
+
+
+def _verified(program: Program, board: Target, weights: Weights) -> tuple[tuple[Finding, ...], tuple[Finding, ...]]:
+    """Errors, and warnings. The verifier is imported late, as a bare estimate has no use for it."""
+    from snugfit.verifier.examine import examine
+    from snugfit.verifier.verify import verify_program
+
+    verification = verify_program(examine(program, board), None, board, weights)
+    return verification.errors, verification.warnings
+
+
+def _reasons(rejections: Sequence[Finding], *, banks_say_why: bool) -> list[str]:
+    told = ("capacity", "bank") if banks_say_why else ("capacity",)
+    reasons = [str(finding) for finding in rejections if finding.kind not in told]
+    if (more := len(reasons) - _REASONS_SHOWN) > 0:
+        reasons[_REASONS_SHOWN:] = [f"and {more:,} more, which snugfit verify lists"]
+    return reasons
 
 
 def _beyond_gpu_arenas(gpu: DeviceEstimate, total: int, gpu_memory: int | None) -> Uncounted:
@@ -145,7 +183,7 @@ def _outside_banks(board: Target, host: DeviceEstimate, structure_bytes: int) ->
     if board.weights and structure_bytes > 0:
         return [Uncounted("the rest of the file, if it is loaded with its weights", CPU, structure_bytes)]
     if board.banks and not board.host_bank(None):
-        allocators = host.method_allocator_bytes + host.scratch_bytes
+        allocators = host.method_allocator_bytes + host.scratch_bytes + host.resident_bytes
         return [Uncounted("the allocators, as the target has no bank on the host", CPU, allocators)]
     return []
 

@@ -48,6 +48,7 @@ def estimate(
         pointer_bits=pointer_bits,
         share_arenas=share_arenas or None,
         data=data,
+        verify=header is not None,
     )
     for warning in result.warnings:
         warn(warning)

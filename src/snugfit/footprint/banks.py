@@ -1,7 +1,7 @@
 """What each bank of a target must hold.
 
-    offset 0                                                                              size
-    [first method's arena, with holes][next arena][scratch][method allocator][weights]...[reserved]
+    offset 0                                                                                        size
+    [first method's arena, with holes][next arena][scratch][resident][method allocator][weights]...[reserved]
         ^ reserved ranges
 
 Offsets in the first arena count from the start of the bank, so it must leave the reserved ranges below its end
@@ -15,6 +15,7 @@ from dataclasses import dataclass
 
 from snugfit.device import Device
 from snugfit.errors import InputError
+from snugfit.footprint.ethos_u import STREAM_ALIGNMENT
 from snugfit.footprint.method_allocator import ALLOCATOR_ALIGNMENT
 from snugfit.footprint.ram import ARENA_ALIGNMENT, ArenaBuffer, Ram, arena_alignment, arena_buffers, measure_ram
 from snugfit.footprint.scratch import SCRATCH_ALIGNMENT
@@ -29,6 +30,7 @@ from snugfit.target import Bank, Target
 __all__ = ["BankUsage", "Slot", "bank_usage", "weight_bytes"]
 
 ARENA, SCRATCH, METHOD_ALLOCATOR, WEIGHTS = "arena", "scratch", "method_allocator", "weights"
+RESIDENT = "resident"  # delegate data that must lie in RAM
 SHARED_STATE = "shared_state"  # arena 2, when no bank has that mem_id; the last host bank then holds it
 
 
@@ -44,7 +46,7 @@ class Slot:
 
 @dataclass(frozen=True)
 class BankUsage:
-    """Bytes in one bank. `required` is the sum of the six figures before it."""
+    """Bytes in one bank. `required` is the sum of the six figures before it, and `resident`."""
 
     name: str
     mem_id: int
@@ -61,6 +63,12 @@ class BankUsage:
     problem: str | None = None  # why the program does not suit the bank, whatever its size
     address: int | None = None
     slots: tuple[Slot, ...] = ()
+    resident: int = 0  # delegate data that must lie in RAM, unless it is here as part of the weights
+
+    @property
+    def extent(self) -> int:
+        """From the start of the bank to the end of its last pool."""
+        return max((slot.offset + slot.size for slot in self.slots), default=0)
 
     @property
     def fits(self) -> bool:
@@ -105,8 +113,10 @@ def _in_order(buffers: list[ArenaBuffer], program: Program, bank: Bank, target: 
 
 def _usage(bank: Bank, target: Target, ram: Ram, buffers: list[ArenaBuffer], loaded: int, shared: int) -> BankUsage:
     allocator = ram.method_allocator if bank is target.host_bank(target.method_allocator) else 0
-    scratch = ram.scratch if bank is target.host_bank(target.temp_allocator) else 0
+    holds_scratch = bank is target.host_bank(target.temp_allocator)
+    scratch = ram.scratch if holds_scratch else 0
     weights = loaded if target.weights and bank is target.bank(target.weights) else 0
+    resident = ram.resident if holds_scratch and not weights else 0
     shared = shared if bank is target.host_bank(None) else 0
     first_end = buffers[0].size if buffers else 0
     reserved = merged((max(start, first_end), stop) for start, stop in bank.reserved if stop > first_end)
@@ -116,6 +126,7 @@ def _usage(bank: Bank, target: Target, ram: Ram, buffers: list[ArenaBuffer], loa
     pools += [
         (SHARED_STATE, shared, ARENA_ALIGNMENT, ()),
         (SCRATCH, scratch, SCRATCH_ALIGNMENT, ()),
+        (RESIDENT, resident, STREAM_ALIGNMENT, ()),
         (METHOD_ALLOCATOR, allocator, ALLOCATOR_ALIGNMENT, ()),
         (WEIGHTS, weights, ARENA_ALIGNMENT, ()),
     ]
@@ -142,13 +153,14 @@ def _usage(bank: Bank, target: Target, ram: Ram, buffers: list[ArenaBuffer], loa
         scratch,
         weights,
         reserved_bytes,
-        required - arenas - allocator - scratch - weights - reserved_bytes,
+        required - arenas - allocator - scratch - weights - resident - reserved_bytes,
         required,
         bank.size,
         0 if bank.size is None else max(0, required - bank.size),
         _trespass(bank, buffers[0]) if buffers and bank.reserved else None,
         bank.address,
         tuple(slots),
+        resident,
     )
 
 

@@ -20,7 +20,7 @@ class DeviceEstimate:
     arena_bytes: int
     method_allocator_bytes: int
     scratch_bytes: int
-    ram_bytes: int  # those three, and any padding between arenas
+    ram_bytes: int  # those three, `resident_bytes`, and any padding between arenas
     ram_certainty: Certainty
     ram_bytes_separate: int  # if each method has arenas of its own
     ram_bytes_shared: int  # if they all run in the same ones
@@ -28,6 +28,7 @@ class DeviceEstimate:
     weight_certainty: Certainty
     caller_bytes: int
     cuda: CudaEstimate | None = None
+    resident_bytes: int = 0  # delegate data that must lie in RAM
 
 
 def estimate_devices(
@@ -68,6 +69,7 @@ def estimate_devices(
                 weight_certainty=Certainty.UNKNOWN if None in theirs else Certainty.EXACT,
                 caller_bytes=sum(tensor.bytes for tensor in callers if tensor.device == device),
                 cuda=estimate_cuda(arenas, own, known, free_bytes(device)) if device.type == "cuda" else None,
+                resident_bytes=ram.resident if on_host else 0,
             )
         )
     return tuple(estimates)

@@ -1,4 +1,4 @@
-"""What the data of Ethos-U and CUDA delegates says about their memory. Damaged data gives None."""
+"""What the data of CUDA delegates says about their memory. Damaged data gives None."""
 
 from __future__ import annotations
 
@@ -6,44 +6,13 @@ import struct
 from dataclasses import dataclass
 
 from snugfit.pte.program import Delegate, Program
-from snugfit.sizes import align_up
 
-ETHOS_U = "EthosUBackend"
 CUDA = "CudaBackend"
 
-_VELA_BLOCK = struct.Struct("<16sIB11x")  # name, bytes that follow, whether they are only a key into named data
-_MAX_VELA_BLOCKS = 64
 _CUDA_MAGIC = b"ETCUDAFQN3"
 _CUDA_ENTRY = struct.Struct("<QiiqI")  # bytes, dtype, device type, storage offset, rank
 _LENGTH = struct.Struct("<I")
 _MAX_KEY_BYTES = 4096
-
-
-def ethos_u_scratch(program: Program, delegate: Delegate) -> int | None:
-    """The block that each call takes from the temp allocator."""
-    data = program.delegate_data(delegate).view()
-    position, scratch = 0, None
-    for _ in range(_MAX_VELA_BLOCKS):
-        start = position + _VELA_BLOCK.size
-        if start > len(data):
-            return None
-        padded_name, size, is_key = _VELA_BLOCK.unpack_from(data, position)
-        name = padded_name.partition(b"\0")[0]
-        if (name == b"vela_bin_stream") != (position == 0) or start + size > len(data):
-            return None
-        if name == b"vela_end_stream":
-            return scratch
-        if name == b"scratch_size":
-            scratch = _LENGTH.unpack_from(data, start)[0] if size == _LENGTH.size and not is_key else None
-        elif name == b"scratch_data":  # early releases stored the whole block, as zeros
-            scratch = size
-        position = start + align_up(size, 16)
-    return None
-
-
-def uses_dedicated_sram(delegate: Delegate) -> bool:
-    """Was it compiled for an Ethos-U with a fast scratch area, which the firmware provides apart from any pool?"""
-    return any(b"memory-mode=dedicated_sram" in value.lower() for _, value in delegate.compile_specs)
 
 
 @dataclass(frozen=True)

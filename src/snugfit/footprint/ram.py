@@ -1,4 +1,4 @@
-"""RAM: planned arenas, the method allocator and known scratch, for all methods loaded together."""
+"""RAM: planned arenas, the method allocator, known scratch and delegate data that cannot stay in flash."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass
 
 from snugfit.device import CPU, Device
+from snugfit.footprint.ethos_u import resident_bytes
 from snugfit.footprint.method_allocator import ALLOCATOR_ALIGNMENT, merges_named_data, method_allocator_bytes
 from snugfit.footprint.scratch import scratch_bytes
 from snugfit.ops.sharing import SHARED_MEM_ID, shared_state_bytes
@@ -21,13 +22,14 @@ class Ram:
     arenas: dict[tuple[int, Device], int]  # by mem_id and device, over all methods
     method_allocator: int
     scratch: int
+    resident: int = 0  # delegate data that must lie in RAM
 
     @property
     def total(self) -> int:
-        return sum(self.arenas.values()) + self.method_allocator + self.scratch
+        return sum(self.arenas.values()) + self.method_allocator + self.scratch + self.resident
 
     def by_device(self) -> dict[Device, int]:
-        totals = Counter({CPU: self.method_allocator + self.scratch})
+        totals = Counter({CPU: self.method_allocator + self.scratch + self.resident})
         for (_, device), size in self.arenas.items():
             totals[device] += size
         return dict(totals)
@@ -42,9 +44,11 @@ class ArenaBuffer:
 
 
 def measure_ram(program: Program, target: Target) -> Ram:
-    """Methods' arenas add up, except those that they share."""
+    """With all methods loaded. Their arenas add up, except those that they share."""
     allocators = method_allocators(program, target)
-    return Ram(arena_totals(program, target), allocator_total(allocators), scratch_bytes(program))
+    return Ram(
+        arena_totals(program, target), allocator_total(allocators), scratch_bytes(program), resident_bytes(program)
+    )
 
 
 def arena_buffers(program: Program, target: Target) -> dict[tuple[int, Device], list[ArenaBuffer]]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from snugfit.footprint.payloads import ETHOS_U, ethos_u_scratch
+from snugfit.footprint.ethos_u import ETHOS_U_BACKENDS, read_stream
 from snugfit.pte import program as p
 
 SCRATCH_ALIGNMENT = 16
@@ -32,7 +32,8 @@ def method_scratch_bytes(program: p.Program, method: p.Method) -> int:
 
 def delegate_scratch_bytes(program: p.Program, delegate: p.Delegate) -> int | None:
     """None if it is not known."""
-    return ethos_u_scratch(program, delegate) if delegate.backend == ETHOS_U else None
+    stream = read_stream(program, delegate) if delegate.backend in ETHOS_U_BACKENDS else None
+    return stream.temp_bytes if stream else None
 
 
 def operators_with_unknown_scratch(method: p.Method) -> list[str]:

@@ -7,14 +7,15 @@ from dataclasses import dataclass
 
 from snugfit.device import CPU, Device
 from snugfit.footprint.devices import DeviceEstimate
-from snugfit.footprint.payloads import CUDA, ETHOS_U, uses_dedicated_sram
-from snugfit.footprint.scratch import delegate_scratch_bytes, operators_with_unknown_scratch
+from snugfit.footprint.ethos_u import ETHOS_U_BACKENDS, MemoryMode, memory_mode, read_stream
+from snugfit.footprint.payloads import CUDA
+from snugfit.footprint.scratch import operators_with_unknown_scratch
 from snugfit.footprint.weights import delegate_device
 from snugfit.pte.program import Delegate, Program
 from snugfit.target import KNOWN_LIBRARIES, Target
 
 _PRIVATE = {
-    ETHOS_U: "its driver state and a small handle on the heap",
+    **dict.fromkeys(ETHOS_U_BACKENDS, "its driver state and a small handle on the heap"),
     CUDA: "its intermediate tensors and kernels",
     "XnnpackBackend": "its workspace, packed weights and share of the method allocator",
     "VulkanBackend": "its GPU buffers, staging memory and share of the method allocator",
@@ -48,7 +49,17 @@ def find_uncounted(program: Program, target: Target, devices: Sequence[DeviceEst
 def _of_delegate(program: Program, delegate: Delegate) -> Iterator[Uncounted]:
     private = _PRIVATE.get(delegate.backend, "its private workspace and share of the allocators")
     yield Uncounted(f"{delegate.backend}: {private}", delegate_device(delegate))
-    if delegate.backend == ETHOS_U and delegate_scratch_bytes(program, delegate) is None:
-        yield Uncounted(f"{ETHOS_U}: scratch of a delegate whose data is damaged or of a later format", CPU)
-    if delegate.backend == ETHOS_U and uses_dedicated_sram(delegate):
-        yield Uncounted(f"{ETHOS_U}: the fast scratch of its Dedicated_Sram mode", CPU)
+    if delegate.backend in ETHOS_U_BACKENDS:
+        yield from (Uncounted(f"{delegate.backend}: {what}", CPU) for what in _of_ethos_u(program, delegate))
+
+
+def _of_ethos_u(program: Program, delegate: Delegate) -> Iterator[str]:
+    stream, mode = read_stream(program, delegate), memory_mode(delegate)
+    if stream is None:
+        yield "scratch of a delegate whose data is damaged or of a later format"
+    if mode is MemoryMode.DEDICATED_SRAM:
+        yield "the fast scratch of its Dedicated_Sram mode"
+    if mode is MemoryMode.CUSTOM:
+        yield "whatever else its custom memory mode puts in RAM"
+    if mode is MemoryMode.SRAM_ONLY and stream and not all(map(program.named, stream.keys)):
+        yield "the part of its network that is in a .ptd, which Sram_Only mode needs in SRAM"

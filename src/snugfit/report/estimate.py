@@ -9,9 +9,11 @@ from snugfit.footprint.methods import ArenaEstimate, Certainty, MethodEstimate
 from snugfit.report.layout import amount, counted, table
 from snugfit.report.text import plain
 from snugfit.sizes import format_size
+from snugfit.verifier.findings import EXPORTER_FAULTS
 
 _Row = tuple[str, str, str, str, str]
 _COLUMNS = "<>><<"
+_MENDED_BY_PLAN = ("bank", "capacity", "overlap", "pin", *EXPORTER_FAULTS)
 
 
 def estimate_text(estimate: Estimate, plan_command: str | None) -> str:
@@ -70,7 +72,12 @@ def _method_rows(method: MethodEstimate) -> list[_Row]:
 
 def _device_rows(estimate: Estimate, device: DeviceEstimate) -> list[_Row]:
     note = "arenas, method allocator and scratch" if device.device.is_cpu else "arenas"
-    rows = [_row("RAM", device.ram_bytes, device.ram_certainty, note)]
+    rows = []
+    if device.resident_bytes:
+        note = "arenas, method allocator, scratch and that data"
+        why = "the NPU writes to it, or reads it only from SRAM"
+        rows.append(_row("delegate data in RAM", device.resident_bytes, note=why))
+    rows.append(_row("RAM", device.ram_bytes, device.ram_certainty, note))
     if device.ram_bytes_shared != device.ram_bytes_separate and estimate.share_arenas:
         rows.append(_row("RAM if arenas were separate", device.ram_bytes_separate, device.ram_certainty))
     elif device.ram_bytes_shared != device.ram_bytes_separate:
@@ -105,7 +112,8 @@ def _weight_rows(estimate: Estimate) -> list[_Row]:
         ("initial state", weights.initial_state),
         ("delegate data", weights.delegate_data),
     ]
-    rows = [_row(name, size) for name, size in parts if size]
+    notes = {"delegate data": f"{amount(size)} must lie in RAM"} if (size := estimate.devices[0].resident_bytes) else {}
+    rows = [_row(name, size, note=notes.get(name, "")) for name, size in parts if size]
     if weights.external or weights.missing:
         note = f"{counted(len(weights.missing), 'key')} not found" if weights.missing else ""
         may_be_more = weights.missing and any(method.delegates for method in estimate.methods)
@@ -138,6 +146,7 @@ def _contents(bank: BankUsage) -> str:
         ("arenas", bank.arenas),
         ("method allocator", bank.method_allocator),
         ("scratch", bank.scratch),
+        ("delegate data", bank.resident),
         ("weights", bank.weights),
         ("reserved", bank.reserved),
         ("padding", bank.padding),
@@ -185,4 +194,6 @@ def _verdict(estimate: Estimate, plan_command: str | None) -> list[str]:
     reasons += map(plain, estimate.problems)
     hopeless = "Planning shrinks arenas, and the GPU's weights and overheads leave no room for any."
     advice = hopeless if plan_command is None else f"Try: {plain(plan_command)}"
+    if any(finding.kind not in _MENDED_BY_PLAN for finding in estimate.rejections):
+        advice = "`snugfit verify` rejects this file for this target; export it again with that fault mended."
     return ["Does not fit:", *(f"  {reason}" for reason in reasons), advice]

@@ -83,6 +83,7 @@ def _program_macros(estimate: Estimate) -> dict[str, str]:
         "TEMP_ALLOCATOR_ALIGNMENT": _number(SCRATCH_ALIGNMENT),
         "TEMP_ALLOCATOR_IS_EXACT": _is_exact(*(method.scratch_certainty for method in methods)),
         "SCRATCH_BYTES": _number(host.scratch_bytes),
+        "RESIDENT_BYTES": _number(host.resident_bytes),
         "WEIGHT_BYTES": _number(estimate.weights.in_file + estimate.weights.external),
     }
 
@@ -119,7 +120,8 @@ def _method_macros(estimate: Estimate, method: MethodEstimate) -> dict[str, str]
 
 
 def _bank_macros(bank: BankUsage) -> dict[str, str]:
-    macros = {"NAME": _string(bank.name), "MEM_ID": str(bank.mem_id), "REQUIRED_BYTES": _number(bank.required)}
+    """Firmware declares an array of REQUIRED_BYTES, so that leaves out the reserved ranges above the last pool."""
+    macros = {"NAME": _string(bank.name), "MEM_ID": str(bank.mem_id), "REQUIRED_BYTES": _number(bank.extent)}
     if bank.available is not None:
         macros["SIZE"] = _number(bank.available)
     if bank.address is not None:
