@@ -1,5 +1,7 @@
 """What a bank's size, reserved ranges, alignment and device ask of plan and verify."""
 
+from functools import partial
+
 import pytest
 import torch
 
@@ -19,8 +21,8 @@ def flips(b):
     return b.method(b.op("flip.out", b.op("flip.out", b.input([16, 16]), [0]), [1]))
 
 
-def counts(b, **where):
-    total = b.state([16, 16], name="total", **where)
+def counts(b, name="total", **where):
+    total = b.state([16, 16], name=name, **where)
     b.assign(total, b.op("add.out", b.op("flip.out", total, [0]), b.input([16, 16]), 1))
     return b.method(b.op("flip.out", total, [1]))
 
@@ -134,8 +136,9 @@ def test_a_method_with_no_other_place_gets_the_fast_bank():
     assert [method_of(planned, name).arena_sizes[1] for name in "ab"] == [0, 2048]
 
 
-def test_shared_arenas_need_only_the_largest_and_keep_each_methods_state():
-    file = program(counts, counts)
+@pytest.mark.parametrize("names", [(None, None), ("total", "other")])
+def test_shared_arenas_need_only_the_largest_and_keep_each_methods_state(names):
+    file = program(*(partial(counts, name=name) for name in names))
     apart, together = (Target([Bank("tcm", 4096), Bank("sram", 4096)], share_arenas=flag) for flag in (False, True))
     expected = [bits(run_stock(program(counts), TURNS[::2]))] * 2
     planned = snugfit.plan(file, target=together).to_bytes()

@@ -142,3 +142,29 @@ def test_a_planner_keeps_nothing_from_one_program_to_the_next(edge):
     with pytest.raises(RuntimeError, match="a pass of the user's"):
         exported(edge, planner, passes=[fail_in_second_method])
     assert exported(edge, {"update": planner, "read": planner}) == expected
+
+
+def test_state_is_as_safe_in_the_same_arenas_as_the_stock_planner_leaves_it():
+    def step(self, x):
+        return self.total.add_(x.sin().cos().sum(0)) * 1
+
+    def fill(self, x):
+        return self.total.add_(x.repeat(4, 1).flip(0).sum(0)) * 1
+
+    def helper(_, x):
+        return x.sum()
+
+    calls = [(name, squares(seed)) for seed, name in enumerate(["step", "helper"] * 3)]
+    edge = lowered({"step": Function(step, total=torch.zeros(8)), "helper": Function(helper)}, squares(0))
+    stock, file = exported(edge), exported(edge, Planner())
+    assert any("also if all are given the same arenas" in line for line in snugfit.verify(stock).assumptions)
+    assert snugfit.verify(file, against=stock).verdict == "equal"
+    assert bits(run_stock(file, calls)) == bits(run_stock(stock, calls))
+
+    calls = [(name, squares(seed)) for seed, name in enumerate(["step", "fill"] * 3)]
+    edge = lowered({f.__name__: Function(f, total=torch.zeros(64, 8)) for f in (step, fill)}, squares(0))
+    stock, file = exported(edge, **NAMED), exported(edge, Planner(Target([Bank("tcm", 2304), Bank("ddr")])), **NAMED)
+    assert any(line.endswith("one offset: total") for line in snugfit.verify(stock).assumptions)
+    assert bits(run_stock(file, calls)) == bits(run_stock(stock, calls))
+    with pytest.warns(UserWarning, match="each get their own 'total'.* share_mutable_buffers=True"):
+        exported(edge, Planner(Target(share_arenas=True)), **NAMED)

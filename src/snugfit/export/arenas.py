@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from snugfit import solver
 from snugfit.device import CPU, Device
 from snugfit.errors import DoesNotFitError, InputError, ProofError
+from snugfit.export.claims import stock_claims
 from snugfit.export.lives import Lives
 from snugfit.export.pins import about_node
 from snugfit.export.slots import Draft, DraftMethod, Slot
@@ -17,8 +18,9 @@ from snugfit.ops.delegates import arena_padding
 from snugfit.ops.pins import PinnedTensor, find_pinned
 from snugfit.ops.sharing import SHARED_MEM_ID
 from snugfit.planner.fitting import fit, told_apart
-from snugfit.planner.packing import Packer, Tenant, unlisted_bank
+from snugfit.planner.packing import Packer, unlisted_bank
 from snugfit.planner.pins import Demand, combine_pins
+from snugfit.planner.tenants import Tenant
 from snugfit.pte.program import Allocation, Method, Program, Tensor
 from snugfit.target import Bank, Target
 from snugfit.verifier import board
@@ -82,7 +84,8 @@ class _Arenas:
         self._roots: dict[str, Slot] = {}
         groups = [draft.methods] if target.share_arenas else [[method] for method in draft.methods]
         taken = {SHARED_MEM_ID: max((at.offset + slot.size for slot, at in self._shared.items()), default=0)}
-        self._packer = Packer([self._tenant(group) for group in groups], taken, self._common, time_limit)
+        tenants = [self._tenant(group) for group in groups]
+        self._packer = Packer(tenants, taken, self._common, time_limit, stock_claims(draft, target))
 
     def place(self, room: Mapping[int, int]) -> Layout:
         roots = {self._roots[name]: at for packed in self._packer.pack(room) for name, at in packed.places.items()}
@@ -196,7 +199,13 @@ class _Arenas:
                 time -= each.duration
             return "the end"
 
-        return Tenant(dict(problems), max(arena_padding(method.method) for method in methods), describe_time)
+        return Tenant(
+            dict(problems),
+            max(arena_padding(method.method) for method in methods),
+            describe_time,
+            methods=tuple(method.method.name for method in methods),
+            ids={self._roots[buffer.id]: buffer.id for buffers in problems.values() for buffer in buffers},
+        )
 
     def _buffers(
         self, method: DraftMethod, lives: Lives, start: int, end: int

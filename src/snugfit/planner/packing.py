@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+import contextlib
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 
 from snugfit import solver
 from snugfit.device import Device
 from snugfit.errors import DoesNotFitError
 from snugfit.graph.model import ALIGNMENT
+from snugfit.planner.claims import Claim
+from snugfit.planner.neighbours import Neighbours, Settled
+from snugfit.planner.tenants import Packed, Ranges, Tenant
 from snugfit.pte.program import Allocation
 from snugfit.ranges import RangeMap, merged
 from snugfit.sizes import align_up
@@ -19,44 +22,12 @@ from snugfit.target import Bank
 _EFFORT = 400_000  # for each bank; about a microsecond each
 _EFFORT_PER_BUFFER = 1_000
 _REORDERINGS = 3
-
-Ranges = list[tuple[int, int]]
+_ARRANGEMENTS = 3  # that are tried when methods have claims on each other
 
 
 def unlisted_bank(mem_id: int, device: Device) -> Bank:
     """An arena that the target says nothing about."""
     return Bank(f"arena {mem_id}", mem_id=mem_id, device=device)
-
-
-@dataclass(eq=False)
-class Tenant:
-    """One method, or all that share their arenas. Buffers are listed by the banks of their device."""
-
-    problems: dict[tuple[Bank, ...], list[solver.Buffer]]
-    padding: int  # spare bytes at the end of each arena
-    describe_time: Callable[[int], str]
-
-    def pinned_to(self, bank: Bank) -> list[solver.Buffer]:
-        return [b for banks, buffers in self.problems.items() if bank in banks for b in buffers if b.bank == bank.name]
-
-    def peak(self) -> int:
-        changes: Counter[int] = Counter()
-        for buffer in (buffer for buffers in self.problems.values() for buffer in buffers):
-            changes[buffer.lower] += buffer.size
-            changes[buffer.upper] -= buffer.size
-        live = highest = 0
-        for time in sorted(changes):
-            live += changes[time]
-            highest = max(highest, live)
-        return highest
-
-
-@dataclass
-class Packed:
-    places: dict[str, Allocation] = field(default_factory=dict)  # by buffer id
-    used: dict[int, Ranges] = field(default_factory=dict)  # by mem_id
-    traffic: Counter[int] = field(default_factory=Counter)
-    bound: int = 0
 
 
 class Packer:
@@ -66,20 +37,56 @@ class Packer:
     """
 
     def __init__(
-        self, tenants: Sequence[Tenant], taken: Mapping[int, int], common: int | None, time_limit: float | None
+        self,
+        tenants: Sequence[Tenant],
+        taken: Mapping[int, int],
+        common: int | None,
+        time_limit: float | None,
+        claims: Sequence[Claim],
     ) -> None:
-        self._tenants, self._taken, self._common, self._time_limit = tenants, taken, common, time_limit
+        self._neighbours = Neighbours(tenants, claims, common)
+        self._tenants, self._taken, self._common = tenants, taken, common
+        self._time_limit = time_limit / _ARRANGEMENTS if time_limit and self._neighbours.interact else time_limit
         self._banks = {bank.mem_id: bank for tenant in tenants for banks in tenant.problems for bank in banks}
         self._floors: dict[tuple[Tenant, int], int] = {}
 
     def pack(self, room: Mapping[int, int]) -> list[Packed]:
         """`room` limits all the arenas of a bank together, by mem_id."""
         room = {mem_id: size for mem_id, size in room.items() if mem_id in self._banks}
-        order, reasons = list(self._tenants), []
+        if not self._neighbours.interact:
+            return self._pack_from(self._tenants, room, self._neighbours.fixed())
+        # Each tenant makes way for those before it: its state goes above their tensors, and its tensors around theirs.
+        found, reasons = [], []
+        rising = sorted(self._tenants, key=Tenant.peak)
+        for order in (rising, rising[::-1]):
+            try:
+                found.append(self._pack_from(order, room, self._neighbours.fixed()))
+            except DoesNotFitError as error:
+                reasons.append(error)
+        if not found:
+            raise DoesNotFitError(f"{reasons[0]}; {self._neighbours.describe()}")
+        best = dict(zip(self._tenants, min(found, key=self._cost), strict=True))
+        with contextlib.suppress(DoesNotFitError):
+            found.append(self._pack_from(rising, room, self._neighbours.lowest(best, self._taken)))
+        return min(found, key=self._cost)
+
+    def _cost(self, packing: Sequence[Packed]) -> tuple[int, int, int]:
+        """Arenas that grow, then traffic in slow banks, then bytes."""
+        grown = slow = total = 0
+        for tenant, packed in zip(self._tenants, packing, strict=True):
+            slow += sum(n * packed.traffic[bank.mem_id] for banks in tenant.problems for n, bank in enumerate(banks))
+            for mem_id, used in packed.used.items():
+                size = self._arena(used[-1][1], tenant, mem_id)
+                grown += size > tenant.ceilings.get(mem_id, size)
+                total += size
+        return grown, slow, total
+
+    def _pack_from(self, first_order: Sequence[Tenant], room: Mapping[int, int], settled: Settled) -> list[Packed]:
+        order, reasons = list(first_order), []
         while True:
             done: dict[Tenant, Packed] = {}
             try:
-                done.update(self._in_turn(order, dict(room)))
+                done.update(self._in_turn(order, dict(room), settled.copy()))
                 return [done[tenant] for tenant in self._tenants]
             except DoesNotFitError as error:
                 reasons.append(f"{error}{' beside the arenas of the other methods' * bool(done)}")
@@ -87,7 +94,7 @@ class Packer:
                     raise DoesNotFitError(reasons[0 if done else -1]) from None
                 order.insert(0, order.pop(len(done)))  # it may need what an earlier one only preferred
 
-    def _in_turn(self, order: list[Tenant], left: dict[int, int]) -> Iterator[tuple[Tenant, Packed]]:
+    def _in_turn(self, order: list[Tenant], left: dict[int, int], settled: Settled) -> Iterator[tuple[Tenant, Packed]]:
         """Each is first offered its share of every bank, so that the first does not take all of the fastest."""
         peaks = [tenant.peak() + 1 if left and len(order) > 1 else 1 for tenant in order]
         top = self._taken.get(self._common or 0, 0)  # of what is in the common buffer
@@ -99,16 +106,17 @@ class Packer:
                 least = self._floor(tenant, mem_id) + top * (mem_id == self._common)
                 offer[mem_id] = min(least + (most[mem_id] - least) * peaks[number] // sum(peaks[number:]), most[mem_id])
             try:
-                packed = self._solve(tenant, offer, foreign)
+                packed = self._solve(tenant, offer, foreign, settled)
             except DoesNotFitError:
                 if offer == most:
                     raise
-                packed = self._solve(tenant, most, foreign)
+                packed = self._solve(tenant, most, foreign, settled)
             for mem_id, used in packed.used.items():
                 if mem_id == self._common:
                     foreign, top = foreign + used, max(top, used[-1][1])
                 elif mem_id in left:
                     left[mem_id] -= self._arena(used[-1][1], tenant, mem_id)
+            self._neighbours.settle(tenant, packed, settled)
             yield tenant, packed
 
     def _arena(self, height: int, tenant: Tenant, mem_id: int) -> int:
@@ -150,16 +158,23 @@ class Packer:
                 return solution
         return solve(effort=_EFFORT * len(banks))
 
-    def _solve(self, tenant: Tenant, room: Mapping[int, int], foreign: Ranges) -> Packed:
+    def _solve(self, tenant: Tenant, room: Mapping[int, int], foreign: Ranges, settled: Settled) -> Packed:
         packed = Packed()
         capacities = {i: max(size - tenant.padding, 0) // ALIGNMENT * ALIGNMENT for i, size in room.items()}
         for banks, buffers in tenant.problems.items():
-            rooms = [_solver_bank(b, capacities.get(b.mem_id), self._off_limits(tenant, b, foreign)) for b in banks]
-            solution = self._search(tenant, buffers, rooms)
+            rooms = {}
+            for bank in banks:
+                off_limits = self._neighbours.off_limits(tenant, bank, self._off_limits(tenant, bank, foreign), settled)
+                rooms[bank.mem_id] = _solver_bank(bank, capacities.get(bank.mem_id), off_limits)
+            posed = self._neighbours.pose(tenant, buffers, rooms, settled)
+            solution = self._search(tenant, posed, list(rooms.values()))
             if not solution.found:
                 raise DoesNotFitError(solution.reason)
             ids = {bank.name: bank.mem_id for bank in banks}
-            packed.bound += solution.bound + tenant.padding
+            bound = solution.bound
+            if self._neighbours.interact:  # what the others ask of this tenant depends on how they were placed
+                bound = solver.solve(buffers, [_solver_bank(bank, None, []) for bank in banks], effort=1).bound
+            packed.bound += bound + tenant.padding
             for buffer in buffers:
                 found = solution.placements[buffer.id]
                 packed.places[buffer.id] = Allocation(ids[found.bank], found.offset)

@@ -14,8 +14,9 @@ from snugfit.ops.sharing import SHARED_MEM_ID, arena_size
 from snugfit.planner.buffers import Buffers
 from snugfit.planner.fitting import equalise_shared_arena
 from snugfit.planner.immovable import check_immovable
-from snugfit.planner.packing import Packer, Tenant, unlisted_bank
+from snugfit.planner.packing import Packer, unlisted_bank
 from snugfit.planner.rewrite import Rewritten
+from snugfit.planner.tenants import Tenant
 from snugfit.pte.program import Allocation
 from snugfit.sizes import align_up
 from snugfit.target import Bank, Target
@@ -45,7 +46,8 @@ class Placer:
         taken = {SHARED_MEM_ID: rewritten.shared_bytes}
         for method in self._frozen if target.share_arenas else ():  # any of its bytes may be state
             taken |= {i: max(taken.get(i, 0), method.arena_sizes[i]) for i in method.mem_ids}
-        self._packer = Packer([self._tenant(*group) for group in self._groups], taken, self._common, time_limit)
+        tenants = [self._tenant(*group) for group in self._groups]
+        self._packer = Packer(tenants, taken, self._common, time_limit, rewritten.claims)
 
     def place(self, room: Mapping[int, int] | None = None) -> Placement:
         """`room` limits a bank's arenas, by mem_id. Without it, sizes are ignored, and pins are not."""
@@ -80,7 +82,15 @@ class Placer:
         problems: dict[tuple[Bank, ...], list[solver.Buffer]] = {}
         for buffer in buffers.buffers:
             problems.setdefault(self._choices[buffers.storages[buffer.id]], []).append(buffer)
-        return Tenant(problems, max(arena_padding(graph.method) for graph in graphs), buffers.describe_time)
+        methods = [graph.method for graph in graphs]
+        return Tenant(
+            problems,
+            max(map(arena_padding, methods)),
+            buffers.describe_time,
+            methods=tuple(method.name for method in methods),
+            ids={storage: name for name, storage in buffers.storages.items()},
+            ceilings={} if self._target.banks else dict(enumerate(methods[0].arena_sizes)),
+        )
 
     def _measure(self, graph: Graph, placement: Placement) -> None:
         sizes = placement.sizes[graph.method.name] = {bank.mem_id: 0 for bank in self._target.banks}

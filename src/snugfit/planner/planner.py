@@ -9,8 +9,10 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
+from snugfit.device import Device
 from snugfit.errors import DoesNotFitError, InputError, ProofError, UnsupportedError
 from snugfit.footprint.banks import bank_usage
+from snugfit.footprint.ram import Ram
 from snugfit.footprint.weights import Weights
 from snugfit.ops import signatures as s
 from snugfit.ops.delegates import has_misplaced_delegate
@@ -72,15 +74,21 @@ class Planner:
                 raise UnsupportedError(f"this plan needs operators that the original does not use: {', '.join(added)}")
             self._options.progress("writing and proving")
             file = self._written(encode_program(candidate.program))
-            new = examine(read_program(file), self._options.target, self._examined)
-            verification = verify_program(new, self._examined, self._options.target, self._weights)
-            if verification.ok:
+            verification = self._proof(file)
+            if verification and verification.ok:
                 return self._result(candidate, file, verification, added)
-            failure = failure or verification.errors[0]
-            self._warnings.append(
-                f"a smaller plan was dropped because it could not be proved: {verification.errors[0]}"
-            )
+            reason = str(verification.errors[0]) if verification else "the proof ran out of memory"
+            failure = failure or reason
+            self._warnings.append(f"a smaller plan was dropped because it could not be proved: {reason}")
         raise ProofError(f"no plan could be proved, so nothing was written: {failure}")
+
+    def _proof(self, file: Span) -> Verification | None:
+        """None if memory ran out. A plan without cuts needs far less to prove."""
+        try:
+            new = examine(read_program(file), self._options.target, self._examined)
+            return verify_program(new, self._examined, self._options.target, self._weights)
+        except MemoryError:
+            return None
 
     def _candidates(self) -> Iterator[Candidate]:
         """The best first, then ever more cautious ones in case it cannot be proved."""
@@ -128,11 +136,12 @@ class Planner:
         holders = explain.peak_holders(smallest, self._options.target)
         if (uncapped := min(self._search.beyond_file_cap, default=smallest.ram.total)) < smallest.ram.total:
             holders += f"; with a larger --max-file-growth, cuts reach {uncapped:,} bytes or less"
+        pools = _pools(smallest.ram, device)
         if smallest.misfit:
-            return f"it does not fit the target: {smallest.misfit}; {summary}: {holders}"
+            return f"it does not fit the target: {smallest.misfit}; {summary}: {pools}, and {holders}"
         return (
             f"it does not fit {self._options.budget:,} bytes: {summary}, {self._search.excess(smallest):,} too many; "
-            f"the method allocator takes {smallest.ram.method_allocator:,}, and {holders}"
+            f"{pools}, and {holders}"
         )
 
     def _written(self, file: Blob) -> Span:
@@ -180,6 +189,19 @@ class Planner:
         )
 
 
+def _pools(ram: Ram, device: Device) -> str:
+    """All that holds the device's RAM."""
+    arenas = sum(size for (_, owner), size in ram.arenas.items() if owner == device)
+    parts = [f"the arenas take {arenas:,}"]
+    if device.is_cpu:
+        parts.append(f"the method allocator takes {ram.method_allocator:,}")
+        if ram.scratch:
+            parts.append(f"scratch takes {ram.scratch:,}")
+        if rest := ram.by_device()[device] - arenas - ram.method_allocator - ram.scratch:
+            parts.append(f"delegates' own memory takes {rest:,}")
+    return ", ".join(parts)
+
+
 def _operators(program: Program) -> set[str]:
     return {str(operator) for method in program.methods for operator in method.operators}
 
@@ -199,4 +221,7 @@ def _has_device_kernels(program: Program) -> bool:
 def _describe(target: Target) -> str:
     temp = "a" if target.has_temp_allocator else "no"
     arenas = "share their arenas" if target.share_arenas else "each have their own arenas"
-    return f"pointers are {target.pointer_bits} bits, there is {temp} temp allocator, and methods {arenas}"
+    return (
+        f"pointers are {target.pointer_bits} bits, there is {temp} temp allocator, "
+        f"and RAM is counted as if methods {arenas}"
+    )

@@ -10,11 +10,11 @@ from snugfit.errors import UnsupportedError
 from snugfit.graph.lift import lift
 from snugfit.graph.liveness import Liveness
 from snugfit.graph.lower import planned_anchor
-from snugfit.graph.model import ALIGNMENT, Graph, View
+from snugfit.graph.model import ALIGNMENT, Graph, Storage, View
 from snugfit.ops import signatures as s
 from snugfit.ops.in_place import kernel_library
 from snugfit.ops.pins import PinnedTensor
-from snugfit.ops.sharing import shared_state_bytes
+from snugfit.ops.sharing import SHARED_MEM_ID, shared_state_bytes
 from snugfit.passes.alias import remove_copies
 from snugfit.passes.branches import share_branch_results
 from snugfit.passes.cut import CutRegion
@@ -27,6 +27,7 @@ from snugfit.passes.schedule import reorder
 from snugfit.passes.separate import separate_storages
 from snugfit.passes.state import update_state_in_place
 from snugfit.passes.transfers import drop_repeated_transfers
+from snugfit.planner.claims import Claim, Extent, find_claims, graph_usage, unknown_usage
 from snugfit.planner.options import Options
 from snugfit.planner.pins import attach_pins
 from snugfit.planner.result import Saving
@@ -68,6 +69,7 @@ class Rewritten:
     cuttings: dict[str, Cutting] = field(default_factory=dict)
     peak: int = 0  # bytes in use, summed over methods
     savings: dict[str, Saving] = field(default_factory=dict)
+    claims: list[Claim] = field(default_factory=list)
 
     def run(self, name: str, rewrite: Callable[[Graph], int]) -> int:
         instructions = self.instructions()
@@ -101,6 +103,7 @@ def rewrite(program: Program, pinned: Sequence[PinnedTensor], options: Options, 
             result.graphs.append(_lifted(result, method, options, recipe))
         except UnsupportedError as error:
             result.left_alone[method.name] = str(error)
+    result.claims = _claims(result, options)
     result.peak = result.measure()
     enabled = {name for name in ("fold", "dead", "state", "alias", "schedule") if not recipe.offsets_only}
     enabled = (enabled | {"in-place"}) - recipe.skip
@@ -154,6 +157,17 @@ def _lifted(result: Rewritten, method: Method, options: Options, recipe: Recipe)
     return graph
 
 
+def _claims(result: Rewritten, options: Options) -> list[Claim]:
+    methods = [method for method in result.program.methods if any(method.arena_sizes[1:])]
+    if len(methods) < 2:
+        return []
+    shared = Extent(SHARED_MEM_ID, 0, result.shared_bytes)
+    usages = [graph_usage(graph) for graph in result.graphs if any(graph.method.arena_sizes[1:])]
+    usages += (unknown_usage(method, shared) for method in methods if method.name in result.left_alone)
+    # A target that shares arenas asks for each method's own state to be kept apart.
+    return find_claims(usages, join_unnamed=not options.target.share_arenas)
+
+
 def _move_to_devices(result: Rewritten, pinned: Sequence[PinnedTensor], options: Options) -> None:
     def move(graph: Graph) -> int:
         rules, before = options.target.rules, graph.storages()
@@ -168,7 +182,14 @@ def _move_to_devices(result: Rewritten, pinned: Sequence[PinnedTensor], options:
             return dropped + drop_dead(graph)
         return changes
 
+    # State that methods hold jointly must be on one device in all of them, so it stays put as shared state does.
+    claims = (claim for claim in result.claims if claim.name and (claim.at or len(claim.states) > 1))
+    joint = [state.key for claim in claims for state in claim.states if isinstance(state.key, Storage)]
+    for storage in joint:
+        storage.shared = True
     result.run("devices", move)
+    for storage in joint:
+        storage.shared = False
 
 
 def _cut(result: Rewritten, cutter: Cutter, enabled: set[str]) -> None:

@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from snugfit.footprint.banks import ARENA, bank_usage
 from snugfit.footprint.weights import Weights
 from snugfit.ops.pins import PinnedTensor
 from snugfit.ops.sharing import SHARED_MEM_ID
 from snugfit.pte.program import Method, Program, Tensor
+from snugfit.ranges import RangeMap
 from snugfit.target import Pin, Target
 from snugfit.verifier.findings import Finding
 from snugfit.verifier.terms import Place
 
 
-def _places(method: Method) -> Iterator[tuple[int, Tensor, Place]]:
+def planned_places(method: Method) -> Iterator[tuple[int, Tensor, Place]]:
     for index, value in enumerate(method.values):
         if isinstance(value, Tensor) and value.allocation and value.nbytes:
             start = value.allocation.offset
@@ -25,7 +27,7 @@ def check_places(program: Program, target: Target) -> Iterator[Finding]:
     """Alignment and reserved ranges. Up to 16 bytes, a view inside a tensor needs only its element's alignment."""
     banks = {bank.mem_id: bank for bank in target.banks if bank.reserved or bank.alignment > 16}
     for method in program.methods if banks else ():
-        for index, tensor, place in _places(method):
+        for index, tensor, place in planned_places(method):
             if not isinstance(place.space, int) or not (bank := banks.get(place.space)):
                 continue
             misaligned = bank.alignment > 16 and place.start % bank.alignment
@@ -58,7 +60,9 @@ def obeys(pin: Pin, place: Place, target: Target) -> bool:
 
 def check_pins(program: Program, pinned: Sequence[PinnedTensor], target: Target) -> Iterator[Finding]:
     methods = {method.name: method for method in program.methods}
-    places = {(m.name, index): place for m in program.methods for index, _, place in _places(m)} if pinned else {}
+    places = (
+        {(m.name, index): place for m in program.methods for index, _, place in planned_places(m)} if pinned else {}
+    )
     for found in pinned:
         for index in found.holders:
             place, value = places.get((found.method, index)), methods[found.method].values[index]
@@ -88,8 +92,35 @@ def check_addresses(program: Program, pinned: Sequence[PinnedTensor], target: Ta
                 )
 
 
+def named_places(method: Method) -> dict[str, Place]:
+    """The runtime finds the first tensor of a name."""
+    return {tensor.name: place for _, tensor, place in reversed(list(planned_places(method))) if tensor.name}
+
+
+def held_jointly(first: Method, second: Method) -> dict[str, Place]:
+    """The bytes that both methods have under one name at one offset."""
+    ours, theirs = named_places(first), named_places(second)
+    return {
+        name: place._replace(stop=min(place.stop, other.stop))
+        for name, place in ours.items()
+        if (other := theirs.get(name)) and (other.space, other.start) == (place.space, place.start)
+    }
+
+
+def own_part(place: Place, joint: Iterable[Place]) -> list[Place]:
+    covered: RangeMap[bool] = RangeMap()
+    for other in filter(place.overlaps, joint):
+        covered.assign(other.start, other.stop, True)
+    return [Place(place.space, start, stop) for start, stop in covered.gaps(place.start, place.stop)]
+
+
 def check_state_apart(
-    program: Program, state: Mapping[str, Sequence[Place]], shared_bytes: int, *, share_arenas: bool
+    program: Program,
+    state: Mapping[str, Sequence[Place]],
+    shared_bytes: int,
+    *,
+    share_arenas: bool,
+    original: Program | None = None,
 ) -> Iterator[Finding]:
     """In a buffer that methods share, none may touch another's own state. Of a method not in `state`, all may be."""
     if len(program.methods) < 2 or not (share_arenas or shared_bytes):
@@ -97,7 +128,7 @@ def check_state_apart(
     private = [
         (method.name, place)
         for method in program.methods
-        for place in (state[method.name] if method.name in state else [p for _, _, p in _places(method)])
+        for place in (state[method.name] if method.name in state else [p for _, _, p in planned_places(method)])
         if share_arenas or place.space == SHARED_MEM_ID
     ]
     private = [
@@ -105,9 +136,16 @@ def check_state_apart(
         for name, p in private
         if p.space != SHARED_MEM_ID or p.stop > shared_bytes
     ]
+    before = {method.name: method for method in (original or program).methods}
     for method in program.methods:
-        foreign = [(name, place) for name, place in private if name != method.name]
-        for index, tensor, place in _places(method) if foreign else ():
+        joint: dict[str, list[Place]] = defaultdict(list)
+        for owner in program.methods if share_arenas else ():
+            meant = held_jointly(before.get(method.name, method), before.get(owner.name, owner))
+            joint[owner.name] = [place for name, place in held_jointly(method, owner).items() if name in meant]
+        foreign = [
+            (name, part) for name, place in private if name != method.name for part in own_part(place, joint[name])
+        ]
+        for index, tensor, place in planned_places(method) if foreign else ():
             for name, other in foreign:
                 if place.overlaps(other):
                     what = "the state" if name in state else "what may be state"

@@ -16,6 +16,7 @@ from snugfit.verifier.elements import ElementProver
 from snugfit.verifier.examine import Examined
 from snugfit.verifier.findings import DIFFERS, UNPROVEN, Finding, Mismatch
 from snugfit.verifier.goals import compare_interfaces, observable
+from snugfit.verifier.pairing import Moved, moved_state
 from snugfit.verifier.prover import Goal, Prover
 from snugfit.verifier.tensors import literal_key
 from snugfit.verifier.terms import Place
@@ -34,6 +35,7 @@ class Comparison:
         self._old, self._new, self._target = old, new, target
         self._shared_bytes = shared_state_bytes(old.program)
         self.state: dict[str, list[Place]] = {}
+        self.moved: dict[str, list[Moved]] = {}  # by method
         self.by_element = False
 
     def run(self) -> Iterator[Finding]:
@@ -101,6 +103,7 @@ class Comparison:
             except Mismatch as by_element:
                 raise (by_element if mismatch.kind == UNPROVEN else mismatch) from None
         self.state[after.name] = prover.state()
+        self.moved[after.name] = moved_state(prover)
         if before is not after:
             if isinstance(prover, Prover):
                 check_unused_calls(old, new, prover)

@@ -15,6 +15,7 @@ from snugfit.verifier.examine import Examined, is_advisory
 from snugfit.verifier.findings import DIFFERS, EXPORTER_FAULTS, UNPROVEN, Finding
 from snugfit.verifier.loop_views import check_loop_views
 from snugfit.verifier.result import Verification as Verification
+from snugfit.verifier.same_arenas import SameArenas
 from snugfit.verifier.scratch import check_scratch
 
 
@@ -41,10 +42,19 @@ def verify_program(
     for trace in (old or new).traces.values():
         found = check_loop_views(trace, shared_bytes)
         warnings += (Finding(f.kind, f.method, f"in the original, {f.message}") for f in found) if old else found
-    errors += board.check_state_apart(program, comparison.state, shared_bytes, share_arenas=target.share_arenas)
+    errors += board.check_state_apart(
+        program, comparison.state, shared_bytes, share_arenas=target.share_arenas, original=(old or new).program
+    )
+    together = SameArenas(old or new, new, comparison.moved, shared_bytes)
+    mismatches += together.mismatches()
+    # A target that shares arenas asks for just that, so there it is only stated.
+    parted = list(together.parted())
+    warnings += () if target.share_arenas else parted
     short_of_scratch, assumed = check_scratch(list(new.traces.values()), target.cpu)
     errors += short_of_scratch
     assumptions = [*assumptions_of(new, comparison, target, against=old is not None), *assumed]
+    assumptions += together.ways_proved() if not (mismatches or errors) else ()
+    assumptions += map(str, parted) if target.share_arenas else ()
     if not old:
         return Verification(
             not errors, "invalid" if errors else "sound", tuple(errors), tuple(warnings), tuple(assumptions)
