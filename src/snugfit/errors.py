@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import difflib
 from collections.abc import Iterable
+from typing import Any
 
 
 class SnugfitError(Exception):
@@ -41,6 +42,17 @@ class ProofError(SnugfitError):
     """A rewritten program did not pass verification, so nothing was written."""
 
     exit_code = 1
+
+
+class CheckError(ProofError):
+    """A planned program failed or answered differently on the stock runtime, so nothing was written.
+
+    `check` is the `Check` that says where.
+    """
+
+    def __init__(self, message: str, check: Any = None) -> None:
+        super().__init__(message)
+        self.check = check
 
 
 def suggest(name: str, known: Iterable[str]) -> str:

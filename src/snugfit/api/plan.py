@@ -8,13 +8,16 @@ import os
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
+from snugfit.api.check import Inputs, Subject, data_sources, input_files, read_calls, require_check_for, run_check
 from snugfit.api.source import ProgramSource, open_and_read
+from snugfit.check.result import Difference
 from snugfit.device import Device
-from snugfit.errors import InputError
+from snugfit.errors import CheckError, InputError
 from snugfit.files import PathLike, atomic_write
 from snugfit.planner.options import Options
 from snugfit.planner.planner import Planner
 from snugfit.planner.result import PlanResult
+from snugfit.pte.reader import read_program
 from snugfit.pte.weights import find_weights
 from snugfit.sizes import parse_growth, parse_size
 from snugfit.target_file import TargetSource, load_target
@@ -40,12 +43,16 @@ def plan(
     map_file: PathLike | None = None,
     data: PathLike | bytes | Sequence[PathLike | bytes] | None = None,
     progress: Callable[[str], None] | None = None,
+    check: bool = False,
+    inputs: Inputs = None,
 ) -> PlanResult:
     """Rewrite a program to need less RAM, prove the result, and write it to `output` if one is given.
 
     Raises DoesNotFitError if the budget or the target cannot be met, and ProofError if the program is faulty
-    beyond repair. Nothing is written then.
+    beyond repair. Nothing is written then. `check` also runs both files on the stock runtime, with `inputs` or seeded
+    ones, and raises CheckError if they differ.
     """
+    require_check_for(inputs, check)
     file, original = open_and_read(program)
     names = (
         name.strip().lower().replace("_", "-")
@@ -66,10 +73,29 @@ def plan(
         time_limit=time_limit,
         progress=progress or (lambda _: None),
     )
-    check_destinations([output, map_file], [target, *(data if isinstance(data, list | tuple) else [data])])
+    weight_files = data_sources(data, program)
+    check_destinations([output, map_file], [target, *weight_files, *input_files(inputs)])
     check_destinations([map_file], [program])
+    calls = read_calls(inputs, original)
     scratch = Path(os.path.realpath(output)).parent if output is not None else None
     result = Planner(original, file.size, options, find_weights(program, data), scratch).run()
+    if check:
+        outcome = run_check(
+            Subject(file, original, weight_files),
+            Subject(result._file, read_program(result._file), weight_files),
+            calls,
+            target=options.target,
+            exact=result.bit_exact,
+            corrected=bool(result.repairs),
+            progress=options.progress,
+        )
+        if outcome.difference:
+            raise CheckError(
+                f"the plan differs from the original on the stock runtime, so nothing was written: "
+                f"{outcome.difference}. {_advice(result, options, outcome.difference)}",
+                outcome,
+            )
+        result = dataclasses.replace(result, check=outcome)
     if map_file is None:
         if output is not None:
             result.save(output)
@@ -80,6 +106,18 @@ def plan(
         if output is not None:
             result.save(output)
     return result
+
+
+def _advice(result: PlanResult, options: Options, difference: Difference) -> str:
+    if difference.shared_arenas and not options.target.share_arenas:
+        remedy = "a target with share_arenas = true"
+    elif result.regions:
+        remedy = "a larger --budget, or neither that nor --smallest, so that less is cut"
+    elif not options.offsets_only:
+        remedy = "--skip with one pass at a time, or --offsets-only"
+    else:
+        return "Keep the original, and please report this"
+    return f"Try {remedy}; and please report this"
 
 
 def check_destinations(destinations: Sequence[PathLike | None], sources: Sequence[object]) -> None:

@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 
+from snugfit.api.check import Inputs, Subject, data_sources, read_calls, require_check_for, run_check
 from snugfit.api.source import ProgramSource, open_and_read
+from snugfit.errors import InputError
 from snugfit.files import PathLike
 from snugfit.pte.weights import find_weights
 from snugfit.target import Target
 from snugfit.target_file import TargetSource, load_target
 from snugfit.verifier.examine import examine
+from snugfit.verifier.findings import DIFFERS, UNPROVEN, Finding
 from snugfit.verifier.verify import Verification, verify_program
 
 
@@ -19,9 +23,38 @@ def verify(
     against: ProgramSource | None = None,
     target: TargetSource = None,
     data: PathLike | bytes | Sequence[PathLike | bytes] | None = None,
+    check: bool = False,
+    inputs: Inputs = None,
 ) -> Verification:
-    """Check what one file can show and, given the original, prove that the two compute the same."""
+    """Check what one file can show and, given the original, prove that the two compute the same.
+
+    `check` also runs both on the stock runtime, with `inputs` or seeded ones.
+    """
+    require_check_for(inputs, check)
+    if check and against is None:
+        raise InputError("--check compares two files; give the original with --against")
     board = load_target(target)
+    file, parsed = open_and_read(program)
+    weights = find_weights(program, data)
+    if against is None:
+        return verify_program(examine(parsed, board), None, board, weights)
+    original_file, original = open_and_read(against)
+    calls = read_calls(inputs, original)
     # The original is only read for its meaning, so it may overlap operands wherever any library allows.
-    old = None if against is None else examine(open_and_read(against)[1], Target(kernels="portable"))
-    return verify_program(examine(open_and_read(program)[1], board, old), old, board, find_weights(program, data))
+    old = examine(original, Target(kernels="portable"))
+    result = verify_program(examine(parsed, board, old), old, board, weights)
+    if not check:
+        return result
+    outcome = run_check(
+        Subject(original_file, original, data_sources(data, against, program)),
+        Subject(file, parsed, data_sources(data, program, against)),
+        calls,
+        target=board,
+        exact=result.bit_exact and result.verdict != UNPROVEN,
+        corrected=bool(result.corrected),
+    )
+    if outcome.difference is None:
+        return replace(result, check=outcome)
+    found = Finding("check", None, f"on the stock runtime, {outcome.difference}")
+    verdict = "invalid" if result.verdict == "invalid" else DIFFERS
+    return replace(result, ok=False, verdict=verdict, errors=(found, *result.errors), check=outcome)

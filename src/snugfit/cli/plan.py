@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from snugfit.cli.check import CheckFlag, InputsOption, named_calls
 from snugfit.cli.common import DataOption, JsonFlag, ModelArgument, TargetOption, print_json, progress_line, warn
-from snugfit.errors import DoesNotFitError, ProofError
+from snugfit.errors import CheckError, DoesNotFitError, ProofError
 
 if TYPE_CHECKING:
     from snugfit.planner.result import PlanResult
@@ -53,14 +54,18 @@ def plan(
     ] = None,
     html: Annotated[Path | None, typer.Option(metavar="OUT.html", help="Draw memory before and after.")] = None,
     data: DataOption = None,
+    check: CheckFlag = False,
+    inputs: InputsOption = None,
     json: JsonFlag = False,
 ) -> None:
     """Rewrite a program to need less RAM, and prove the result."""
+    from snugfit.api.check import input_files
     from snugfit.api.plan import check_destinations, plan
     from snugfit.pte.reader import read_program
     from snugfit.report.plan import plan_text
 
-    check_destinations([html], [model, output, map_file, target, *(data or ())])
+    calls = named_calls(inputs)
+    check_destinations([html], [model, output, map_file, target, *(data or ()), *input_files(calls)])
     before = read_program(model) if html else None  # the output may replace it
     try:
         with progress_line() as progress:
@@ -81,10 +86,13 @@ def plan(
                 map_file=map_file,
                 data=data,
                 progress=progress,
+                check=check,
+                inputs=calls,
             )
     except (DoesNotFitError, ProofError) as error:
         if json:
-            print_json({"error": str(error), "smallest_ram": getattr(error, "smallest_ram", None)})
+            failure = {"error": str(error), "smallest_ram": getattr(error, "smallest_ram", None)}
+            print_json(failure | {"check": error.check} if isinstance(error, CheckError) else failure)
         raise
     if html and before:
         _draw(html, before, result, target, model.name)

@@ -7,6 +7,7 @@ from typing import Annotated
 
 import typer
 
+from snugfit.cli.check import CheckFlag, InputsOption, named_calls
 from snugfit.cli.common import DataOption, JsonFlag, ModelArgument, TargetOption, print_json, warn
 
 
@@ -17,13 +18,15 @@ def verify(
     ] = None,
     target: TargetOption = None,
     data: DataOption = None,
+    check: CheckFlag = False,
+    inputs: InputsOption = None,
     json: JsonFlag = False,
 ) -> None:
     """Check a program, or prove it equal to its original."""
     from snugfit.api.verify import verify
     from snugfit.report.verify import verify_text
 
-    result = verify(model, against=against, target=target, data=data)
+    result = verify(model, against=against, target=target, data=data, check=check, inputs=named_calls(inputs))
     for warning in result.warnings:
         warn(str(warning))
     if json:

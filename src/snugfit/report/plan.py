@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from snugfit.planner.result import PlanResult
+from snugfit.report.check import check_lines, rounding_cause
 from snugfit.report.layout import counted, table
 from snugfit.report.text import plain
 from snugfit.sizes import format_size
@@ -34,7 +35,11 @@ def plan_text(result: PlanResult, written_to: str | None) -> str:
         _section("New operators, which the firmware must link", _listed(result.new_operators)),
         _section("Left alone", _listed((*result.left_alone, *_costs(result)))),
         _section("Assumed", _listed(result.assumptions)),
-        [_verdict(result), f"Wrote {plain(written_to)}." if written_to else "Nothing was written; give -o OUT.pte."],
+        [
+            _verdict(result),
+            *check_lines(result.check),
+            f"Wrote {plain(written_to)}." if written_to else "Nothing was written; give -o OUT.pte.",
+        ],
     ]
     return "\n\n".join("\n".join(lines) for lines in sections if lines)
 
@@ -119,7 +124,8 @@ def _verdict(result: PlanResult) -> str:
     original = "the original with its faults corrected" if result.repairs else "the original"
     if result.bit_exact:
         return f"Proved: every output bit is that of {original}."
-    cause = (
-        "a BLAS may round a smaller product differently" if result.stock_runtime else "a device may round differently"
-    )
-    return f"Proved: it computes the same as {original}. Bits may differ, since {cause}."
+    causes = [rounding_cause(result.rounding)] if result.rounding else []
+    if not result.stock_runtime:
+        causes.append("a device may round differently")
+    since = f", since {', and '.join(causes)}" if causes else ""
+    return f"Proved: it computes the same as {original}. Bits may differ{since}."

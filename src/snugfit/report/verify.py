@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from snugfit.report.check import check_lines, rounding_cause
 from snugfit.report.text import plain
 from snugfit.verifier.verify import Verification
 
@@ -16,10 +17,21 @@ _FINDINGS_SHOWN = 20
 
 
 def verify_text(result: Verification) -> str:
-    lines = [_VERDICTS[result.verdict], *(f"  {plain(error)}" for error in result.errors[:_FINDINGS_SHOWN])]
+    lines = [_verdict(result), *(f"  {plain(error)}" for error in result.errors[:_FINDINGS_SHOWN])]
     if len(result.errors) > _FINDINGS_SHOWN:
         lines.append(f"  and {len(result.errors) - _FINDINGS_SHOWN} more; --json lists them all")
+    lines += check_lines(result.check)
     for title, items in (("Corrected in the original first", result.corrected), ("Assumed", result.assumptions)):
         if items:
             lines += ["", title, *(f"  {plain(item)}" for item in items)]
     return "\n".join(lines)
+
+
+def _verdict(result: Verification) -> str:
+    verdict = _VERDICTS[result.verdict]
+    if result.verdict != "equal":
+        return verdict
+    if result.bit_exact:
+        return f"{verdict} Every output bit is the same."
+    cause = rounding_cause(result.rounding) if result.rounding else "a device may round differently"
+    return f"{verdict} Bits may differ, since {cause}."
