@@ -45,7 +45,24 @@ def cut_at_random(program, seed, *, rules=None, target=None, **options):
         choices = list(_random_choices(Regions(graph, rules or {}), random.Random(seed)))[::-1]
         return Cutting(cut_regions(graph, choices, rules or {}, frozenset()))
 
-    parsed, options = read_program(program), Options(target or Target(), **options)
+    return _built(program, cutter, Options(target or Target(), **options))
+
+
+def cut_last_call(program, axis, step, rules=None):
+    """The new file, unproved, with the last call run `step` rows at a time; None if it may not be cut so."""
+
+    def cutter(graph):
+        last = len(graph.nodes) - 2
+        if last < 1 or axis not in Regions(graph, rules or {}).axes(last):
+            return Cutting()
+        return Cutting(cut_regions(graph, [Choice(last, last, axis, False, step)], rules or {}, frozenset()))
+
+    cut, regions = _built(program, cutter, Options())
+    return cut if regions else None
+
+
+def _built(program, cutter, options):
+    parsed = read_program(program)
     search = Search(parsed, find_pinned(parsed, options.target.pins), options, {}, len(program))
     candidate = search.build(replace(search.first, cutter=cutter))
     count = sum(len(cutting.regions) for cutting in candidate.rewritten.cuttings.values())

@@ -48,9 +48,10 @@ class Pieces:
         self._windows.clear()
 
     def alignment(self, node: Node, storage: Storage) -> int:
-        """That of a view for this node. A matrix product may round differently elsewhere, as a cut one may anyway."""
-        stock = node.name.startswith(("aten::", "dim_order_ops::"))
-        return 1 if stock and self._graph.allows_unaligned(storage.device) else self._graph.alignment
+        """That of a view for this node."""
+        return (
+            1 if not node.signature.aligned and self._graph.allows_unaligned(storage.device) else self._graph.alignment
+        )
 
     def rows(self, operand: View, axis: int, first: int, stop: int, reader: Node) -> View:
         """Rows [first, stop) of an operand."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -9,6 +10,7 @@ from snugfit.device import CPU
 from snugfit.ops import signatures as s
 from snugfit.ops.delegates import declared_roles, target_device
 from snugfit.ops.signatures import Signature
+from snugfit.ops.unwritten import may_leave_unwritten
 from snugfit.pte import program as p
 
 
@@ -129,10 +131,26 @@ def _fits(values: Sequence[p.Value], signature: Signature, args: tuple[int, ...]
     return isinstance(values[args[-1]], p.TensorList) and list(members(values, args[-1])) == results
 
 
+def _as_it_writes(values: Sequence[p.Value], name: str, known: Signature, args: tuple[int, ...]) -> Signature:
+    """A result that may stay unwritten keeps what its bytes held, like one that is written in part."""
+    if known.roles[-1] != s.UNUSED:
+        return known
+    tensors: dict[str, list[p.Tensor]] = defaultdict(list)
+    for arg, role in zip(args, known.roles, strict=True):
+        value = values[arg]
+        if isinstance(value, p.Tensor):
+            tensors[role].append(value)
+        elif isinstance(value, p.TensorList | p.OptionalTensorList):
+            tensors[role] += (member for i in members(values, arg) if isinstance(member := values[i], p.Tensor))
+    if not may_leave_unwritten(name, tensors[s.READ], tensors[s.WRITE]):
+        return known
+    return replace(known, roles=known.roles.replace(s.WRITE, s.MODIFY), in_place=())
+
+
 def _kernel_call(values: Sequence[p.Value], name: str, args: tuple[int, ...], seen: set[int]) -> Call:
     known = s.SIGNATURES.get(name)
     if known and _fits(values, known, args):
-        return Call(name, known, args)
+        return Call(name, _as_it_writes(values, name, known, args), args)
     # An out variant ends with its results, and then the same again. All else may be read and written.
     roles, in_place = [s.MODIFY] * len(args), name.partition(".")[0].endswith("_")
     if len(args) > 1 and isinstance(values[args[-1]], p.Tensor | p.TensorList):

@@ -26,7 +26,8 @@ class Cut:
     # New literal arguments by position, given the rows of the piece and whether it keeps the padding on this axis.
     literals: Callable[[int, bool], Mapping[int, Any]] = lambda rows, padded: {}
     rounds_up: bool = False  # a last, partial window counts
-    fewest_rows: int = 1
+    fewest_rows: int = 1  # that are worth a call
+    multiple: int = 1  # the kernel takes the whole's path if pieces start at multiples of this, and are no shorter
     work: int = 1  # multiplications for each element of the result
     scratch: Callable[[Sequence[Any]], int] | None = None  # bytes, given the arguments of the piece
 

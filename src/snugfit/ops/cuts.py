@@ -13,6 +13,7 @@ from typing import Any
 from snugfit.ops.cut_rule import Cut, Follow, Rule, with_size
 from snugfit.ops.cuts_windows import convolution, nearest, planes, pool
 from snugfit.ops.in_place import is_contiguous
+from snugfit.ops.kernel_paths import Kernels, Path, lanes, special_path
 from snugfit.ops.signatures import SIGNATURES
 from snugfit.pte.program import Tensor
 
@@ -137,12 +138,14 @@ _ROW_MAJOR: dict[str, Rule] = {
     **_named("_to_copy.out clone.out", pointwise),
     **_named("quantize_per_tensor.out dequantize_per_tensor.out", pointwise, "quantized_decomposed"),
     **_named("_softmax.out _log_softmax.out slice_copy.Tensor_out", _except_along(1)),
-    **_named("amax.out amin.out any.dims_out any.out mean.out sum.IntList_out var.correction_out var.out", _reduction),
+    **_named("amax.out amin.out any.out mean.out sum.IntList_out var.correction_out var.out", _reduction),
     **_named("argmax.out argmin.out", _reduction),
     **_named("reflection_pad2d.out replication_pad2d.out", planes),
     **_named("embedding.out index.Tensor_out", _looked_up),
     **_named("_adaptive_avg_pool2d.out upsample_bilinear2d.vec_out", planes),
     "aten::_native_batch_norm_legit_no_training.out": _batch_norm,
+    # Unlike the others, it reduces over nothing if its list is empty.
+    "aten::any.dims_out": lambda axis, result, x, dims, _: None if dims == () else _reduction(axis, result, x, dims),
     "aten::addmm.out": _addmm,
     "aten::avg_pool2d.out": lambda axis, result, _, *a: pool(
         axis, axis - len(result.sizes) + 2, a[0], a[1], a[2], (), a[3]
@@ -179,11 +182,35 @@ def cut_along(
         rule = _ROW_MAJOR.get(name)
     if any(tensor.dtype.name not in _JOINABLE for tensor in tensors):
         return None  # the cat kernel could not put the pieces together
+    if any(isinstance(arg, Tensor) and not arg.nbytes for arg in inputs[:2]):
+        return None  # kernels have paths of their own for nothing
     try:
         cut = rule(axis, results[0], *inputs) if rule else None
-        return cut if cut and _is_consistent(cut, inputs, results[0].sizes[axis]) else None
+        if not cut or not _is_consistent(cut, inputs, results[0].sizes[axis]):
+            return None
+        return _on_the_same_path(name, cut, inputs, results[0], axis)
     except (ArithmeticError, AttributeError, IndexError, TypeError, ValueError):
         return None  # arguments that the kernel would refuse
+
+
+def _on_the_same_path(name: str, cut: Cut, inputs: Sequence[Any], result: Tensor, axis: int) -> Cut | None:
+    """Kernels tell a size of 1 from all others, and count elements in vectors, so two sizes of piece say it all."""
+
+    def path(grains: int) -> Path | None:
+        args = [*inputs, replace(result, sizes=with_size(result.sizes, axis, grains * cut.grain))]
+        for position, follow in cut.follows.items():
+            if isinstance(operand := args[position], Tensor):
+                rows = (grains - 1) * follow.stride + follow.span
+                args[position] = replace(operand, sizes=with_size(operand.sizes, follow.axis, rows))
+        return special_path(name, args, Kernels())
+
+    whole, width = special_path(name, [*inputs, result], Kernels()), lanes(name, Kernels())
+    grains = next((count for count in (1, 2) if path(count) == whole), None)
+    if grains is None:
+        return None
+    row = math.prod(result.sizes) // result.sizes[axis]
+    multiple = math.lcm(grains * cut.grain, width // math.gcd(width, row))
+    return replace(cut, multiple=multiple) if result.sizes[axis] >= 2 * multiple or multiple == cut.grain else None
 
 
 def _is_consistent(cut: Cut, inputs: Sequence[Any], rows: int) -> bool:

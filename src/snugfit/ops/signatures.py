@@ -112,7 +112,7 @@ _add(
 )
 _add(
     """_adaptive_avg_pool2d.out _pdist_forward.out bitwise_left_shift.Tensor_Scalar_out bitwise_left_shift.Tensor_out
-    bitwise_right_shift.Tensor_Scalar_out bitwise_right_shift.Tensor_out cat.out clone.out empty.out fill.Scalar_out
+    bitwise_right_shift.Tensor_Scalar_out bitwise_right_shift.Tensor_out cat.out clone.out fill.Scalar_out
     fill.Tensor_out flip.out full.out glu.out index.Tensor_out masked_select.out mean.dtype_out permute_copy.out
     pixel_shuffle.out pixel_unshuffle.out prod.out reflection_pad1d.out reflection_pad2d.out reflection_pad3d.out
     repeat.out repeat_interleave.Tensor_out replication_pad1d.out replication_pad2d.out replication_pad3d.out
@@ -150,7 +150,9 @@ _add("_native_batch_norm_legit.out", Signature("rrrwwrrrooox"))
 _add("copy_", Signature("orra"))
 _add("index_put_", Signature("wrrra"))
 _add("_clone_dim_order.out _to_dim_order_copy.out", _out(3), "dim_order_ops")
-_add("_empty_dim_order.out", _out(2), "dim_order_ops")
+# These write nothing, so their result is whatever lay there.
+_add("empty.out", Signature("rrwx"))
+_add("_empty_dim_order.out", Signature("rrwx"), "dim_order_ops")
 _add("_h2d_copy.out _d2h_copy.out", _aligned(_out(1)), "et_copy")
 
 _add("sym_size.int", Signature("mro"))

@@ -11,6 +11,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import count, islice, takewhile
 
+from snugfit.dtypes import DType
 from snugfit.graph.model import Arg, Graph, Home, Node, Storage, View, described, literal, substitute
 from snugfit.graph.pieces import Chunk, Pieces, with_rows
 from snugfit.graph.regions import Member, Regions, is_one_run, period_of, row_elements
@@ -39,9 +40,9 @@ class CutRegion:
 
 
 def cut_regions(
-    graph: Graph, choices: Sequence[Choice], more_rules: Mapping[str, Rule], forbidden: frozenset[str]
+    graph: Graph, choices: Sequence[Choice], more_rules: Mapping[str, Rule], forbidden: frozenset[tuple[str, DType]]
 ) -> list[CutRegion]:
-    """Choices are in order and do not overlap. One that would need a `forbidden` operator is left whole."""
+    """Choices are in order and do not overlap. One that would need a `forbidden` kernel is left whole."""
     regions = Regions(graph, more_rules)
     nodes: list[Node] = []
     done, at = [], 0
@@ -49,7 +50,7 @@ def cut_regions(
         backwards = regions.walk(choice.last, choice.axis, wide=choice.wide)
         walk = list(islice(backwards, choice.last - choice.first + 1))[::-1]
         region = _Streamer(regions, [member for _, member in walk if member], choice).run()
-        if not any(node.name in forbidden for node in region.nodes):
+        if not any((node.name, node.results[0].tensor.dtype) in forbidden for node in region.nodes):
             nodes += [
                 *graph.nodes[at : choice.first],
                 *(graph.nodes[time] for time, member in walk if not member),
@@ -82,6 +83,7 @@ class _Streamer:
         steps += [self._frontier(n * self._step) for n in range(1, self._region.pieces + 1)]
         in_place = {member.node for member in self._members if self._writes_into_whole(member, steps)}
         made = [0] * len(self._members)
+        self._region.pieces = len({frontier[-1] for frontier in steps if frontier[-1] > 0})
         for frontier in steps:
             self._pieces.start_step()
             for number, (member, stop) in enumerate(zip(self._members, frontier, strict=True)):
@@ -102,10 +104,9 @@ class _Streamer:
         for member in reversed(self._members):
             result, grain = member.result, member.cut.grain
             row = row_elements(result.tensor, member.axis)
-            stop = align_up(-(-wanted.get(result.storage, rows * row) // row), grain)
-            frontier.append(
-                member.rows if rows >= last.rows and result.storage in self._kept else min(stop, member.rows)
-            )
+            stop = align_up(-(-wanted.get(result.storage, rows * row) // row), member.cut.multiple)
+            is_due = rows >= last.rows and result.storage in self._kept
+            frontier.append(member.rows if is_due or member.rows - stop < member.cut.multiple else stop)
             for view, follow, _ in member.followers:
                 elements = _needed(follow, 0, frontier[-1] // grain)[1] * row_elements(view.tensor, follow.axis)
                 wanted[view.storage] = max(wanted.get(view.storage, elements), elements)

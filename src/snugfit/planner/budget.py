@@ -10,11 +10,13 @@ from functools import partial
 from itertools import islice
 from typing import NamedTuple
 
+from snugfit.dtypes import DTYPES
 from snugfit.graph.model import Graph
 from snugfit.graph.pieces import JOIN, SLICE
 from snugfit.graph.regions import Regions
 from snugfit.ops.cut_rule import Rule
 from snugfit.ops.cuts_cortex_m import cortex_m_rules
+from snugfit.ops.linked import linked_kernels
 from snugfit.ops.pins import matches_operator
 from snugfit.passes.cut import Choice, cut_regions
 from snugfit.passes.operand_order import last_operands_first
@@ -96,12 +98,14 @@ class _Cutter:
     def __init__(self, search: Search, plain: Candidate) -> None:
         self._search, self._plain = search, plain
         options, target = search.options, search.options.target
-        used = {str(operator) for method in search.program.methods for operator in method.operators}
+        used = linked_kernels(search.program)
         globs = [pin.subject for pin in target.pins if pin.kind == "op"]
         self._forbidden = frozenset(
-            name
+            (name, dtype)
             for name in (SLICE, JOIN)
-            if (not options.new_operators and name not in used) or any(matches_operator(name, glob) for glob in globs)
+            for dtype in DTYPES
+            if (not options.new_operators and dtype not in used.get(name, ()))
+            or any(matches_operator(name, glob) for glob in globs)
         )
         cortex_m = target.cpu and any(name.startswith("cortex_m::") for name in used)
         self._rules: dict[str, Rule] = cortex_m_rules(target.cpu) if cortex_m and target.cpu else {}
@@ -125,8 +129,8 @@ class _Cutter:
         if choices := on_demand(regions, rungs[0].peak):
             self._on_demand[name] = _Cuts(choices)
         self._preparations[name] = ()
-        if SLICE not in self._forbidden:
-            self._try(graph, partial(splits_to_slices, least_bytes=_LARGE_SPLIT * rungs[0].peak))
+        unsliced = frozenset(dtype for name, dtype in self._forbidden if name == SLICE)
+        self._try(graph, partial(splits_to_slices, least_bytes=_LARGE_SPLIT * rungs[0].peak, unsliced=unsliced))
         if "schedule" not in self._recipe.skip and len(graph.nodes) <= _MAX_REORDERED:
             self._try(graph, last_operands_first)
         return Cutting()
@@ -143,7 +147,7 @@ class _Cutter:
 
     def _ladder(self, regions: Regions) -> list[Rung]:
         bits, in_place = self._search.options.target.pointer_bits, "in-place" not in self._recipe.skip
-        rungs = ladder(regions, bits, in_place=in_place, copies=not self._forbidden)
+        rungs = ladder(regions, bits, in_place=in_place, uncopied=frozenset(dtype for _, dtype in self._forbidden))
         best = min(range(len(rungs)), key=lambda at: rungs[at].bytes)
         return rungs[: best + max(_AROUND_BEST) + 1]
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from snugfit.dtypes import DType
 from snugfit.graph.regions import Regions
 from snugfit.passes.cut import Choice
 from snugfit.planner.cut_options import Loads, Option, options, work_of
@@ -77,12 +78,12 @@ class _Table:
         return Rung(choices, peak, float(prices[chosen].sum()))
 
 
-def ladder(regions: Regions, pointer_bits: int, *, in_place: bool, copies: bool) -> list[Rung]:
+def ladder(regions: Regions, pointer_bits: int, *, in_place: bool, uncopied: frozenset[DType]) -> list[Rung]:
     """From no cut down to the lowest peak that can be reached."""
     loads = Loads(regions, in_place=in_place)
     highest = max(loads.during)
     rungs = [Rung((), highest, 0)]
-    found = list(options(regions, loads, pointer_bits, copies=copies))
+    found = list(options(regions, loads, pointer_bits, uncopied=uncopied))
     if not found:
         return rungs
     table = _Table(loads.during, found, work_of(regions))

@@ -29,13 +29,13 @@ def on_demand(regions: Regions, peak: float) -> tuple[Choice, ...]:
             taken[view.storage] += [part.nbytes for part, _ in parts] if view is whole else [view.storage.size]
     choices = []
     for storage, sizes in taken.items():
-        if storage.size < _LEAST_SHARE * peak or max(sizes, default=storage.size) * _FEWEST_SLICES > storage.size:
+        if storage.size <= _LEAST_SHARE * peak or max(sizes, default=storage.size) * _FEWEST_SLICES > storage.size:
             continue
         for time in regions.writers.get(storage, [])[:1]:
             for axis in regions.axes(time):
                 member = regions.member(time, axis)
                 if member and is_one_run(member.result.tensor, period_of(member.result.tensor, axis)):
-                    grain = math.lcm(member.cut.grain, -(-max(sizes) * member.rows // storage.size))
+                    grain = math.lcm(member.cut.multiple, -(-max(sizes) * member.rows // storage.size))
                     step = align_up(max(member.cut.fewest_rows, -(-member.rows // MAX_PIECES)), grain)
                     choices += [Choice(time, time, axis, False, step)] * (step < member.rows)
     return tuple(sorted(choices, key=lambda choice: choice.first))

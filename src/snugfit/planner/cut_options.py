@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from snugfit.dtypes import DType
 from snugfit.footprint.method_allocator import instruction_bytes
 from snugfit.graph.liveness import Liveness
 from snugfit.graph.merging import can_overwrite, copied_parts
@@ -104,7 +105,7 @@ class _Estimate:
         self._kept = self._joined = self._held = self._working = self._price = self._setup = self._repeated = 0.0
         self._most = MAX_PIECES
         self.has_side_results = False
-        self.copies = False  # does it need slices or joins?
+        self._copied: set[DType] = set()  # the types that it slices or joins
 
     def pass_over(self, time: int) -> None:
         self._early.append([time, self._loads.during[time]])
@@ -125,7 +126,8 @@ class _Estimate:
             self._kept += _bytes(result.storage)
         in_whole = kept and one_run and not any(follow.padding for _, follow, _ in member.followers)
         if kept and not in_whole:
-            self._joined, self.copies = max(self._joined, _bytes(result.storage)), True
+            self._joined = max(self._joined, _bytes(result.storage))
+            self._copied.add(result.tensor.dtype)
         for entry in self._early:
             entry[1] -= _bytes(result.storage)
 
@@ -139,7 +141,8 @@ class _Estimate:
                 (lead - follow.padding / size, lead + (follow.span - follow.stride - follow.padding) / size)
             )
             if follow.span != follow.stride or follow.padding:
-                windows, self.copies = windows + view.nbytes, True
+                windows += view.nbytes
+                self._copied.add(view.tensor.dtype)
             if follow.padding:
                 self._repeated += (
                     2 * follow.padding / follow.stride * math.prod(result.tensor.sizes) / member.rows * cut.work
@@ -160,7 +163,7 @@ class _Estimate:
         )
         self._price += own
         self._setup += own * (lead > 0)
-        self._most = min(self._most, member.rows // max(cut.grain, cut.fewest_rows))
+        self._most = min(self._most, member.rows // max(cut.multiple, cut.fewest_rows))
 
     def option(self, first: int, axis: int, *, wide: bool) -> Option:
         regions, after = self._regions, self._loads.after[self._end]
@@ -189,8 +192,9 @@ class _Estimate:
             self._repeated,
         )
 
-    def needs_copies(self) -> bool:
-        return self.copies or any(not d.one_run or storage.home is Home.CALLER for storage, d in self._demands.items())
+    def copied_types(self) -> set[DType]:
+        sliced = (storage for storage, d in self._demands.items() if not d.one_run or storage.home is Home.CALLER)
+        return self._copied | {storage.views[0].tensor.dtype for storage in sliced}
 
 
 def _is_in_pieces(storage: Storage, demand: _Demand) -> bool:
@@ -212,8 +216,8 @@ def _walks(regions: Regions) -> Iterator[tuple[int, int, bool, list[tuple[int, M
                 yield end, axis, True, wide
 
 
-def options(regions: Regions, loads: Loads, pointer_bits: int, *, copies: bool) -> Iterator[Option]:
-    """In the order of their last node. Without `copies`, only those that need no slice and no join."""
+def options(regions: Regions, loads: Loads, pointer_bits: int, *, uncopied: frozenset[DType]) -> Iterator[Option]:
+    """In the order of their last node. None needs a slice or a join of an `uncopied` type."""
     for end, axis, wide, walk in _walks(regions):
         estimate, highest = _Estimate(regions, loads, end, pointer_bits), 0
         for time, member in walk:
@@ -228,5 +232,5 @@ def options(regions: Regions, loads: Loads, pointer_bits: int, *, copies: bool) 
             if option.most_pieces < 2:
                 break
             lowest = max(option.floor, option.fixed + option.working / option.most_pieces)
-            if lowest < highest and (copies or not estimate.needs_copies()):
+            if lowest < highest and not (uncopied and uncopied & estimate.copied_types()):
                 yield option
