@@ -128,6 +128,12 @@ def test_it_costs_no_ram_where_the_state_can_lie_on_top():
     assert snugfit.plan(program(step=step, helper=helper)).after.arenas == alone
 
 
+def test_a_method_without_state_keeps_its_size_beside_smaller_ones_with_state():
+    file = program(a={"rows": 3, "states": [{"at": HIGH}]}, b={"rows": 3}, c={"rows": 1, "states": [{"at": HIGH // 2}]})
+    result = planned_both_ways(file)
+    assert result.after.arenas < 2048 and all(arena.after <= arena.before for arena in result.arenas)
+
+
 def test_a_small_method_does_not_pay_for_the_height_of_a_large_one():
     step, large = {"rows": 1, "states": [{"at": HIGH}]}, {"rows": 64}
     alone = snugfit.plan(program(step=step)).after.arenas + snugfit.plan(program(large=large)).after.arenas
@@ -142,6 +148,15 @@ def test_state_without_a_name_in_the_same_bytes_is_parted_only_on_request():
     assert {name: together(parted.to_bytes(), calls, name) for name in "ab"} == apart(file, calls)
     assert any("share_mutable_buffers=True" in line for line in parted.assumptions)
     assert [found.kind for found in snugfit.verify(parted.to_bytes(), against=file).warnings] == ["parted-state"]
+
+
+def test_unread_copies_in_the_same_bytes_are_not_taken_for_joint_state():
+    b = Builder("a")
+    x = b.input([WIDTH], at=0)
+    for source in (x, b.op("sin.out", x, at=ROW)):
+        b.assign(b.tensor([WIDTH], at=HIGH), source)
+    other = method(Builder("b", data=b.data), rows=1)
+    planned_both_ways(b.data.encode([b.method(b.op("cos.out", x)), other]))
 
 
 def test_what_was_safe_is_kept_though_other_state_is_overwritten():

@@ -9,7 +9,7 @@ decode  [ keys ][ temporaries ]
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -123,9 +123,11 @@ def _by_arena(extents: Iterable[Extent]) -> dict[int, RangeMap[bool]]:
 def _groups(states: Sequence[State], join_unnamed: bool) -> list[list[State]]:
     group_of = {state: [state] for state in states}
     first: dict[Hashable, State] = {}
+    # Results that nothing reads count as state, and one method may have several in the same bytes.
+    rivals = Counter((state.method, state.extent) for state in states)
     for state in states:
         marks: list[Hashable] = [(name, at.mem_id, at.start) for name, at in state.tensors if name]
-        if not marks and join_unnamed and state.key is not None:
+        if not marks and join_unnamed and state.key is not None and rivals[state.method, state.extent] == 1:
             marks = [state.extent]
         for mark in marks:
             ours, theirs = group_of[state], group_of[first.setdefault(mark, state)]

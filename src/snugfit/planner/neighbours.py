@@ -135,8 +135,22 @@ class Neighbours:
         owners = sorted({state.method for plot in self._plots for state in plot.claim.states})
         return f"the state of {' and '.join(owners)} must stay as safe as it was if methods are given the same arenas"
 
+    def highest_claim(self, tenant: Tenant) -> int:
+        """Where the last of its state that others spare ends in the original."""
+        spared = (plot for plot in self._plots if tenant in plot.holders and plot.spared_by)
+        return max((plot.claim.states[0].extent.stop for plot in spared), default=0)
+
     def fixed(self) -> Settled:
         return Settled({plot: plot.at for plot in self._plots if plot.at})
+
+    def unmoved(self) -> Settled:
+        """Claims where the original has them, if that is in one of their banks."""
+        settled = self.fixed()
+        for plot in (plot for plot in self._plots if not plot.at):
+            mem_id, start, _ = plot.claim.states[0].extent
+            if any(bank.mem_id == mem_id for bank in plot.banks):
+                settled.plots[plot] = Allocation(mem_id, start)
+        return settled
 
     def lowest(self, packing: Mapping[Tenant, Packed], taken: Mapping[int, int]) -> Settled:
         """All claims at the bottom of the banks that `packing` chose for them, where they split no arena in two."""

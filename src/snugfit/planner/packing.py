@@ -22,7 +22,7 @@ from snugfit.target import Bank
 _EFFORT = 400_000  # for each bank; about a microsecond each
 _EFFORT_PER_BUFFER = 1_000
 _REORDERINGS = 3
-_ARRANGEMENTS = 3  # that are tried when methods have claims on each other
+_ARRANGEMENTS = 5  # the most that are tried when methods have claims on each other
 
 
 def unlisted_bank(mem_id: int, device: Device) -> Bank:
@@ -57,8 +57,9 @@ class Packer:
             return self._pack_from(self._tenants, room, self._neighbours.fixed())
         # Each tenant makes way for those before it: its state goes above their tensors, and its tensors around theirs.
         found, reasons = [], []
-        rising = sorted(self._tenants, key=Tenant.peak)
-        for order in (rising, rising[::-1]):
+        rising = tuple(sorted(self._tenants, key=Tenant.peak))
+        as_before = tuple(sorted(rising, key=self._neighbours.highest_claim))
+        for order in dict.fromkeys((as_before, rising, rising[::-1])):
             try:
                 found.append(self._pack_from(order, room, self._neighbours.fixed()))
             except DoesNotFitError as error:
@@ -68,6 +69,9 @@ class Packer:
         best = dict(zip(self._tenants, min(found, key=self._cost), strict=True))
         with contextlib.suppress(DoesNotFitError):
             found.append(self._pack_from(rising, room, self._neighbours.lowest(best, self._taken)))
+        if all(self._cost(packing)[0] for packing in found):  # each has an arena that grows
+            with contextlib.suppress(DoesNotFitError):
+                found.append(self._pack_from(rising, room, self._neighbours.unmoved()))
         return min(found, key=self._cost)
 
     def _cost(self, packing: Sequence[Packed]) -> tuple[int, int, int]:

@@ -197,8 +197,8 @@ def _pools(ram: Ram, device: Device) -> str:
         parts.append(f"the method allocator takes {ram.method_allocator:,}")
         if ram.scratch:
             parts.append(f"scratch takes {ram.scratch:,}")
-        if rest := ram.by_device()[device] - arenas - ram.method_allocator - ram.scratch:
-            parts.append(f"delegates' own memory takes {rest:,}")
+        if ram.resident:
+            parts.append(f"delegate data that must lie in RAM takes {ram.resident:,}")
     return ", ".join(parts)
 
 
