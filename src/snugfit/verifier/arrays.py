@@ -99,12 +99,18 @@ def _compare(compare: Callable[..., Array]) -> Callable[..., Array]:
     return rule
 
 
+def _full_like(result: Tensor, like: Operand, value: Any, _: Any) -> Array:
+    if not like.tensor:
+        raise NotExact
+    return np.broadcast_to(number(value, result), like.tensor.sizes)
+
+
 _RULES: dict[str, Callable[..., Any]] = {
     "aten::full.out": lambda result, sizes, value: np.broadcast_to(number(value, result), sizes),
-    "aten::full_like.out": lambda result, _, value, __: np.broadcast_to(number(value, result), result.sizes),
+    "aten::full_like.out": _full_like,
     "aten::scalar_tensor.out": lambda result, value: number(value, result),
-    "aten::zeros.out": lambda result, _: np.broadcast_to(number(0, result), result.sizes),
-    "aten::ones.out": lambda result, _: np.broadcast_to(number(1, result), result.sizes),
+    "aten::zeros.out": lambda result, sizes: np.broadcast_to(number(0, result), sizes),
+    "aten::ones.out": lambda result, sizes: np.broadcast_to(number(1, result), sizes),
     "aten::arange.out": _arange,
     "aten::arange.start_out": _arange,
     "aten::_to_copy.out": lambda result, array, *_: _convert(array, result),

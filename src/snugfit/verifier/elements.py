@@ -6,7 +6,7 @@ import contextlib
 import hashlib
 import math
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 
 import numpy as np
 
@@ -14,17 +14,17 @@ from snugfit.pte.blob import CHUNK
 from snugfit.verifier import terms
 from snugfit.verifier.arrays import Array, Evaluator, NotExact, in_memory_order, rearranged, through
 from snugfit.verifier.findings import UNPROVEN, Mismatch
-from snugfit.verifier.fingerprints import first_result
+from snugfit.verifier.fingerprints import first_result, recipe_of_constant
 from snugfit.verifier.hashing import counted, mix, seed, summed, summed_down
 from snugfit.verifier.prover import Goal
 from snugfit.verifier.state_blocks import StateBlocks, reached
 from snugfit.verifier.terms import Application, Carried, Choice, Content, Operand, Place, Result, Symbol, Term
 from snugfit.verifier.trace import Trace
+from snugfit.verifier.vouching import Evidence, fails_on_some_data, require_no_new_refusals, require_vouched
 from snugfit.verifier.windows import Window
 
 MAX_ELEMENTS = 1 << 28  # in one tensor; each takes eight bytes here
 _BLOCK = 1 << 16  # elements
-_NOT_JOINED = ("uint16", "uint32", "uint64", "bits", "float8", "qint", "quint")  # types that the cat kernel refuses
 
 
 class ElementProver:
@@ -40,14 +40,24 @@ class ElementProver:
         return self._blocks[1].places
 
     def prove(self, goals: list[Goal]) -> None:
-        if refused := _refused_joins(self._traces[1]) - _refused_joins(self._traces[0]):
-            raise Mismatch(UNPROVEN, f"it joins tensors of type {min(refused)}, which the cat kernel refuses")
+        checks_calls = not self._blocks  # later questions are about the same two programs
         if not self._blocks:
             sides = ([goal.old for goal in goals], [goal.new for goal in goals])
             self._blocks = tuple(map(StateBlocks, self._traces, sides, [self._shared_bytes] * 2))
             goals = [*goals, *self._state_goals()]
-        old = _Side(self._traces[0], self._blocks[0], [goal.old for goal in goals])
-        new = _Side(self._traces[1], self._blocks[1], [goal.new for goal in goals])
+        calls = [call for call in self._traces[1].applications if checks_calls and not call.only_moves]
+        names, loose = {call.name for call in calls}, {call.name for call in calls if call.loose}
+        originals = [call for call in self._traces[0].applications if call.name in names and not call.only_moves]
+        old = _Side(self._traces[0], self._blocks[0], [goal.old for goal in goals], originals, loose)
+        new = _Side(self._traces[1], self._blocks[1], [goal.new for goal in goals], calls, loose)
+        self._compare(old, new, goals)
+        if checks_calls:
+            require_no_new_refusals(*self._traces)
+            if new.unfollowed:
+                raise new.unfollowed[0]
+            require_vouched(old.evidence, new.evidence)
+
+    def _compare(self, old: _Side, new: _Side, goals: list[Goal]) -> None:
         for goal in goals:
             if terms.size_of(goal.old) != terms.size_of(goal.new):
                 raise Mismatch(UNPROVEN, f"{goal.what} has another size than in the original")
@@ -82,11 +92,6 @@ class ElementProver:
             yield Goal(old.after.read(here), new.after.read(there), f"the state in {there} at the end")
 
 
-def _refused_joins(trace: Trace) -> set[str]:
-    tensors = (o.tensor for call in trace.applications if call.name == "aten::cat.out" for o in call.operands)
-    return {tensor.dtype.name for tensor in tensors if tensor and tensor.dtype.name.startswith(_NOT_JOINED)}
-
-
 def _unit(term: Term) -> int:
     if isinstance(term, Choice):
         return max(_unit(inner) for inner, _, _ in (*term.yes, *term.no))
@@ -98,23 +103,47 @@ def _results_in(contents: Iterable[Content]) -> set[Result]:
 
 
 class _Side:
-    """Runs the calls that `roots` depend on, in order, and forgets each result after its last reader."""
+    """Runs the calls that `roots` depend on, in order, and forgets each result after its last reader.
 
-    def __init__(self, trace: Trace, blocks: StateBlocks, roots: list[Content]) -> None:
+    It also runs the `witnessed` calls, and keeps evidence of them, with the identity of those that are `identified`.
+    """
+
+    def __init__(
+        self,
+        trace: Trace,
+        blocks: StateBlocks,
+        roots: list[Content],
+        witnessed: list[Application],
+        identified: set[str],
+    ) -> None:
+        self.evidence: list[Evidence] = []
+        self.unfollowed: list[Mismatch] = []  # of calls that no root needs
+        self._witnessed, self._identified = set(witnessed), identified
         self._blocks, self._evaluator = blocks, Evaluator()
         self._arrays: dict[Result, Array] = {}
         self._digests: dict[Content, int] = {}
         self._columns: dict[tuple[Content, int, int], Array] = {}
         self._operands: dict[Operand, Array] = {}
         needed = {term.call for term, _, _ in reached(roots) if isinstance(term, Result)}
-        calls = [(call, _results_in(call.contents())) for call in trace.applications if call in needed]
+        feeding = reached(content for call in self._witnessed - needed for content in call.contents())
+        run = needed | self._witnessed | {term.call for term, _, _ in feeding if isinstance(term, Result)}
+        calls = [(call, _results_in(call.contents())) for call in trace.applications if call in run]
         readers = Counter([*_results_in(roots), *(result for _, inputs in calls for result in inputs)])
         wanted: dict[Application, list[Result]] = {}
         for result in readers:
             wanted.setdefault(result.call, []).append(result)
         self._constant: set[Result] = set()
+        lost: set[Result] = set()
         for call, inputs in calls:
-            self._run(call, wanted[call])
+            try:
+                if not inputs.isdisjoint(lost):
+                    raise self.unfollowed[0]
+                self._run(call, wanted.get(call, []))
+            except Mismatch as mismatch:
+                if call in needed:
+                    raise
+                self.unfollowed.append(mismatch)
+                lost.update(wanted.get(call, ()))
             self._operands.clear()
             readers.subtract(inputs)
             for result in inputs:
@@ -122,20 +151,22 @@ class _Side:
                     self._arrays.pop(result, None)
 
     def _run(self, call: Application, results: list[Result]) -> None:
-        if (
-            any(result.tensor and math.prod(result.tensor.sizes) > MAX_ELEMENTS for result in results)
-            and not call.is_constant
-        ):
+        sizes = (math.prod(result.tensor.sizes) for result in call.results if result.tensor)
+        if max(sizes, default=0) > MAX_ELEMENTS and not call.is_constant:
             raise Mismatch(UNPROVEN, f"the result of instruction {call.instruction} is too large to follow by element")
-        if call.is_constant:
+        if call.is_constant and call.results:
             with contextlib.suppress(NotExact):
-                self._evaluator.bytes_of(results[0], 0, 0)
+                self._evaluator.bytes_of((results or call.results)[0], 0, 0)
                 self._constant.update(results)
+                self._witness(call, recipe_of_constant(call))
                 return
-        found = rearranged(call, self._flat) if call.is_static else None
-        if not found and call.is_static and call.results and call.results[0].tensor and call.results[0] in results:
-            first = first_result(call, self, call.results[0].tensor)
-            found = None if first is None else [first]
+        found = rearranged(call, self._flat) if call.is_static and call.only_moves else None
+        tensor = call.results[0].tensor if call.results and call.is_static else None
+        if not found and tensor and (first := first_result(call, self, tensor)):
+            found = [first.elements]
+            self._witness(call, first.recipe, first.elements)
+        elif call in self._witnessed:
+            self._witness(call, self._digest_of_call(call))
         known = dict(zip(call.results, found or (), strict=False))
         whole = 0 if all(result in known for result in results) else self._digest_of_call(call)
         for result in results:
@@ -144,6 +175,12 @@ class _Side:
             else:
                 count = math.prod(result.tensor.sizes) if result.tensor else 1
                 self._arrays[result] = counted(seed(whole, result.slot), 0, count)
+
+    def _witness(self, call: Application, recipe: Hashable, elements: Array | None = None) -> None:
+        if call in self._witnessed:
+            identity = self._digest_of_call(call) if call.name in self._identified else None
+            kept = np.unique(elements) if elements is not None and fails_on_some_data(call) else None
+            self.evidence.append(Evidence(call, recipe, identity, kept))
 
     def _digest_of_call(self, call: Application) -> int:
         devices = [o.tensor.device for o in call.operands if o.tensor and call.is_delegate and not call.device]

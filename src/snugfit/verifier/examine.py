@@ -10,6 +10,7 @@ from snugfit.ops.in_place import kernel_library
 from snugfit.pte import program as p
 from snugfit.target import Target
 from snugfit.verifier import layout
+from snugfit.verifier.alignment import loose_operands
 from snugfit.verifier.findings import Finding
 from snugfit.verifier.initial_state import check_initial_state
 from snugfit.verifier.trace import Trace
@@ -21,6 +22,7 @@ class Examined:
     kernels: str
     traces: dict[str, Trace] = field(default_factory=dict)
     findings: list[Finding] = field(default_factory=list)
+    warnings: list[Finding] = field(default_factory=list)  # never errors, and no excuse for any
 
 
 def examine(program: p.Program, target: Target, original: Examined | None = None) -> Examined:
@@ -35,6 +37,8 @@ def examine(program: p.Program, target: Target, original: Examined | None = None
                 program, method, calls, initial.data[method.name], examined.kernels
             )
             found = list(trace.tensors.findings.values())
+            for finding, is_new in loose_operands(trace, before):
+                (found if is_new else examined.warnings).append(finding)
         except UnsupportedError as error:
             found = [Finding("unchecked", method.name, f"not followed: {error}")]
         examined.findings += [*layout.check_layout(method, calls), *layout.check_devices(method, calls), *found]

@@ -80,6 +80,8 @@ def slid(
     defaults = (kernel, [0], [1])
     stride, padding, dilation = (list(v or d) * (rank // len(v or d)) for v, d in zip(steps, defaults, strict=True))
     for n, size, k, s, p, d in zip(counts, source.shape[-rank:], kernel, stride, padding, dilation, strict=True):
+        if min(k, s, d) < 1 or p < 0:
+            raise ValueError("not a window")
         last_start = size + 2 * p - (k - 1) * d - 1
         starts = range(0, min(last_start + s, size + p) if rounds_up else last_start + 1, s)
         if n != len(starts):

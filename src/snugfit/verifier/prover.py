@@ -47,8 +47,10 @@ class Prover:
         self._old, self._new = old, new
         self._evaluator = Evaluator()
         self._goals: deque[Goal] = deque()
+        self.asked: list[Goal] = []
         self._done: set[Hashable] = set()
         self._matched: set[Application] = set()
+        self.loose: list[tuple[Application, Application]] = []  # matched calls, if the new one has a loose operand
         self._related: dict[tuple[int, Space, Space, int], RangeMap[bool]] = defaultdict(RangeMap)
         self._partners: dict[tuple[bool, Space], RangeMap[tuple[Space, int]]] = defaultdict(RangeMap)
         self._work = _WORK_PER_WRITE * (len(old.writes) + len(new.writes) + 1000)
@@ -64,6 +66,7 @@ class Prover:
         """A prover that knows what this one does, and that the two calls get the same arguments, if they do."""
         trial = self.fresh()
         trial._done, trial._matched, trial._evaluator = set(self._done), set(self._matched), self._evaluator
+        trial.loose = list(self.loose)
         trial._related.update((key, ranges.copy()) for key, ranges in self._related.items())
         try:
             alike = trial._match_calls(old, new)
@@ -74,6 +77,7 @@ class Prover:
 
     def prove(self, goals: list[Goal]) -> None:
         """Raise Mismatch unless every goal holds."""
+        self.asked += goals
         self._goals += goals
         while self._goals:
             goal = self._goals.popleft()
@@ -129,6 +133,8 @@ class Prover:
             return False
         self._done.add((a, b))
         self._matched.update((a, b))
+        if b.loose:
+            self.loose.append((a, b))
         where = f"instruction {b.instruction} ({b.name})"
         if a.world:
             self._goals.append(Goal(a.world, b.world, f"the call before {where}", b.instruction))

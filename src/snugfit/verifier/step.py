@@ -10,8 +10,10 @@ from snugfit.ops.calls import Call
 from snugfit.ops.delegates import target_device
 from snugfit.ops.in_place import may_overwrite
 from snugfit.pte import program as p
+from snugfit.verifier.arguments import is_mistyped, is_refused, kind_of
 from snugfit.verifier.arrays import described, has_rule
 from snugfit.verifier.findings import ARGUMENTS, DMA_RESULT
+from snugfit.verifier.layout import ALIGNMENT
 from snugfit.verifier.memory import Memory, Writer
 from snugfit.verifier.tensors import UNDEFINED, Tensors, literal_key
 from snugfit.verifier.terms import (
@@ -23,12 +25,13 @@ from snugfit.verifier.terms import (
     Operand,
     Place,
     Result,
+    Stored,
     is_constant,
     part,
     whole,
 )
 from snugfit.verifier.uniform import reduce_uniform_choices
-from snugfit.verifier.windows import IDENTITIES, JOINS, Window, is_refused, joined_axis, windows
+from snugfit.verifier.windows import IDENTITIES, JOINS, Window, joined_axis, rearranges, windows
 
 THE_WORLD = Place(WORLD, 0, 1)
 
@@ -75,9 +78,13 @@ class Step:
         call, memory, tensors = self._call, self._memory, self._tensors
         used = [operand for _, _, operand in self._uses]
         fixed = all(operand.tensor and operand.tensor.is_static for operand in used) and not call.guessed
-        copied = self._copied() if fixed or call.name in s.TRANSFERS else None
-        if fixed:
-            self._check_arguments()
+        mistyped = is_mistyped(call, tensors.values)
+        copied = self._copied() if (fixed or call.name in s.TRANSFERS) and not mistyped else None
+        refused = mistyped or (fixed and self._is_refused())
+        if refused:
+            problem = "of a type that its kernel does not take" if mistyped else "that its kernel would refuse"
+            message = f"instruction {self._at} ({call.name}) has arguments {problem}"
+            tensors.report(ARGUMENTS, message, self._at, *(operand.value for operand in used))
         places = [
             tensors.places(memory, o.value, self._at, role) if o.tensor and role not in (s.SHAPE, s.ALIAS) else ()
             for _, role, o in self._uses
@@ -87,6 +94,10 @@ class Step:
         )
 
         application = Application(call.name, self._at, self._args, (*self._form, overlaps, delegate), used)
+        application.kinds = tuple(kind_of(tensors.values, index) for index in call.args[:-1])
+        application.is_refused = refused
+        if call.signature.aligned:
+            application.loose = self._loose(places)
         if delegate is not None:
             application.is_delegate, application.device = True, target_device(tensors.method.delegates[delegate])
         if call.signature.ordered:
@@ -140,13 +151,22 @@ class Step:
                 return [tuple(piece for operand in self._args[0] for piece in operand.content)]
         return None
 
-    def _check_arguments(self) -> None:
-        name = self._call.name
-        if name == s.VIEW or name in IDENTITIES or not self._only_moves:
-            results = [o.tensor for _, role, o in self._uses if role in (s.WRITE, s.MODIFY) and o.tensor]
-            if (results or name == s.VIEW) and is_refused(name, described(self._args), results):
-                message = f"instruction {self._at} ({name}) has arguments that do not fit its operands' shapes"
-                self._tensors.report(ARGUMENTS, message, self._at, *(o.value for _, _, o in self._uses))
+    def _is_refused(self) -> bool:
+        if not (self._call.name in JOINS or self._call.name == s.VIEW or rearranges(self._call.name)):
+            return False
+        results = [o.tensor for _, role, o in self._uses if role in (s.WRITE, s.MODIFY) and o.tensor]
+        return is_refused(self._call.name, described(self._args), results)
+
+    def _loose(self, places: list[tuple[Place, ...]]) -> dict[int, int]:
+        """A constant counts from the start of the file, which is aligned wherever it is loaded."""
+        loose = {}
+        for slot, (_, _, operand) in enumerate(self._uses):
+            if operand.tensor and operand.tensor.nbytes:
+                stored = [at for term, at, _ in (operand.content or ())[:1] if isinstance(term, Stored)]
+                for offset in [place.start for place in places[slot]] or stored:
+                    if offset % ALIGNMENT:
+                        loose[slot] = offset
+        return loose
 
     def _check_placement(self, copied: list[Content] | None) -> None:
         result = self._args[-2]

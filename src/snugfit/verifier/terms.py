@@ -101,6 +101,13 @@ class Application:
     is_static: bool = False  # a known pure operator, with fixed shapes and scalars
     is_constant: bool = False  # the verifier can work out its result from the file
     results: list[Result] = field(default_factory=list)
+    kinds: tuple[str, ...] = ()  # the type of each argument
+    is_refused: bool = False  # a copy or a view whose kernel would fail
+    loose: dict[int, int] = field(default_factory=dict)  # the offsets of operands that should be aligned, and are not
+
+    @property
+    def outline(self) -> tuple[str, tuple[tuple[int, ...], ...]]:
+        return self.name, tuple(operand.tensor.sizes for operand in self.operands if operand.tensor)
 
     def contents(self) -> Iterator[Content]:
         yield self.world

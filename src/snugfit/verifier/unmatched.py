@@ -3,34 +3,38 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Hashable
 
-from snugfit.verifier.findings import UNPROVEN, Mismatch
+from snugfit.ops.sharing import shared_state_bytes
+from snugfit.verifier.alignment import require_as_aligned
+from snugfit.verifier.elements import ElementProver
+from snugfit.verifier.findings import Mismatch
 from snugfit.verifier.prover import Prover
-from snugfit.verifier.terms import Application
 from snugfit.verifier.trace import Trace
-
-
-def _outline(call: Application) -> Hashable:
-    return call.name, tuple(operand.tensor.sizes for operand in call.operands if operand.tensor)
+from snugfit.verifier.vouching import require_no_new_refusals, unmatched
 
 
 def may_be_cut(old: Trace, new: Trace) -> bool:
     """Has the new program more calls of some operator on some shapes than the original?"""
-    return bool(Counter(map(_outline, new.applications)) - Counter(map(_outline, old.applications)))
+    return bool(Counter(call.outline for call in new.applications) - Counter(call.outline for call in old.applications))
 
 
 def check_unused_calls(old: Trace, new: Trace, prover: Prover) -> None:
-    """A call that nothing needs can still fail, so it must be one of the original's. `prover` did the rest."""
+    """A call that nothing needs can still fail, so it must be one of the original's, or a piece of one."""
+    require_no_new_refusals(old, new)
+    try:
+        prover = _with_unused_calls(old, new, prover)
+    except Mismatch:
+        if len(old.loops) > 1 or not may_be_cut(old, new):
+            raise
+        ElementProver(old, new, shared_state_bytes(old.tensors.program)).prove(prover.asked)
+    for _, call in prover.loose:
+        require_as_aligned(call, [before for before, after in prover.loose if after is call])
+
+
+def _with_unused_calls(old: Trace, new: Trace, prover: Prover) -> Prover:
     unused = [call for call in new.applications if not call.only_moves and not prover.has_matched(call)]
-    if not unused:
-        return
-    multiplied = Counter(call.name for call in new.applications) - Counter(call.name for call in old.applications)
-    known = set(map(_outline, old.applications))
-    if any(call.name in multiplied and _outline(call) not in known for call in unused):
-        return  # the pieces of a cut have no counterparts
     by_form = defaultdict(list)
-    for call in reversed(old.applications):
+    for call in reversed(old.applications if unused else ()):
         by_form[call.form].append(call)
     # The last first, since matching a call matches all that feed it.
     for call in reversed(unused):
@@ -38,9 +42,6 @@ def check_unused_calls(old: Trace, new: Trace, prover: Prover) -> None:
             continue
         trials = (prover.with_match(other, call) for other in sorted(by_form[call.form], key=prover.has_matched))
         if not (extended := next(filter(None, trials), None)):
-            message = (
-                f"instruction {call.instruction} ({call.name}) has other arguments than any call of the original; "
-                "no output depends on it, but it may fail"
-            )
-            raise Mismatch(UNPROVEN, message, call.instruction, tuple(operand.value for operand in call.operands))
+            raise unmatched(call)
         prover = extended
+    return prover

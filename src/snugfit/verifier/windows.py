@@ -4,11 +4,9 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from itertools import accumulate
 from typing import Any, NamedTuple
 
-from snugfit.ops.signatures import VIEW
 from snugfit.pte.program import Tensor
 
 
@@ -51,6 +49,8 @@ def _view(window: Window, result: Tensor, sizes: Sequence[int]) -> Window:
     given = [size if size != -1 else inferred for size, inferred in zip(sizes, result.sizes, strict=True)]
     if given != list(result.sizes) or sizes.count(-1) > 1 or math.prod(window.shape) != math.prod(given):
         raise ValueError("not the result's shape")
+    if -1 in sizes and 0 in sizes:
+        raise ValueError("no size can be inferred")
     return Window.of(result)
 
 
@@ -85,6 +85,20 @@ def _slice(window: Window, _: Tensor, dim: int, start: int | None, stop: int | N
     return window.take(dim, range(window.shape[dim])[start:stop:step])
 
 
+def _transposed_matrix(window: Window, _: Tensor) -> Window:
+    if len(window.shape) > 2:
+        raise ValueError("not a matrix")
+    return window.pick(_dims(window)[::-1])
+
+
+def _narrow(window: Window, _: Tensor, dim: int, start: int, length: int) -> Window:
+    size = window.shape[dim]
+    start += size if start < 0 else 0
+    if not 0 <= start <= start + length <= size:
+        raise ValueError("not within the operand")
+    return window.take(dim, range(start, start + length))
+
+
 def _select(window: Window, _: Tensor, dim: int, index: int) -> Window:
     at, dims = range(window.shape[dim])[index], _dims(window)
     del dims[dim]
@@ -94,7 +108,7 @@ def _select(window: Window, _: Tensor, dim: int, index: int) -> Window:
 def _expand(window: Window, result: Tensor, sizes: Sequence[int], implicit: bool) -> Window:
     added = len(result.sizes) - len(window.shape)
     dims = list(zip((1,) * added + window.shape, (0,) * added + window.strides, result.sizes, strict=True))
-    if any(old not in (1, new) for old, _, new in dims):
+    if -1 in sizes[:added] or any(old not in (1, new) for old, _, new in dims):
         raise ValueError("not a broadcast")
     if implicit or any(new != (old if size == -1 else size) for (old, _, new), size in zip(dims, sizes, strict=True)):
         raise ValueError("not the result's shape")
@@ -104,7 +118,7 @@ def _expand(window: Window, result: Tensor, sizes: Sequence[int], implicit: bool
 def _split(window: Window, _: Sequence[Tensor], sizes: int | Sequence[int], dim: int) -> list[Window]:
     total = window.shape[dim]
     if isinstance(sizes, int):
-        sizes = [min(sizes, total - start) for start in range(0, total, sizes)] if total else [0]
+        sizes = [min(sizes, total - start) for start in range(0, total, sizes)] if total else [min(sizes, 0)]
     if sum(sizes) != total or min(sizes) < 0:
         raise ValueError("the parts are not the whole")
     return [window.take(dim, range(stop - size, stop)) for size, stop in zip(sizes, accumulate(sizes), strict=True)]
@@ -123,10 +137,10 @@ _RULES: dict[str, Callable[..., Window | list[Window]]] = {
     "aten::unsqueeze_copy.out": _unsqueeze,
     "aten::permute_copy.out": _permute,
     "aten::transpose_copy.int_out": _transpose,
-    "aten::t_copy.out": lambda window, _: window.pick(_dims(window)[::-1]),
+    "aten::t_copy.out": _transposed_matrix,
     "aten::slice_copy.Tensor_out": _slice,
     "aten::_slice_copy_nop.Tensor_out": _slice,
-    "aten::narrow_copy.out": lambda w, _, dim, start, length: w.take(dim, range(w.shape[dim])[start:][:length]),
+    "aten::narrow_copy.out": _narrow,
     "aten::select_copy.int_out": _select,
     "aten::_select_copy_nop.int_out": _select,
     "aten::expand_copy.out": _expand,
@@ -149,13 +163,16 @@ IDENTITIES = {
     "et_copy::_d2h_copy.out": 0,
     "et_copy::_h2d_copy.out": 0,
 }
-_BROADCASTING = ("aten::copy.out", "aten::copy_")
 JOINS = ("aten::cat.out", "aten::stack.out", "aten::_cat_nop.out")
+
+
+def rearranges(name: str) -> bool:
+    return name in IDENTITIES or name in _RULES
 
 
 def windows(name: str, args: Sequence[Any], results: Sequence[Tensor]) -> list[Window] | None:
     """A window for each result, or None if the call is anything else. `args` are descriptions and literals."""
-    if name not in IDENTITIES and name not in _RULES:
+    if not rearranges(name):
         return None
     source = args[IDENTITIES.get(name, 0)]
     if not isinstance(source, Tensor) or any(result.dtype != source.dtype for result in results):
@@ -175,26 +192,6 @@ def windows(name: str, args: Sequence[Any], results: Sequence[Tensor]) -> list[W
     return listed if [window.shape for window in listed] == [result.sizes for result in results] else None
 
 
-def is_refused(name: str, args: Sequence[Any], results: Sequence[Tensor]) -> bool:
-    """Would the kernel of this copy or view fail? Bytes alone cannot show that, least of all when there are none."""
-    if name == VIEW:
-        name, args, results = "aten::view_copy.out", (*args, None), args[-1:]
-    if name in JOINS:
-        tensors = [t for t in (*results, *(args[0] if isinstance(args[0], tuple) else ())) if isinstance(t, Tensor)]
-        plain = all(is_row_major(t) and t.dtype == tensors[0].dtype and t.nbytes for t in tensors)
-        return plain and joined_axis(name, args) is None
-    source = args[IDENTITIES.get(name, 0)] if name in IDENTITIES or name in _RULES else None
-    if not isinstance(source, Tensor):
-        return False
-    if name in IDENTITIES:
-        orders = [arg for arg in args if type(arg) is tuple]
-        non_blocking = any(arg is True for arg in args)
-        reshapes = name not in _BROADCASTING and results[0].sizes != source.sizes
-        return non_blocking or reshapes or any(order != results[0].dim_order for order in orders)
-    row_major = [replace(t, dim_order=tuple(sorted(t.dim_order))) for t in (source, *results)]
-    return windows(name, (row_major[0], *args[1:]), row_major[1:]) is None
-
-
 def joined_axis(name: str, args: Sequence[Any]) -> int | None:
     """The axis of the result along which a well-formed cat or stack lays its parts."""
     if name not in JOINS:
@@ -209,14 +206,13 @@ def joined_axis(name: str, args: Sequence[Any]) -> int | None:
     for tensor in (result, *parts):
         if not isinstance(tensor, Tensor) or tensor.dtype != result.dtype or not is_row_major(tensor):
             return None
-    for tensor in parts:
+    shaped = [tensor for tensor in parts if name == "aten::stack.out" or tensor.sizes != (0,)] or parts
+    for tensor in shaped:
         sizes = list(tensor.sizes)
         if name == "aten::stack.out":
             sizes.insert(dim, 1)
+        if len(sizes) != len(result.sizes) or (*sizes[:dim], result.sizes[dim], *sizes[dim + 1 :]) != result.sizes:
+            return None
         if tensor.nbytes:
-            if len(sizes) != len(result.sizes) or [*sizes[:dim], result.sizes[dim], *sizes[dim + 1 :]] != [
-                *result.sizes
-            ]:
-                return None
             total += sizes[dim]
-    return dim if total == result.sizes[dim] else None
+    return dim if parts and total == result.sizes[dim] else None
