@@ -61,6 +61,7 @@ def test_a_copy_must_have_arguments_that_its_kernel_takes(operator, right, wrong
         (("_to_copy.out", False, None), {"shape": (1, 2, 3, 4), "order": CHANNELS_LAST}),
         (("_to_copy.out", False, None), {"dtype": "uint16"}),
         (("cat.out", "[x]", 0), {"dtype": "uint16"}),
+        (("et_copy::_d2h_copy.out",), {}),
         (("t_copy.out",), {"shape": (1, 3, 1)}),
     ],
 )

@@ -85,6 +85,10 @@ def is_mistyped(call: Call, values: Sequence[p.Value]) -> bool:
     return False
 
 
+def is_transfer_within_host(name: str, args: Sequence[Any]) -> bool:
+    return name in s.TRANSFERS and all(tensor.device.is_cpu for tensor in _tensors_in(args))
+
+
 def is_refused(name: str, args: Sequence[Any], results: Sequence[Tensor]) -> bool:
     """Would the kernel fail on these well-typed arguments? Bytes cannot show that, least of all when there are none."""
     if name == s.VIEW:

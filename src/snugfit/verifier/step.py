@@ -10,7 +10,7 @@ from snugfit.ops.calls import Call
 from snugfit.ops.delegates import target_device
 from snugfit.ops.in_place import may_overwrite
 from snugfit.pte import program as p
-from snugfit.verifier.arguments import is_mistyped, is_refused, kind_of
+from snugfit.verifier.arguments import is_mistyped, is_refused, is_transfer_within_host, kind_of
 from snugfit.verifier.arrays import described, has_rule
 from snugfit.verifier.findings import ARGUMENTS, DMA_RESULT
 from snugfit.verifier.layout import ALIGNMENT
@@ -80,7 +80,7 @@ class Step:
         fixed = all(operand.tensor and operand.tensor.is_static for operand in used) and not call.guessed
         mistyped = is_mistyped(call, tensors.values)
         copied = self._copied() if (fixed or call.name in s.TRANSFERS) and not mistyped else None
-        refused = mistyped or (fixed and self._is_refused())
+        refused = mistyped or self._is_refused(fixed)
         if refused:
             problem = "of a type that its kernel does not take" if mistyped else "that its kernel would refuse"
             message = f"instruction {self._at} ({call.name}) has arguments {problem}"
@@ -151,11 +151,13 @@ class Step:
                 return [tuple(piece for operand in self._args[0] for piece in operand.content)]
         return None
 
-    def _is_refused(self) -> bool:
-        if not (self._call.name in JOINS or self._call.name == s.VIEW or rearranges(self._call.name)):
+    def _is_refused(self, fixed: bool) -> bool:
+        name = self._call.name
+        if not (name in JOINS or name == s.VIEW or rearranges(name)):
             return False
+        args = described(self._args)
         results = [o.tensor for _, role, o in self._uses if role in (s.WRITE, s.MODIFY) and o.tensor]
-        return is_refused(self._call.name, described(self._args), results)
+        return is_transfer_within_host(name, args) or (fixed and is_refused(name, args, results))
 
     def _loose(self, places: list[tuple[Place, ...]]) -> dict[int, int]:
         """A constant counts from the start of the file, which is aligned wherever it is loaded."""
