@@ -1,5 +1,6 @@
 """A cut that reads the wrong slice, or leaves a gap, is not proved."""
 
+import importlib
 import random
 from dataclasses import replace
 
@@ -8,7 +9,10 @@ import torch
 
 import snugfit
 from snugfit.dtypes import BY_NAME
+from snugfit.ops.cuts import pointwise
+from snugfit.ops.signatures import SIGNATURES
 from snugfit.pte import program as p
+from snugfit.verifier import fingerprints
 from tests.cutting.forcing import cut_at_random, worst_error
 from tests.cutting.networks import random_network
 from tests.support.builder import Builder
@@ -100,3 +104,15 @@ def test_pieces_are_proved_though_another_call_has_their_shape():
         return b.build(b.op("cat.out", [*pieces, b.op("neg.out", y)], 0, out=[12]))
 
     assert snugfit.verify(negated(2), against=negated(1)).ok
+
+
+def test_the_cutters_flag_does_not_make_an_operator_pointwise(monkeypatch):
+    name = "aten::cumsum.out"
+    monkeypatch.setitem(SIGNATURES, name, replace(SIGNATURES[name], broadcasts=True))
+    importlib.reload(fingerprints)  # its tables are made when it is imported
+    b = Builder()
+    program = b.build(b.op("neg.out", b.op(name, b.op("sin.out", b.input([64])), 0, None)))
+    cuts = (cut_at_random(program, seed, rules={name: pointwise})[0] for seed in range(5))
+    wrong = [cut for cut in cuts if worst_error(cut, program, [(torch.ones(64),)]) > 0.1]
+    assert wrong
+    assert not any(snugfit.verify(cut, against=program).ok for cut in wrong)

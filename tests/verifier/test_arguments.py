@@ -112,13 +112,8 @@ def test_a_piece_has_the_arguments_of_its_whole(right, wrong):
     assert kinds_of_errors(in_pieces(2, wrong), in_pieces(1, right))
 
 
-def test_the_cutters_flag_does_not_make_an_operator_pointwise(monkeypatch):
-    def summed(b, x, _):
-        return b.op("cumsum.out", x, 0, None)
-
+def test_both_sides_know_the_same_pointwise_operators():
     assert {name for name, signature in SIGNATURES.items() if signature.broadcasts} == POINTWISE
-    monkeypatch.setitem(SIGNATURES, "aten::cumsum.out", replace(SIGNATURES["aten::cumsum.out"], broadcasts=True))
-    assert kinds_of_errors(in_pieces(2, summed), in_pieces(1, summed))
 
 
 def negated(b, x, _):

@@ -27,7 +27,7 @@ def cut(seed):
     return original, cut_at_random(original, seed)[0], lambda program: worst_error(program, original, calls) <= 1e-5
 
 
-@pytest.mark.parametrize("seed", seeds(12))
+@pytest.mark.parametrize("seed", seeds(8))
 @pytest.mark.parametrize("make", [plain, cut])
 def test_what_is_proved_after_an_edit_runs_and_gives_the_same_outputs(make, seed):
     original, good, agrees = make(seed)

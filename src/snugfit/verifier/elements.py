@@ -6,7 +6,7 @@ import contextlib
 import hashlib
 import math
 from collections import Counter
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 
 import numpy as np
 
@@ -40,22 +40,38 @@ class ElementProver:
         return self._blocks[1].places
 
     def prove(self, goals: list[Goal]) -> None:
-        checks_calls = not self._blocks  # later questions are about the same two programs
-        if not self._blocks:
-            sides = ([goal.old for goal in goals], [goal.new for goal in goals])
-            self._blocks = tuple(map(StateBlocks, self._traces, sides, [self._shared_bytes] * 2))
-            goals = [*goals, *self._state_goals()]
-        calls = [call for call in self._traces[1].applications if checks_calls and not call.only_moves]
-        names, loose = {call.name for call in calls}, {call.name for call in calls if call.loose}
+        if self._blocks:  # a later question about the same two programs
+            self._follow(goals, ([], []))
+            return
+        require_no_new_refusals(*self._traces)
+        calls = [call for call in self._traces[1].applications if not call.only_moves]
+        names = {call.name for call in calls}
         originals = [call for call in self._traces[0].applications if call.name in names and not call.only_moves]
-        old = _Side(self._traces[0], self._blocks[0], [goal.old for goal in goals], originals, loose)
-        new = _Side(self._traces[1], self._blocks[1], [goal.new for goal in goals], calls, loose)
+        old, new = self._follow(goals, (originals, calls))
+        if new.unfollowed:
+            # Some calls read state that no output depends on, so that has to be paired too.
+            wider = ElementProver(*self._traces, self._shared_bytes)
+            old, new = wider._follow(goals, (originals, calls), new.unfollowed)
+        if new.unfollowed:
+            raise next(iter(new.unfollowed.values()))
+        require_vouched(old.evidence, new.evidence)
+
+    def _follow(
+        self, goals: list[Goal], witnessed: Sequence[list[Application]], lost: Iterable[Application] = ()
+    ) -> tuple[_Side, _Side]:
+        """Prove the goals. The state that calls like the `lost` ones read is paired, with all that the goals need."""
+        if not self._blocks:
+            names = {call.name for call in lost}
+            roots = [[goal.old for goal in goals], [goal.new for goal in goals]]
+            for contents, calls in zip(roots, witnessed, strict=True):
+                contents += (content for call in calls if call.name in names for content in call.contents())
+            self._blocks = tuple(map(StateBlocks, self._traces, roots, [self._shared_bytes] * 2))
+            goals = [*goals, *self._state_goals()]
+        loose = {call.name for call in witnessed[1] if call.loose}
+        old = _Side(self._traces[0], self._blocks[0], [goal.old for goal in goals], witnessed[0], loose)
+        new = _Side(self._traces[1], self._blocks[1], [goal.new for goal in goals], witnessed[1], loose)
         self._compare(old, new, goals)
-        if checks_calls:
-            require_no_new_refusals(*self._traces)
-            if new.unfollowed:
-                raise new.unfollowed[0]
-            require_vouched(old.evidence, new.evidence)
+        return old, new
 
     def _compare(self, old: _Side, new: _Side, goals: list[Goal]) -> None:
         for goal in goals:
@@ -117,7 +133,7 @@ class _Side:
         identified: set[str],
     ) -> None:
         self.evidence: list[Evidence] = []
-        self.unfollowed: list[Mismatch] = []  # of calls that no root needs
+        self.unfollowed: dict[Application, Mismatch] = {}  # calls that no root needs
         self._witnessed, self._identified = set(witnessed), identified
         self._blocks, self._evaluator = blocks, Evaluator()
         self._arrays: dict[Result, Array] = {}
@@ -137,12 +153,12 @@ class _Side:
         for call, inputs in calls:
             try:
                 if not inputs.isdisjoint(lost):
-                    raise self.unfollowed[0]
+                    raise next(iter(self.unfollowed.values()))
                 self._run(call, wanted.get(call, []))
             except Mismatch as mismatch:
                 if call in needed:
                     raise
-                self.unfollowed.append(mismatch)
+                self.unfollowed[call] = mismatch
                 lost.update(wanted.get(call, ()))
             self._operands.clear()
             readers.subtract(inputs)
