@@ -14,8 +14,10 @@ if TYPE_CHECKING:
     from snugfit.api.run import RunResult, run
     from snugfit.api.solve import SolveResult, solve
     from snugfit.api.verify import verify
+    from snugfit.check.result import Check, Difference
     from snugfit.device import Device
     from snugfit.errors import (
+        CheckError,
         DoesNotFitError,
         InputError,
         MissingExtraError,
@@ -33,9 +35,12 @@ __version__ = "0.1.0"
 
 __all__ = [
     "Bank",
+    "Check",
+    "CheckError",
     "Device",
     "DeviceRule",
     "Diff",
+    "Difference",
     "DoesNotFitError",
     "Estimate",
     "Finding",
@@ -63,8 +68,10 @@ __all__ = [
 
 # Imported on first use, so that one verb does not pay for the others.
 _HOMES = {
+    "Check": "check.result",
     "Device": "device",
     "Diff": "api.diff",
+    "Difference": "check.result",
     "Estimate": "api.estimate",
     "Finding": "verifier.findings",
     "Inspection": "api.inspect",

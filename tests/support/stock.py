@@ -12,9 +12,17 @@ def run_stock(program, calls, data=None):
     methods = {name: loaded.load_method(name) for name in loaded.method_names}
     named = [call if call and isinstance(call[0], str) else ("forward", call) for call in calls]
     return [
-        [out.clone() if isinstance(out, torch.Tensor) else out for out in methods[name].execute(inputs)]
+        [
+            out.clone() if isinstance(out, torch.Tensor) else out
+            for out in methods[name].execute(list(map(_restrided, inputs)))
+        ]
         for name, inputs in named
     ]
+
+
+def _restrided(given):
+    """The runtime aborts on the strides that numpy gives an empty array."""
+    return given.new_empty(given.shape) if isinstance(given, torch.Tensor) and not given.numel() else given
 
 
 def bits(outputs):

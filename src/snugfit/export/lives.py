@@ -13,6 +13,7 @@ from snugfit.errors import UnsupportedError
 from snugfit.export.slots import DraftMethod, Slot
 from snugfit.ops import signatures as s
 from snugfit.ops.calls import Call, flat_instructions, members, operands, resolve_calls
+from snugfit.ops.unwritten import PRODUCTS
 from snugfit.pte import program as p
 from snugfit.ranges import merged
 
@@ -36,6 +37,9 @@ class Lives:
             if call.signature.rigid:
                 self._hold_together(call)
 
+        # With an inner size of 0 a product writes nothing, and is right only on bytes that nothing else uses.
+        products = (call for call in filter(None, self._calls) if call.name in PRODUCTS and not call.guessed)
+        self._stay_zero = {draft.slot_of.get(call.args[-1]) for call in products if s.MODIFY in call.signature.roles}
         self._bases = {slot: slot.inside[0] for slot in draft.slots if slot.inside}
         self._in_result: set[tuple[int, int]] = set()  # moves whose source already lies in the result's slot
         self._spans: dict[Slot, tuple[int, int]] = {}
@@ -118,7 +122,7 @@ class Lives:
                 slot = self._bases.get(slot)
 
         for slot in self._draft.slots:
-            for time in (0, self.duration - 1) if slot.is_state else ():
+            for time in (0, self.duration - 1) if slot.is_state or slot in self._stay_zero else ():
                 extend(slot, time)
         for time, args in self._mentions():
             for index in (index for arg in args for index in members(self._method.values, arg)):

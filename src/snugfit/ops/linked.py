@@ -1,6 +1,7 @@
 """The kernels that a firmware must link. A selective build may compile each for some element types only."""
 
 from snugfit.dtypes import DType
+from snugfit.ops import signatures as s
 from snugfit.ops.calls import members
 from snugfit.pte.program import KernelCall, Program, Tensor
 
@@ -24,4 +25,16 @@ def new_element_types(old: Program, new: Program) -> list[str]:
         for name, types in linked_kernels(new).items()
         if name in before and not name.startswith("executorch_prim::")
         for dtype in types - before[name]
+    )
+
+
+def has_device_kernels(program: Program) -> bool:
+    return any(
+        isinstance(value := method.values[arg], Tensor) and not value.device.is_cpu
+        for method in program.methods
+        if method.arena_devices
+        for chain in method.chains
+        for call in chain.instructions
+        if isinstance(call, KernelCall) and str(method.operators[call.operator]) not in (*s.TRANSFERS, s.VIEW)
+        for arg in call.args
     )

@@ -28,7 +28,8 @@ _TENSORS_NAMED = 5
 def sizes(program: Program, target: Target, file_bytes: int) -> Sizes:
     ram = measure_ram(program, target)
     instructions = sum(method.instruction_count for method in program.methods)
-    return Sizes(ram.total, sum(ram.arenas.values()), ram.method_allocator, ram.scratch, file_bytes, instructions)
+    arenas = sum(ram.arenas.values())
+    return Sizes(ram.total, arenas, ram.method_allocator, ram.scratch, file_bytes, instructions, ram.resident)
 
 
 def arena_changes(old: Program, new: Program, target: Target) -> Iterator[ArenaChange]:

@@ -14,8 +14,8 @@ from snugfit.errors import DoesNotFitError, InputError, ProofError, UnsupportedE
 from snugfit.footprint.banks import bank_usage
 from snugfit.footprint.ram import Ram
 from snugfit.footprint.weights import Weights
-from snugfit.ops import signatures as s
 from snugfit.ops.delegates import has_misplaced_delegate
+from snugfit.ops.linked import has_device_kernels, new_element_types
 from snugfit.ops.pins import find_pinned
 from snugfit.planner import explain
 from snugfit.planner.budget import cut_to_fit
@@ -25,7 +25,7 @@ from snugfit.planner.repair import repair
 from snugfit.planner.result import BankFill, PlanResult
 from snugfit.planner.search import Search
 from snugfit.pte.blob import Blob, Span
-from snugfit.pte.program import KernelCall, Program, Tensor
+from snugfit.pte.program import Program
 from snugfit.pte.reader import read_program
 from snugfit.pte.writer import encode_program, require_understood
 from snugfit.target import Target
@@ -70,8 +70,13 @@ class Planner:
         failure = None
         for candidate in self._candidates():
             added = sorted(_operators(candidate.program) - _operators(self._original))
-            if added and not self._options.new_operators:
-                raise UnsupportedError(f"this plan needs operators that the original does not use: {', '.join(added)}")
+            unlinked = (
+                [] if self._options.new_operators else added + new_element_types(self._original, candidate.program)
+            )
+            if unlinked:
+                raise UnsupportedError(
+                    f"this plan needs operators that the original does not use: {', '.join(unlinked)}"
+                )
             self._options.progress("writing and proving")
             file = self._written(encode_program(candidate.program))
             verification = self._proof(file)
@@ -159,7 +164,7 @@ class Planner:
         target, program = self._options.target, candidate.program
         before = explain.sizes(self._original, target, self._file_bytes)
         after = explain.sizes(program, target, file.size)
-        on_device = _has_device_kernels(program)
+        on_device = has_device_kernels(program)
         if on_device:
             self._warnings.append("kernels outside delegates are on a device, so this runs only on snugfit's executor")
         regions = tuple(explain.regions(self._original, self._repaired, candidate))
@@ -180,7 +185,9 @@ class Planner:
             left_alone=tuple(explain.left_alone(candidate, self._options)),
             regions=regions,
             recomputed=explain.recomputed(candidate),
-            bit_exact=not regions and on_device == _has_device_kernels(self._original),
+            bit_exact=verification.bit_exact,
+            rounding=verification.rounding,
+            new_element_types=tuple(new_element_types(self._original, program)),
             stock_runtime=not on_device,
             assumptions=(_describe(target), *verification.assumptions),
             warnings=(*self._warnings, *map(str, verification.warnings)),
@@ -204,18 +211,6 @@ def _pools(ram: Ram, device: Device) -> str:
 
 def _operators(program: Program) -> set[str]:
     return {str(operator) for method in program.methods for operator in method.operators}
-
-
-def _has_device_kernels(program: Program) -> bool:
-    return any(
-        isinstance(value := method.values[arg], Tensor) and not value.device.is_cpu
-        for method in program.methods
-        if method.arena_devices
-        for chain in method.chains
-        for call in chain.instructions
-        if isinstance(call, KernelCall) and str(method.operators[call.operator]) not in (*s.TRANSFERS, s.VIEW)
-        for arg in call.args
-    )
 
 
 def _describe(target: Target) -> str:

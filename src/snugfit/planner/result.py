@@ -21,7 +21,7 @@ class Saving:
 
 @dataclass(frozen=True)
 class Sizes:
-    """Bytes, over all methods and devices; `ram` is the sum of the next three."""
+    """Bytes, over all methods and devices; `ram` is the sum of the next three and `resident`."""
 
     ram: int
     arenas: int
@@ -29,6 +29,7 @@ class Sizes:
     scratch: int
     file: int
     instructions: int
+    resident: int = 0  # delegates' data that must lie in RAM
 
 
 @dataclass(frozen=True)
@@ -93,6 +94,7 @@ class PlanResult:
     _file: Span = field(repr=False, compare=False)
     rounding: tuple[str, ...] = ()  # the cut operators whose rounding can change
     check: Check | None = None  # None unless it was asked for
+    new_element_types: tuple[str, ...] = ()  # that operators of the original must now be built for
 
     def to_bytes(self) -> bytes:
         """The planned program."""

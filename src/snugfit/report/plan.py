@@ -32,7 +32,9 @@ def plan_text(result: PlanResult, written_to: str | None) -> str:
         _section("Banks", _banks(result)),
         _section("Cut", _cuts(result)),
         _section("Repaired", _listed(result.repairs)),
-        _section("New operators, which the firmware must link", _listed(result.new_operators)),
+        _section(
+            "New operators, which the firmware must link", _listed((*result.new_operators, *result.new_element_types))
+        ),
         _section("Left alone", _listed((*result.left_alone, *_costs(result)))),
         _section("Assumed", _listed(result.assumptions)),
         [
@@ -60,7 +62,8 @@ def _totals(result: PlanResult) -> list[str]:
         ("RAM", before.ram, after.ram, f"{format_size(after.ram)}, {'unchanged' if ratio == 1 else change}"),
         ("  arenas", before.arenas, after.arenas, f"lower bound {result.arena_bound:,}"),
         ("  method allocator", before.method_allocator, after.method_allocator, ""),
-        *[("  scratch", before.scratch, after.scratch, "")] * bool(before.scratch),
+        *([("  scratch", before.scratch, after.scratch, "")] if before.scratch else []),
+        *([("  delegate data in RAM", before.resident, after.resident, "")] if before.resident else []),
         ("file", before.file, after.file, ""),
         ("instructions", before.instructions, after.instructions, ""),
     ]

@@ -6,11 +6,13 @@ from collections.abc import Iterator
 
 from snugfit.ops import signatures as s
 from snugfit.ops.sharing import shared_state_bytes
+from snugfit.ops.unwritten import PRODUCTS, has_dynamic_inner_size
 from snugfit.pte import program as p
 from snugfit.target import Target
 from snugfit.verifier import layout
 from snugfit.verifier.comparison import Comparison
 from snugfit.verifier.examine import Examined
+from snugfit.verifier.trace import Trace
 
 
 def assumptions_of(new: Examined, comparison: Comparison, target: Target, *, against: bool) -> Iterator[str]:
@@ -35,7 +37,9 @@ def assumptions_of(new: Examined, comparison: Comparison, target: Target, *, aga
     if any(isinstance(v, p.Tensor) and not v.is_static for method in program.methods for v in method.values):
         yield "nothing reads a dynamic tensor beyond its size at run time"
     if comparison.by_element:
-        yield "an operator run on part of a tensor gives the same elements, up to a BLAS's rounding"
+        yield "an operator run on part of a tensor gives the same elements, where it takes the same path as the whole"
+    for name in sorted({name for trace in new.traces.values() for name in _dynamic_products(trace)}):
+        yield f"{name} never has an inner size of 0 at run time, for which it would leave its result unwritten"
     if against and any(not m.arena_device(mem_id).is_cpu for m in program.methods for mem_id in m.mem_ids):
         yield "an operator computes the same on every device, up to rounding"
     if any(
@@ -48,3 +52,12 @@ def assumptions_of(new: Examined, comparison: Comparison, target: Target, *, aga
         yield "one file cannot show that its tensors do not overwrite each other; compare it with its original"
         if any(pin.kind == "value" for pin in target.pins):
             yield "value: pins count in the original file, and were not checked"
+
+
+def _dynamic_products(trace: Trace) -> Iterator[str]:
+    """Those that are taken to write their result."""
+    for call in trace.calls:
+        if call and call.name in PRODUCTS and s.WRITE in call.signature.roles:
+            operands = [value for arg in call.args if isinstance(value := trace.method.values[arg], p.Tensor)]
+            if has_dynamic_inner_size(operands):
+                yield call.name

@@ -16,7 +16,8 @@ from snugfit.verifier.elements import ElementProver
 from snugfit.verifier.examine import Examined
 from snugfit.verifier.findings import DIFFERS, UNPROVEN, Finding, Mismatch
 from snugfit.verifier.goals import compare_interfaces, observable
-from snugfit.verifier.pairing import Moved, moved_state
+from snugfit.verifier.moved import Moved
+from snugfit.verifier.pieces import WrongPath, prove_pieces
 from snugfit.verifier.prover import Goal, Prover
 from snugfit.verifier.tensors import literal_key
 from snugfit.verifier.terms import Place
@@ -37,6 +38,7 @@ class Comparison:
         self.state: dict[str, list[Place]] = {}
         self.moved: dict[str, list[Moved]] = {}  # by method
         self.by_element = False
+        self.rounding: set[str] = set()  # cut operators whose bits may differ
 
     def run(self) -> Iterator[Finding]:
         old, new = self._old.program, self._new.program
@@ -97,13 +99,16 @@ class Comparison:
             # Only a program with calls of other shapes can be a cut of the original.
             if len(old.loops) > 1 or not may_be_cut(old, new):
                 raise
-            prover, self.by_element = ElementProver(old, new, self._shared_bytes), True
+            self.by_element = True
             try:
-                prover.prove(goals)
+                prover, rounding = prove_pieces(old, new, goals, self._shared_bytes)
+            except WrongPath:
+                raise
             except Mismatch as by_element:
                 raise (by_element if mismatch.kind == UNPROVEN else mismatch) from None
+            self.rounding |= rounding
         self.state[after.name] = prover.state()
-        self.moved[after.name] = moved_state(prover)
+        self.moved[after.name] = prover.moved()
         if before is not after:
             if isinstance(prover, Prover):
                 check_unused_calls(old, new, prover)

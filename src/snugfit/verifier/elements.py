@@ -16,6 +16,8 @@ from snugfit.verifier.arrays import Array, Evaluator, NotExact, in_memory_order,
 from snugfit.verifier.findings import UNPROVEN, Mismatch
 from snugfit.verifier.fingerprints import first_result, recipe_of_constant
 from snugfit.verifier.hashing import counted, mix, seed, summed, summed_down
+from snugfit.verifier.moved import Moved
+from snugfit.verifier.paths import Paths
 from snugfit.verifier.prover import Goal
 from snugfit.verifier.state_blocks import StateBlocks, reached
 from snugfit.verifier.terms import Application, Carried, Choice, Content, Operand, Place, Result, Symbol, Term
@@ -30,11 +32,16 @@ _BLOCK = 1 << 16  # elements
 class ElementProver:
     """For methods without loops. Two different expressions share a fingerprint with a chance of about 2 ** -64."""
 
-    def __init__(self, old: Trace, new: Trace, shared_bytes: int, blocks: tuple[StateBlocks, ...] = ()) -> None:
-        self._traces, self._shared_bytes, self._blocks = (old, new), shared_bytes, blocks
+    def __init__(
+        self, old: Trace, new: Trace, shared_bytes: int, paths: Paths, blocks: tuple[StateBlocks, ...] = ()
+    ) -> None:
+        self._traces, self._shared_bytes, self._paths, self._blocks = (old, new), shared_bytes, paths, blocks
 
     def fresh(self) -> ElementProver:
-        return ElementProver(*self._traces, self._shared_bytes, self._blocks)
+        return ElementProver(*self._traces, self._shared_bytes, self._paths, self._blocks)
+
+    def moved(self) -> list[Moved]:
+        return list(map(Moved, *(blocks.places for blocks in self._blocks)))
 
     def state(self) -> list[Place]:
         return self._blocks[1].places
@@ -50,7 +57,7 @@ class ElementProver:
         old, new = self._follow(goals, (originals, calls))
         if new.unfollowed:
             # Some calls read state that no output depends on, so that has to be paired too.
-            wider = ElementProver(*self._traces, self._shared_bytes)
+            wider = ElementProver(*self._traces, self._shared_bytes, self._paths)
             old, new = wider._follow(goals, (originals, calls), new.unfollowed)
         if new.unfollowed:
             raise next(iter(new.unfollowed.values()))
@@ -68,8 +75,8 @@ class ElementProver:
             self._blocks = tuple(map(StateBlocks, self._traces, roots, [self._shared_bytes] * 2))
             goals = [*goals, *self._state_goals()]
         loose = {call.name for call in witnessed[1] if call.loose}
-        old = _Side(self._traces[0], self._blocks[0], [goal.old for goal in goals], witnessed[0], loose)
-        new = _Side(self._traces[1], self._blocks[1], [goal.new for goal in goals], witnessed[1], loose)
+        old = _Side(self._traces[0], self._blocks[0], [goal.old for goal in goals], witnessed[0], loose, self._paths)
+        new = _Side(self._traces[1], self._blocks[1], [goal.new for goal in goals], witnessed[1], loose, self._paths)
         self._compare(old, new, goals)
         return old, new
 
@@ -131,7 +138,9 @@ class _Side:
         roots: list[Content],
         witnessed: list[Application],
         identified: set[str],
+        paths: Paths,
     ) -> None:
+        self._paths = paths
         self.evidence: list[Evidence] = []
         self.unfollowed: dict[Application, Mismatch] = {}  # calls that no root needs
         self._witnessed, self._identified = set(witnessed), identified
@@ -178,7 +187,7 @@ class _Side:
                 return
         found = rearranged(call, self._flat) if call.is_static and call.only_moves else None
         tensor = call.results[0].tensor if call.results and call.is_static else None
-        if not found and tensor and (first := first_result(call, self, tensor)):
+        if not found and tensor and (first := first_result(call, self, tensor, self._paths)):
             found = [first.elements]
             self._witness(call, first.recipe, first.elements)
         elif call in self._witnessed:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from snugfit.errors import UnsupportedError
 from snugfit.ops.calls import resolve_calls
 from snugfit.ops.in_place import kernel_library
+from snugfit.ops.kernel_paths import Kernels
 from snugfit.pte import program as p
 from snugfit.target import Target
 from snugfit.verifier import layout
@@ -34,7 +35,7 @@ def examine(program: p.Program, target: Target, original: Examined | None = None
         calls = resolve_calls(program, method, before.calls if before else ())
         try:
             trace = examined.traces[method.name] = Trace(
-                program, method, calls, initial.data[method.name], examined.kernels
+                program, method, calls, initial.data[method.name], Kernels(examined.kernels, target.cpu)
             )
             found = list(trace.tensors.findings.values())
             for finding, is_new in loose_operands(trace, before):

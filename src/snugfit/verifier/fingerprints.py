@@ -13,9 +13,11 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from snugfit.ops.kernel_paths import Path
 from snugfit.pte.program import Tensor
 from snugfit.verifier.arrays import Array, described
 from snugfit.verifier.hashing import combined, counted, seed, slid, summed
+from snugfit.verifier.paths import Paths
 from snugfit.verifier.pointwise import POINTWISE
 from snugfit.verifier.terms import Application, Operand
 from snugfit.verifier.windows import is_row_major
@@ -58,11 +60,11 @@ def recipe_of_constant(call: Application) -> int:
 
 
 class _Call:
-    def __init__(self, call: Application, reader: Reader, result: Tensor) -> None:
+    def __init__(self, call: Application, reader: Reader, result: Tensor, path: Path | None) -> None:
         self.name, self.args, self.reader, self.shape = call.name, call.args, reader, result.sizes
         self.order = result.dim_order
         self._further = [other.tensor.sizes for other in call.results[1:] if other.tensor]
-        self._call, self.recipe = call, 0
+        self._call, self._path, self.recipe = call, path, 0
 
     def __getitem__(self, position: int) -> Array:
         return self.reader.elements(self.args[position])
@@ -87,7 +89,7 @@ class _Call:
 
     def result(self, *parts: Array | int, ignoring: Sequence[int] = (), also: object = None) -> Array:
         """The literals at `ignoring` only say which elements are read, and `parts` show that."""
-        self.recipe = _recipe(self._call, ignoring, also)
+        self.recipe = _recipe(self._call, ignoring, (also, self._path))
         return combined(self.recipe, self.shape, *parts)
 
     def moved(self, elements: Array, ignoring: Sequence[int]) -> Array:
@@ -326,13 +328,19 @@ _ROW_MAJOR: dict[str, Callable[[_Call], Array | None]] = {
 }
 
 
-def first_result(call: Application, reader: Reader, result: Tensor) -> Fingerprints | None:
+def first_result(call: Application, reader: Reader, result: Tensor, paths: Paths) -> Fingerprints | None:
     """None if there is no rule; every element then depends on everything, and on its place."""
     row_major = all(is_row_major(operand.tensor) for operand in call.operands if operand.tensor)
     rule = _ANY_DIM_ORDER.get(call.name) or (_ROW_MAJOR.get(call.name) if row_major else None)
-    seen = _Call(call, reader, result)
+    seen = _Call(call, reader, result, paths.taken(call))
     try:
         found = rule(seen) if rule else None
     except (ArithmeticError, AttributeError, IndexError, TypeError, ValueError):
         return None
-    return Fingerprints(found, seen.recipe) if found is not None and found.shape == result.sizes else None
+    if found is None or found.shape != result.sizes:
+        return None
+    if left_over := found.size % paths.lanes(call):
+        as_it_lies = found.transpose(result.dim_order).copy()
+        as_it_lies.reshape(-1)[-left_over:] += np.uint64(seed("beyond the last vector"))
+        found = as_it_lies.transpose(np.argsort(result.dim_order))
+    return Fingerprints(found, seen.recipe)

@@ -17,6 +17,7 @@ from snugfit.ranges import RangeMap, merged
 from snugfit.verifier import terms
 from snugfit.verifier.arrays import Evaluator, NotExact
 from snugfit.verifier.findings import DIFFERS, UNPROVEN, Mismatch
+from snugfit.verifier.moved import Moved
 from snugfit.verifier.state_blocks import reached
 from snugfit.verifier.terms import Application, Carried, Choice, Content, Place, Result, Space, Stored, Symbol, Term
 from snugfit.verifier.trace import Trace
@@ -89,6 +90,14 @@ class Prover:
                     raise Mismatch(UNPROVEN, "the proof did not come to an end")
                 if not self._match(goal, a, at_a, b, at_b, size):
                     raise self._mismatch(goal, position, size, a, b)
+
+    def moved(self) -> list[Moved]:
+        return [
+            Moved(Place(space, start, stop), Place(other, start + shift, stop + shift))
+            for (is_new, space), partners in self._partners.items()
+            if not is_new
+            for start, stop, (other, shift) in partners
+        ]
 
     def state(self) -> list[Place]:
         """The new program's arena bytes that were found to carry something from call to call."""

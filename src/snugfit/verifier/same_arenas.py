@@ -17,7 +17,7 @@ from snugfit.ranges import RangeMap
 from snugfit.verifier.board import held_jointly, named_places, own_part, planned_places
 from snugfit.verifier.examine import Examined
 from snugfit.verifier.findings import DIFFERS, Finding
-from snugfit.verifier.pairing import Moved
+from snugfit.verifier.moved import Moved
 from snugfit.verifier.terms import Place, Space
 
 _PAIRS_NAMED = 4

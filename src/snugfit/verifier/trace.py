@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from snugfit.errors import UnsupportedError
 from snugfit.ops import signatures as s
 from snugfit.ops.calls import Call, flat_instructions, members, operands
+from snugfit.ops.kernel_paths import Kernels
 from snugfit.pte import program as p
 from snugfit.pte.blob import Span
 from snugfit.verifier.findings import DMA_SOURCE
@@ -46,9 +47,9 @@ class Trace:
         method: p.Method,
         calls: list[Call | None],
         initial_data: Mapping[int, Span],
-        kernels: str,
+        kernels: Kernels,
     ) -> None:
-        self.method, self._kernels = method, kernels
+        self.method, self.kernels = method, kernels
         self.instructions, self.calls = flat_instructions(method), calls
         require_followable(method, self.instructions, calls)
         self.tensors = Tensors(program, method, self.instructions, self.calls)
@@ -159,7 +160,7 @@ class Trace:
             step = Step(self.tensors, memory, call, at, in_submodule=in_submodule)
             if self._reused:
                 step.read_as_sent(self._reused)
-            self.applications.append(step.run(self._kernels, getattr(instruction, "delegate", None)))
+            self.applications.append(step.run(self.kernels.library, getattr(instruction, "delegate", None)))
             for operand, content, places in step.written:
                 self.writes.append(Written(operand.value, content, places))
                 if not call.signature.rigid:

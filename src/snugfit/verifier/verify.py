@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
+from snugfit.footprint.hazards import find_hazards
+from snugfit.ops.linked import has_device_kernels
 from snugfit.ops.pins import find_pinned
 from snugfit.ops.sharing import shared_state_bytes
 from snugfit.pte.weights import Weight
@@ -26,6 +28,8 @@ def verify_program(
     tolerated = {(finding.kind, finding.method) for finding in (old or new).findings if is_advisory(finding)}
     warnings = [finding for finding in new.findings if (finding.kind, finding.method) in tolerated]
     errors = [finding for finding in new.findings if (finding.kind, finding.method) not in tolerated]
+    warnings += new.warnings
+    warnings += (Finding(hazard.kind, hazard.method, hazard.message) for hazard in find_hazards(program))
     warnings += [Finding("unchecked", None, f"not understood: {what}") for what in program.unknown]
     if weights:
         errors += [finding for method in program.methods for finding in layout.check_weights(method, weights)]
@@ -63,6 +67,14 @@ def verify_program(
     invalid = "pin" in kinds or any(finding.kind != "unchecked" for finding in errors)
     verdict = DIFFERS if DIFFERS in kinds else "invalid" if invalid else UNPROVEN if kinds or errors else "equal"
     corrected = tuple(finding for finding in old.findings if finding.kind in EXPORTER_FAULTS)
+    moves_kernels = has_device_kernels(program) != has_device_kernels(old.program)
     return Verification(
-        verdict == "equal", verdict, (*errors, *mismatches), tuple(warnings), tuple(assumptions), corrected
+        verdict == "equal",
+        verdict,
+        tuple(dict.fromkeys((*errors, *mismatches))),
+        tuple(warnings),
+        tuple(assumptions),
+        corrected,
+        bit_exact=not comparison.rounding and not moves_kernels,
+        rounding=tuple(sorted(comparison.rounding)),
     )

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from snugfit.verifier.elements import ElementProver
-from snugfit.verifier.prover import Prover
 from snugfit.verifier.terms import Place
 
 
@@ -17,14 +15,3 @@ class Moved(NamedTuple):
         """Where those of its bytes are now that lay in `old`."""
         shift = self.new.start - self.old.start
         return Place(self.new.space, max(self.old.start, old.start) + shift, min(self.old.stop, old.stop) + shift)
-
-
-def moved_state(prover: Prover | ElementProver) -> list[Moved]:
-    if isinstance(prover, ElementProver):
-        return list(map(Moved, *(blocks.places for blocks in prover._blocks)))
-    return [
-        Moved(Place(space, start, stop), Place(other, start + shift, stop + shift))
-        for (is_new, space), partners in prover._partners.items()
-        if not is_new
-        for start, stop, (other, shift) in partners
-    ]
