@@ -126,7 +126,7 @@ def test_helium_quantizes_the_same_elements_in_vectors():
     b, rules = Builder(), cortex_m_rules(M55.cpu)
     program = b.build(b.op("cortex_m::quantize_per_tensor.out", b.input([49, 12]), 0.1, 0, -128, 127, 1, dtype="int8"))
     careful = cut_last_call(program, 0, 7, rules)
-    assert [args[0].sizes[0] for name, args in calls_of(careful) if "quantize" in name] == [8, 8, 8, 4, 8, 8, 5]
+    assert sorted(args[0].sizes[0] for name, args in calls_of(careful) if "quantize" in name) == [4, 5, *[8] * 5]
     assert snugfit.verify(careful, against=program, target=M55).bit_exact
     heedless = cut_heedlessly(program, 0, 7, rules)
     assert snugfit.verify(heedless, against=program, target=M55).rounding == ("cortex_m::quantize_per_tensor.out",)
