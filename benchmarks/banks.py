@@ -21,9 +21,9 @@ from models import CASES
 
 import snugfit
 from snugfit.export import Planner
+from snugfit.formats.reader import read_program
 from snugfit.ops import signatures as s
 from snugfit.ops.calls import operands, resolve_calls
-from snugfit.pte.reader import read_program
 
 PROGRAMS = ("resnet8", "mobilenet_v2", "unet", "bert", "llama_prefill")
 FAST, SLOW = 1, 2

@@ -17,10 +17,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from snugfit.files import atomic_write
-from snugfit.pte import program as p
-from snugfit.pte.blob import CHUNK, Computed
-from snugfit.pte.reader import read_program
-from snugfit.pte.writer import encode_program
+from snugfit.formats import program as p
+from snugfit.formats.blob import CHUNK, Computed
+from snugfit.formats.reader import read_program
+from snugfit.formats.writer import encode_program
 from snugfit.sizes import align_up
 from tests.support.builder import Builder
 

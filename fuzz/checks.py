@@ -7,8 +7,8 @@ import zlib
 import snugfit
 from snugfit.cli.common import _jsonable
 from snugfit.errors import SnugfitError
-from snugfit.pte.reader import read_program
-from snugfit.pte.writer import encode_program
+from snugfit.formats.reader import read_program
+from snugfit.formats.writer import encode_program
 from snugfit.report.diff import diff_text
 from snugfit.report.estimate import estimate_text
 from snugfit.report.header import c_header

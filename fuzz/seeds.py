@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from snugfit.pte import program as p
-from snugfit.pte.reader import read_program
+from snugfit.formats import program as p
+from snugfit.formats.reader import read_program
 from tests.support.builder import Builder, Data, floats
 
 _TESTS = Path(__file__).parents[1] / "tests"

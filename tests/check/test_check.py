@@ -15,10 +15,10 @@ from snugfit.api.check import Subject, run_check
 from snugfit.check import checker
 from snugfit.cli.app import app
 from snugfit.errors import CheckError
+from snugfit.formats import program as p
+from snugfit.formats.blob import Span
+from snugfit.formats.reader import read_program
 from snugfit.planner.planner import Planner
-from snugfit.pte import program as p
-from snugfit.pte.blob import Span
-from snugfit.pte.reader import read_program
 from snugfit.report.plan import plan_text
 from snugfit.report.verify import verify_text
 from tests.planner.test_control_flow import FAULTY, draws, export, module_of

@@ -5,17 +5,17 @@ from dataclasses import replace
 
 import torch
 
-from snugfit.graph.regions import Regions
+from snugfit.cutting.operand_order import last_operands_first
+from snugfit.cutting.regions import Regions
+from snugfit.cutting.splits import splits_to_slices
+from snugfit.cutting.streaming import Choice, cut_regions
+from snugfit.formats.reader import read_program
+from snugfit.formats.writer import encode_program
 from snugfit.ops.pins import find_pinned
-from snugfit.passes.cut import Choice, cut_regions
-from snugfit.passes.operand_order import last_operands_first
-from snugfit.passes.splits import splits_to_slices
 from snugfit.planner.obstacles import why_not_cut
 from snugfit.planner.options import Options
 from snugfit.planner.rewrite import Cutting
 from snugfit.planner.search import Search
-from snugfit.pte.reader import read_program
-from snugfit.pte.writer import encode_program
 from snugfit.target import Target
 from tests.support.stock import run_stock
 

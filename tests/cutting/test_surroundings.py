@@ -9,8 +9,8 @@ import pytest
 
 import snugfit
 from snugfit import Bank, Pin, Target
-from snugfit.pte.reader import read_program
-from snugfit.pte.writer import encode_program
+from snugfit.formats.reader import read_program
+from snugfit.formats.writer import encode_program
 from tests.cutting.forcing import cut_at_random, worst_error
 from tests.cutting.networks import Attentive, Convolutional, random_network
 from tests.support.builder import CHANNELS_LAST, Data

@@ -7,9 +7,9 @@ from dataclasses import replace
 
 from snugfit.device import CPU, Device
 from snugfit.dtypes import BY_NAME
-from snugfit.pte import program as p
-from snugfit.pte.blob import Span
-from snugfit.pte.writer import encode_program
+from snugfit.formats import program as p
+from snugfit.formats.blob import Span
+from snugfit.formats.writer import encode_program
 
 GPU = Device("cuda")
 HOSTILE = "</script><img src=x onerror=alert(1)><!-- */ \"'\\ ??/ \x1b[2J\n#error [red]{0} \u202e\udcff"

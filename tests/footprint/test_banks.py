@@ -4,8 +4,8 @@ from snugfit.api.estimate import estimate
 from snugfit.footprint.banks import bank_usage
 from snugfit.footprint.method_allocator import method_allocator_bytes
 from snugfit.footprint.ram import measure_ram
-from snugfit.pte import program as p
-from snugfit.pte.blob import Span
+from snugfit.formats import program as p
+from snugfit.formats.blob import Span
 from snugfit.target import Bank, Target
 from tests.footprint.programs import GPU, chain, delegated, method, pte, tensor, vela_stream
 

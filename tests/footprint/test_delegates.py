@@ -9,9 +9,9 @@ import pytest
 from snugfit.api.estimate import estimate
 from snugfit.footprint.cuda import CONTEXT_ALLOWANCE, WORKSPACE_ALLOWANCE, mapped_bytes
 from snugfit.footprint.scratch import scratch_bytes
-from snugfit.pte import program as p
-from snugfit.pte.blob import Span
-from snugfit.pte.reader import read_program
+from snugfit.formats import program as p
+from snugfit.formats.blob import Span
+from snugfit.formats.reader import read_program
 from snugfit.report.estimate import estimate_text
 from snugfit.target import Target
 from tests.footprint.programs import GPU, chain, delegated, method, pte, tensor, vela_stream

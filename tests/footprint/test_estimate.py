@@ -12,10 +12,10 @@ from snugfit.api.estimate import estimate
 from snugfit.device import CPU
 from snugfit.errors import InputError
 from snugfit.footprint.state import find_state, lifted_state
-from snugfit.pte import program as p
-from snugfit.pte.blob import Computed, Span
-from snugfit.pte.reader import read_program
-from snugfit.pte.writer import encode_program
+from snugfit.formats import program as p
+from snugfit.formats.blob import Computed, Span
+from snugfit.formats.reader import read_program
+from snugfit.formats.writer import encode_program
 from snugfit.report.estimate import estimate_text
 from snugfit.runtime import CudaBackend, EmulatedBackend, Tracker, load, register_backend
 from snugfit.target import Bank, Target

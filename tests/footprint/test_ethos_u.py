@@ -7,7 +7,7 @@ import pytest
 
 import snugfit
 from snugfit import Bank, Target
-from snugfit.pte.blob import Span
+from snugfit.formats.blob import Span
 from snugfit.report.estimate import estimate_text
 from snugfit.report.header import c_header
 from tests.footprint.programs import delegated, pte, vela_stream

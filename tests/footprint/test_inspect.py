@@ -7,7 +7,7 @@ from torch import nn
 
 from snugfit.api.inspect import inspect
 from snugfit.footprint.timeline import Block, live_bytes
-from snugfit.pte import program as p
+from snugfit.formats import program as p
 from snugfit.report.inspect import inspection_text
 from snugfit.target import Bank, Target
 from tests.footprint.programs import chain, delegated, method, not_understood, pte, stateful, tensor

@@ -13,8 +13,8 @@ from torch import nn
 import snugfit
 from snugfit.api.estimate import estimate
 from snugfit.footprint.method_allocator import SIZES, instruction_bytes, method_allocator_bytes
-from snugfit.pte import program as p
-from snugfit.pte.reader import read_program
+from snugfit.formats import program as p
+from snugfit.formats.reader import read_program
 from snugfit.target import Target
 from tests.footprint.programs import chain, method, pte, tensor
 from tests.support.export import Function, export, export_manager

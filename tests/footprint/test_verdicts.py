@@ -8,7 +8,7 @@ import pytest
 import snugfit
 from snugfit import Bank, Pin, Target
 from snugfit.footprint.hazards import DEVICE_INPUT, STATE_RESET, find_hazards
-from snugfit.pte.reader import read_program
+from snugfit.formats.reader import read_program
 from snugfit.report.estimate import estimate_text
 from snugfit.report.header import c_header
 from tests.footprint.programs import GPU, chain, delegated, pte, write

@@ -3,9 +3,9 @@
 import pytest
 import torch
 
+from snugfit.formats import program as p
 from snugfit.ops import copies, folds
 from snugfit.ops.signatures import SIGNATURES
-from snugfit.pte import program as p
 from tests.ops.samples import SAMPLES, dtype_of, eager, emit, numbers
 from tests.support.builder import CHANNELS_LAST, Builder, floats
 from tests.support.programs import operators_of

@@ -4,9 +4,9 @@ import pytest
 import torch
 
 from snugfit.dtypes import BY_NAME
+from snugfit.formats import program as p
 from snugfit.ops import signatures as s
 from snugfit.ops.in_place import may_overwrite
-from snugfit.pte import program as p
 from tests.ops.samples import SAMPLES, dtype_of, eager, emit, numbers, pointwise
 from tests.support.builder import Builder
 from tests.support.stock import bits, run_stock

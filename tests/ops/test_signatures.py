@@ -6,9 +6,9 @@ import torch
 from executorch.backends.cortex_m import passes  # noqa: F401
 from executorch.extension.llm.custom_ops import custom_ops  # noqa: F401
 
+from snugfit.formats.reader import read_program
 from snugfit.ops import signatures as s
 from snugfit.ops.calls import resolve_calls
-from snugfit.pte.reader import read_program
 from tests.ops.samples import SAMPLES, dtype_of, eager, emit, overload
 from tests.support.builder import Builder
 from tests.support.stock import bits, run_stock

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 import snugfit
-from snugfit.pte import program as p
+from snugfit.formats import program as p
 from tests.support.builder import Builder, floats
 from tests.support.programs import calls_of, method_of, operators_of, overlap, tensors_of, with_value
 from tests.support.stock import plan_and_compare

@@ -8,7 +8,7 @@ from executorch.exir.schema import DeviceType
 import snugfit
 from snugfit.device import CPU, Device
 from snugfit.errors import UnsupportedError
-from snugfit.pte import program as p
+from snugfit.formats import program as p
 from tests.planner.test_random_programs import rules, run_emulated
 from tests.support.builder import Builder, floats
 from tests.support.programs import calls_of, method_of, operators_of, tensors_of

@@ -9,9 +9,10 @@ import torch
 
 import snugfit
 from snugfit.errors import DoesNotFitError, ProofError
-from snugfit.graph.model import kernel
-from snugfit.planner import placement, planner, rewrite
-from snugfit.pte.program import Allocation
+from snugfit.formats.program import Allocation
+from snugfit.ir.model import kernel
+from snugfit.placement import placer as placement
+from snugfit.planner import planner, rewrite
 from snugfit.verifier.elements import ElementProver
 from tests.support.builder import Builder, floats
 from tests.support.programs import operators_of

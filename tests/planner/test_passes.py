@@ -11,8 +11,8 @@ import torch
 
 import snugfit
 from snugfit.errors import UnsupportedError
+from snugfit.formats import program as p
 from snugfit.planner.options import PASSES
-from snugfit.pte import program as p
 from tests.support.builder import Builder, Data, floats
 from tests.support.programs import calls_of, method_of, operators_of, overlap, tensors_of
 from tests.support.random_programs import random_program

@@ -9,10 +9,10 @@ from executorch.runtime import Runtime
 
 import snugfit
 from snugfit import Bank, DoesNotFitError, Pin, Target
+from snugfit.formats import program as p
+from snugfit.formats.reader import read_program
+from snugfit.formats.writer import encode_program
 from snugfit.ops.sharing import shared_state_bytes
-from snugfit.pte import program as p
-from snugfit.pte.reader import read_program
-from snugfit.pte.writer import encode_program
 from tests.support.builder import Builder, Data, floats
 from tests.support.programs import method_of, tensors_of
 from tests.support.stock import bits, run_stock

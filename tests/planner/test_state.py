@@ -8,7 +8,7 @@ from executorch.exir.passes.init_mutable_pass import InitializedMutableBufferPas
 
 import snugfit
 from snugfit.errors import ProofError
-from snugfit.pte.reader import read_program
+from snugfit.formats.reader import read_program
 from tests.support.export import Function, export
 from tests.support.programs import calls_of, method_of, operators_of, overlap, tensors_of
 from tests.support.stock import bits, plan_and_compare, run_stock

@@ -5,7 +5,7 @@ import random
 import pytest
 
 from snugfit.api.inspect import inspect
-from snugfit.pte import program as p
+from snugfit.formats import program as p
 from snugfit.report.html import inspection_page, plan_page
 from snugfit.report.text import plain
 from snugfit.target import Bank, Target

@@ -6,7 +6,7 @@ import pytest
 
 import snugfit
 from fuzz.seeds import program_with_state
-from snugfit.pte.reader import read_program
+from snugfit.formats.reader import read_program
 
 FIXTURES = Path(__file__).parents[1] / "versions/data/1.0.1"
 PROGRAM = program_with_state()

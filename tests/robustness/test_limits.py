@@ -5,9 +5,9 @@ import struct
 import pytest
 
 from snugfit.errors import InputError
-from snugfit.pte import limits
-from snugfit.pte import program as p
-from snugfit.pte.reader import read_program
+from snugfit.formats import limits
+from snugfit.formats import program as p
+from snugfit.formats.reader import read_program
 from tests.support.builder import Builder, floats
 from tests.support.programs import method_of, with_instructions, with_method, with_value
 

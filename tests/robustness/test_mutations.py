@@ -6,7 +6,7 @@ import pytest
 
 from fuzz import checks, seeds
 from fuzz.mutate import mutate_bytes, mutate_program
-from snugfit.pte.program import KernelCall, Null
+from snugfit.formats.program import KernelCall, Null
 from tests.support.builder import Builder
 from tests.support.programs import with_instructions
 from tests.support.random_programs import seeds as numbers

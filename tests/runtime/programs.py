@@ -4,9 +4,9 @@ import numpy as np
 
 from snugfit.device import Device
 from snugfit.dtypes import BY_NAME
-from snugfit.pte import program as p
-from snugfit.pte.blob import Span
-from snugfit.pte.writer import encode_program
+from snugfit.formats import program as p
+from snugfit.formats.blob import Span
+from snugfit.formats.writer import encode_program
 
 
 class Value(int):

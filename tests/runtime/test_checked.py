@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from snugfit import runtime as rt
-from snugfit.pte import program as p
+from snugfit.formats import program as p
 from tests.runtime.programs import Builder, assert_close, floats
 
 X = floats(4)

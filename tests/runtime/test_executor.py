@@ -13,7 +13,7 @@ import snugfit
 from snugfit import runtime as rt
 from snugfit.device import CPU, Device
 from snugfit.errors import InputError, MissingExtraError, UnsupportedError
-from snugfit.pte import program as p
+from snugfit.formats import program as p
 from tests.runtime.programs import WEIGHT, Builder, assert_close, encode, floats, layer, tally
 from tests.support.builder import Builder as ExporterLikeBuilder
 

@@ -9,7 +9,7 @@ from torch.nn import functional as F
 
 from snugfit import runtime as rt
 from snugfit.errors import InputError
-from snugfit.pte.reader import read_program
+from snugfit.formats.reader import read_program
 from tests.runtime.programs import Builder, assert_close, floats
 
 pytest.importorskip("executorch")

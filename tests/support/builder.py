@@ -11,9 +11,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from snugfit.dtypes import BY_NAME
-from snugfit.pte import program as p
-from snugfit.pte.blob import Span
-from snugfit.pte.writer import encode_program
+from snugfit.formats import program as p
+from snugfit.formats.blob import Span
+from snugfit.formats.writer import encode_program
 
 CHANNELS_LAST = (0, 2, 3, 1)
 

@@ -2,9 +2,9 @@
 
 from dataclasses import replace
 
-from snugfit.pte import program as p
-from snugfit.pte.reader import read_program
-from snugfit.pte.writer import encode_program
+from snugfit.formats import program as p
+from snugfit.formats.reader import read_program
+from snugfit.formats.writer import encode_program
 
 
 def method_of(program, name=None):

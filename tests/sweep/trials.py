@@ -7,9 +7,9 @@ import executorch.kernels.quantized  # noqa: F401
 import torch
 
 import snugfit
+from snugfit.formats.reader import read_program
 from snugfit.ops import signatures as s
 from snugfit.ops.calls import resolve_calls
-from snugfit.pte.reader import read_program
 from tests.cutting.forcing import cut_last_call
 from tests.ops.samples import completed, dtype_of, eager, emit
 from tests.support.builder import CHANNELS_LAST, Builder

@@ -6,7 +6,7 @@ import warnings
 import torch
 from executorch.exir import ExecutorchBackendConfig
 
-from snugfit.pte.reader import read_program
+from snugfit.formats.reader import read_program
 from tests.support.builder import floats
 from tests.support.export import to_edge
 

@@ -8,8 +8,8 @@ from executorch.runtime import Runtime
 
 import snugfit
 from snugfit import Bank, DoesNotFitError, InputError, Pin, Target
+from snugfit.formats.reader import read_program
 from snugfit.ops.pins import find_pinned
-from snugfit.pte.reader import read_program
 from tests.support.builder import Data
 from tests.support.programs import method_of
 from tests.support.random_programs import random_program, seeds

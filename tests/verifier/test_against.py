@@ -6,7 +6,7 @@ import pytest
 import torch
 
 import snugfit
-from snugfit.pte import program as p
+from snugfit.formats import program as p
 from tests.support.builder import Builder, Data, floats
 from tests.support.programs import method_of, with_instructions, with_value
 from tests.support.stock import bits, run_stock

@@ -6,7 +6,7 @@ import torch
 import snugfit
 from snugfit.device import CPU, Device
 from snugfit.errors import ProofError
-from snugfit.pte import program as p
+from snugfit.formats import program as p
 from snugfit.target import Target
 from tests.support.builder import Builder, floats
 from tests.support.programs import method_of, with_method, with_value

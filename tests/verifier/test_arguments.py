@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 import snugfit
+from snugfit.formats import program as p
+from snugfit.formats.reader import read_program
+from snugfit.formats.writer import encode_program
 from snugfit.ops.signatures import SIGNATURES
-from snugfit.pte import program as p
-from snugfit.pte.reader import read_program
-from snugfit.pte.writer import encode_program
 from snugfit.verifier.examine import examine
 from snugfit.verifier.pointwise import POINTWISE
 from tests.support.builder import CHANNELS_LAST, Builder, floats

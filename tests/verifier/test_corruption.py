@@ -6,8 +6,8 @@ from dataclasses import replace
 import pytest
 
 import snugfit
-from snugfit.pte import program as p
-from snugfit.pte.reader import read_program
+from snugfit.formats import program as p
+from snugfit.formats.reader import read_program
 from tests.support.programs import method_of, with_instructions, with_method, with_value
 from tests.support.random_programs import random_program, seeds
 from tests.support.stock import bits, run_stock

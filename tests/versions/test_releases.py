@@ -7,8 +7,8 @@ import pytest
 import torch
 
 import snugfit
-from snugfit.pte.program import DYNAMIC_BOUND, KernelCall
-from snugfit.pte.weights import read_weights
+from snugfit.formats.program import DYNAMIC_BOUND, KernelCall
+from snugfit.formats.weights import read_weights
 from tests.support.programs import method_of, with_value
 from tests.support.stock import bits, run_stock
 

@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING, Any
 from snugfit.check.result import FAILED, NOT_CHECKED, Check
 from snugfit.errors import InputError, SnugfitError, suggest
 from snugfit.files import PathLike
-from snugfit.pte.blob import Span
-from snugfit.pte.program import Method, Program
-from snugfit.pte.reader import Source, naming, open_source
-from snugfit.pte.weights import find_weights
+from snugfit.formats.blob import Span
+from snugfit.formats.program import Method, Program
+from snugfit.formats.reader import Source, naming, open_source
+from snugfit.formats.weights import find_weights
 from snugfit.target import Target
 from snugfit.verifier.examine import examine
 from snugfit.verifier.findings import COND_OVERWRITE, COND_VIEW, STATE_INDEX

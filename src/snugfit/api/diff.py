@@ -11,8 +11,8 @@ from snugfit.footprint.changes import Change, Item, changes, delegate_items, ten
 from snugfit.footprint.ram import measure_ram, method_allocators
 from snugfit.footprint.timeline import trace_timeline
 from snugfit.footprint.weights import stored_weights
-from snugfit.pte.reader import Source
-from snugfit.pte.weights import find_weights
+from snugfit.formats.reader import Source
+from snugfit.formats.weights import find_weights
 from snugfit.sizes import parse_growth
 from snugfit.target import Target
 from snugfit.target_file import TargetSource, load_target

@@ -15,10 +15,10 @@ from snugfit.footprint.methods import MethodEstimate, MethodEstimator
 from snugfit.footprint.ram import method_allocators
 from snugfit.footprint.uncounted import Uncounted, find_uncounted
 from snugfit.footprint.weights import StoredWeights, Weights, stored_weights
+from snugfit.formats.program import Program
+from snugfit.formats.reader import Source
+from snugfit.formats.weights import find_weights
 from snugfit.ops.sharing import shared_state_bytes
-from snugfit.pte.program import Program
-from snugfit.pte.reader import Source
-from snugfit.pte.weights import find_weights
 from snugfit.sizes import parse_size
 from snugfit.target import Target
 from snugfit.target_file import TargetSource, load_target

@@ -11,9 +11,9 @@ from snugfit.footprint.causes import ArenaInspection, DelegateBoundary, DynamicB
 from snugfit.footprint.ram import measure_ram, method_allocators
 from snugfit.footprint.timeline import PlannedTensor, Timeline, trace_timeline
 from snugfit.footprint.weights import weight_bytes
-from snugfit.pte.program import Program
-from snugfit.pte.reader import Source
-from snugfit.pte.weights import find_weights
+from snugfit.formats.program import Program
+from snugfit.formats.reader import Source
+from snugfit.formats.weights import find_weights
 from snugfit.target import Target
 from snugfit.target_file import TargetSource, load_target
 

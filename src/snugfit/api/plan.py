@@ -14,11 +14,11 @@ from snugfit.check.result import Difference
 from snugfit.device import Device
 from snugfit.errors import CheckError, InputError
 from snugfit.files import PathLike, atomic_write
+from snugfit.formats.reader import read_program
+from snugfit.formats.weights import find_weights
 from snugfit.planner.options import Options
 from snugfit.planner.planner import Planner
 from snugfit.planner.result import PlanResult
-from snugfit.pte.reader import read_program
-from snugfit.pte.weights import find_weights
 from snugfit.sizes import parse_growth, parse_size
 from snugfit.target_file import TargetSource, load_target
 

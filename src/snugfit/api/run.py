@@ -12,8 +12,8 @@ from snugfit.device import CPU, Device
 from snugfit.errors import InputError
 from snugfit.files import PathLike, is_same_file
 from snugfit.footprint.weights import constant_blocks
-from snugfit.pte.reader import Source, naming, read_program
-from snugfit.pte.weights import find_weights
+from snugfit.formats.reader import Source, naming, read_program
+from snugfit.formats.weights import find_weights
 from snugfit.runtime import EmulatedBackend, Tensor, Tracker, Transfers, Usage, npz
 from snugfit.runtime.backends.registry import Backends
 from snugfit.runtime.delegates import DelegateHandler

@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import Protocol
 
 from snugfit.files import PathLike
-from snugfit.pte.blob import Span
-from snugfit.pte.program import Program
-from snugfit.pte.reader import naming, open_source, read_program
+from snugfit.formats.blob import Span
+from snugfit.formats.program import Program
+from snugfit.formats.reader import naming, open_source, read_program
 
 
 class Exported(Protocol):

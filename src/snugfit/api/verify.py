@@ -9,7 +9,7 @@ from snugfit.api.check import Inputs, Subject, data_sources, read_calls, require
 from snugfit.api.source import ProgramSource, open_and_read
 from snugfit.errors import InputError
 from snugfit.files import PathLike
-from snugfit.pte.weights import find_weights
+from snugfit.formats.weights import find_weights
 from snugfit.target import Target
 from snugfit.target_file import TargetSource, load_target
 from snugfit.verifier.examine import examine

@@ -5,10 +5,10 @@ from __future__ import annotations
 import itertools
 from dataclasses import dataclass
 
+from snugfit.formats.program import Method, Move, Program, Tensor
 from snugfit.ops import signatures as s
 from snugfit.ops.calls import operands, resolve_calls
 from snugfit.ops.sharing import SHARED_MEM_ID, shared_state_bytes
-from snugfit.pte.program import Method, Move, Program, Tensor
 from snugfit.ranges import RangeMap
 
 

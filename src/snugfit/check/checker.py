@@ -11,7 +11,7 @@ from snugfit.check.arenas import sharing_of
 from snugfit.check.outputs import Tolerance
 from snugfit.check.result import FAILED, NOT_CHECKED, PASSED, Check, Difference
 from snugfit.check.schedule import accept, propose
-from snugfit.pte.program import Method, Program
+from snugfit.formats.program import Method, Program
 from snugfit.stock.job import Call, Job
 from snugfit.stock.process import Outcome, StockRuntime
 

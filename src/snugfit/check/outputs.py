@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from snugfit.pte.program import Method, Tensor
+from snugfit.formats.program import Method, Tensor
 from snugfit.stock.job import Array
 
 Elements = np.ndarray[Any, Any]

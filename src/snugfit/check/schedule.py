@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from snugfit.check.outputs import identical
 from snugfit.check.samples import Floats, Integers, Recipe, bounds, sample, smaller_shapes, takes_indices
-from snugfit.pte.program import Method
+from snugfit.formats.program import Method
 from snugfit.stock.job import Call
 from snugfit.stock.process import Failure, Outcome
 

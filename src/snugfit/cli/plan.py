@@ -12,8 +12,8 @@ from snugfit.cli.common import DataOption, JsonFlag, ModelArgument, TargetOption
 from snugfit.errors import CheckError, DoesNotFitError, ProofError
 
 if TYPE_CHECKING:
+    from snugfit.formats.program import Program
     from snugfit.planner.result import PlanResult
-    from snugfit.pte.program import Program
 
 
 def plan(
@@ -61,7 +61,7 @@ def plan(
     """Rewrite a program to need less RAM, and prove the result."""
     from snugfit.api.check import input_files
     from snugfit.api.plan import check_destinations, plan
-    from snugfit.pte.reader import read_program
+    from snugfit.formats.reader import read_program
     from snugfit.report.plan import plan_text
 
     calls = named_calls(inputs)
@@ -105,7 +105,7 @@ def plan(
 
 
 def _draw(path: Path, before: Program, result: PlanResult, target: Path | None, title: str) -> None:
-    from snugfit.pte.reader import read_program
+    from snugfit.formats.reader import read_program
     from snugfit.report.html import plan_page
     from snugfit.report.save import save_report
     from snugfit.target_file import load_target

@@ -14,14 +14,14 @@ from snugfit.export.claims import stock_claims
 from snugfit.export.lives import Lives
 from snugfit.export.pins import about_node
 from snugfit.export.slots import Draft, DraftMethod, Slot
+from snugfit.formats.program import Allocation, Method, Program, Tensor
 from snugfit.ops.delegates import arena_padding
 from snugfit.ops.pins import PinnedTensor, find_pinned
 from snugfit.ops.sharing import SHARED_MEM_ID
-from snugfit.planner.fitting import fit, told_apart
-from snugfit.planner.packing import Packer, unlisted_bank
-from snugfit.planner.pins import Demand, combine_pins
-from snugfit.planner.tenants import Tenant
-from snugfit.pte.program import Allocation, Method, Program, Tensor
+from snugfit.placement.fitting import fit, told_apart
+from snugfit.placement.packing import Packer, unlisted_bank
+from snugfit.placement.pins import Demand, combine_pins
+from snugfit.placement.tenants import Tenant
 from snugfit.target import Bank, Target
 from snugfit.verifier import board
 

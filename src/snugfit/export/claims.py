@@ -5,8 +5,8 @@ from __future__ import annotations
 import warnings
 
 from snugfit.export.slots import Draft, DraftMethod, Slot
-from snugfit.planner.claims import Claim, Extent, State, Usage, find_claims
-from snugfit.pte.program import Tensor
+from snugfit.formats.program import Tensor
+from snugfit.placement.claims import Claim, Extent, State, Usage, find_claims
 from snugfit.target import Target
 
 

@@ -24,8 +24,8 @@ from snugfit.errors import InputError
 from snugfit.export.intake import Intake
 from snugfit.export.pins import is_pinned, pin_of
 from snugfit.export.slots import Draft, DraftMethod
-from snugfit.pte.program import Tensor
-from snugfit.pte.reader import read_program
+from snugfit.formats.program import Tensor
+from snugfit.formats.reader import read_program
 from snugfit.target import Pin
 
 

@@ -17,7 +17,7 @@ from executorch.exir.tensor import TensorSpec
 from snugfit.device import CPU, Device
 from snugfit.errors import UnsupportedError
 from snugfit.export.slots import Slot
-from snugfit.pte.program import Allocation, Method
+from snugfit.formats.program import Allocation, Method
 
 _UNPLACED = -1  # the emitter refuses it, so a method that is never placed cannot be written
 

@@ -11,10 +11,10 @@ from collections.abc import Iterable, Iterator
 
 from snugfit.errors import UnsupportedError
 from snugfit.export.slots import DraftMethod, Slot
+from snugfit.formats import program as p
 from snugfit.ops import signatures as s
 from snugfit.ops.calls import Call, flat_instructions, members, operands, resolve_calls
 from snugfit.ops.unwritten import PRODUCTS
-from snugfit.pte import program as p
 from snugfit.ranges import merged
 
 

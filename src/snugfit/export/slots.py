@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 from snugfit.device import Device
-from snugfit.pte.program import Method, Program
+from snugfit.formats.program import Method, Program
 from snugfit.target import Pin
 
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from snugfit.footprint.causes import peak_of
 from snugfit.footprint.scratch import delegate_scratch_bytes
 from snugfit.footprint.timeline import Timeline
-from snugfit.pte.program import Method, Program
+from snugfit.formats.program import Method, Program
 
 
 @dataclass(frozen=True)

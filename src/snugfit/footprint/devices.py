@@ -10,7 +10,7 @@ from snugfit.footprint.cuda import CudaEstimate, estimate_cuda
 from snugfit.footprint.methods import Certainty, MethodEstimate
 from snugfit.footprint.ram import arena_buffers, measure_ram
 from snugfit.footprint.weights import Weights, constant_blocks, delegate_device, delegate_weight_blocks
-from snugfit.pte.program import Program
+from snugfit.formats.program import Program
 from snugfit.target import Target
 
 

@@ -7,7 +7,7 @@ import re
 import struct
 from dataclasses import dataclass
 
-from snugfit.pte.program import Delegate, Program
+from snugfit.formats.program import Delegate, Program
 from snugfit.sizes import align_up
 
 ETHOS_U_BACKENDS = ("EthosUBackend", "ArmBackend")  # the second is its name in early releases

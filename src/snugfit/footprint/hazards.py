@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from snugfit.formats.program import Method, Program, Tensor
 from snugfit.ops.sharing import SHARED_MEM_ID, arena_size, shared_state_bytes
-from snugfit.pte.program import Method, Program, Tensor
 
 DEVICE_INPUT = "device-input"
 STATE_RESET = "state-reset"

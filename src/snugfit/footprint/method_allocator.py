@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from snugfit.pte import program as p
+from snugfit.formats import program as p
 
 ALLOCATOR_ALIGNMENT = 8  # of the pool's first byte; the figures count no padding before it
 _MAX_RANK = 16  # the runtime's

@@ -5,7 +5,7 @@ from __future__ import annotations
 import struct
 from dataclasses import dataclass
 
-from snugfit.pte.program import Delegate, Program
+from snugfit.formats.program import Delegate, Program
 
 CUDA = "CudaBackend"
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from snugfit.footprint.ethos_u import ETHOS_U_BACKENDS, read_stream
-from snugfit.pte import program as p
+from snugfit.formats import program as p
 
 SCRATCH_ALIGNMENT = 16
 

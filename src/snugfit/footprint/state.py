@@ -6,13 +6,13 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from snugfit.graph.lift import lift
-from snugfit.graph.webs import address
+from snugfit.formats import program as p
+from snugfit.formats.constants import ConstantPool
+from snugfit.ir.lift import lift
+from snugfit.ir.webs import address
 from snugfit.ops import signatures as s
 from snugfit.ops.calls import Call, members, operands, resolve_calls
 from snugfit.ops.sharing import SHARED_MEM_ID, arena_size
-from snugfit.pte import program as p
-from snugfit.pte.constants import ConstantPool
 from snugfit.ranges import RangeMap, merged
 
 Ranges = list[tuple[int, int]]

@@ -9,10 +9,10 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from snugfit.errors import SnugfitError
-from snugfit.graph.model import Graph, Node, Storage, leaves
-from snugfit.graph.occupancy import occupancy
+from snugfit.formats import program as p
+from snugfit.ir.model import Graph, Node, Storage, leaves
+from snugfit.ir.occupancy import occupancy
 from snugfit.ops import signatures as s
-from snugfit.pte import program as p
 from snugfit.ranges import RangeMap
 
 ENTRY = -1

@@ -11,7 +11,7 @@ from snugfit.footprint.ethos_u import ETHOS_U_BACKENDS, MemoryMode, memory_mode,
 from snugfit.footprint.payloads import CUDA
 from snugfit.footprint.scratch import operators_with_unknown_scratch
 from snugfit.footprint.weights import delegate_device
-from snugfit.pte.program import Delegate, Program
+from snugfit.formats.program import Delegate, Program
 from snugfit.target import KNOWN_LIBRARIES, Target
 
 _PRIVATE = {

@@ -9,10 +9,10 @@ from dataclasses import dataclass
 from snugfit.device import CPU, Device
 from snugfit.errors import InputError
 from snugfit.footprint.payloads import CUDA, cuda_weights
+from snugfit.formats import program as p
+from snugfit.formats.blob import Span
+from snugfit.formats.weights import Weight
 from snugfit.ops.delegates import target_device
-from snugfit.pte import program as p
-from snugfit.pte.blob import Span
-from snugfit.pte.weights import Weight
 from snugfit.ranges import merged
 
 Weights = Mapping[str, Weight]

@@ -7,11 +7,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from snugfit.device import CPU
+from snugfit.formats import program as p
 from snugfit.ops import signatures as s
 from snugfit.ops.delegates import declared_roles, target_device
 from snugfit.ops.signatures import Signature
 from snugfit.ops.unwritten import may_leave_unwritten
-from snugfit.pte import program as p
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,8 +6,8 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+from snugfit.formats.program import Tensor
 from snugfit.ops.in_place import is_contiguous
-from snugfit.pte.program import Tensor
 
 
 class Copy(NamedTuple):

@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from snugfit.errors import InputError, MissingExtraError, suggest
-from snugfit.pte.program import Tensor
+from snugfit.formats.program import Tensor
 
 Sizer = Callable[[Sequence[Any]], int]
 

@@ -10,12 +10,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from snugfit.formats.program import Tensor
 from snugfit.ops.cut_rule import Cut, Follow, Rule, with_size
 from snugfit.ops.cuts_windows import convolution, nearest, planes, pool
 from snugfit.ops.in_place import is_contiguous
 from snugfit.ops.kernel_paths import Kernels, Path, lanes, special_path
 from snugfit.ops.signatures import SIGNATURES
-from snugfit.pte.program import Tensor
 
 _MATRIX_ROWS = 8  # with fewer, a BLAS spends its time repacking the other operand
 _JOINABLE = ("bool", "uint8", "int8", "int16", "int32", "int64", "float16", "bfloat16", "float32", "float64")

@@ -7,10 +7,10 @@ from collections.abc import Callable
 
 from snugfit.device import Device
 from snugfit.errors import InputError, SnugfitError
+from snugfit.formats.blob import Span
+from snugfit.formats.flat import Decoder, Table, Union
+from snugfit.formats.program import Delegate, DelegateCall, Method, Tensor
 from snugfit.ops.signatures import MODIFY, READ, WRITE
-from snugfit.pte.blob import Span
-from snugfit.pte.flat import Decoder, Table, Union
-from snugfit.pte.program import Delegate, DelegateCall, Method, Tensor
 
 XNNPACK_PADDING = 64  # XNNPACK reads past the end of its inputs
 

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from snugfit.formats import paged
+from snugfit.formats.blob import CHUNK, Blob, Computed, Span
+from snugfit.formats.constants import Constant
+from snugfit.formats.program import Tensor
 from snugfit.ops import folds
-from snugfit.pte import paged
-from snugfit.pte.blob import CHUNK, Blob, Computed, Span
-from snugfit.pte.constants import Constant
-from snugfit.pte.program import Tensor
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from snugfit.pte.program import Tensor
+from snugfit.formats.program import Tensor
 
 Array = NDArray[Any]
 Rule = Callable[..., Array]

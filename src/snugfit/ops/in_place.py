@@ -5,8 +5,8 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
+from snugfit.formats.program import Program, Tensor
 from snugfit.ops.signatures import SIGNATURES, Signature
-from snugfit.pte.program import Program, Tensor
 from snugfit.target import KNOWN_LIBRARIES
 
 

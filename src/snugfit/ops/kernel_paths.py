@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from snugfit.pte.program import Tensor
+from snugfit.formats.program import Tensor
 from snugfit.target import KNOWN_LIBRARIES
 
 _CORES_WITHOUT_HELIUM = ("0", "0plus", "0+", "3", "4", "7", "23", "33", "35p")

@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 
 from snugfit.errors import InputError, suggest
+from snugfit.formats.program import KernelCall, Method, Move, Program, Tensor
 from snugfit.ops import signatures as s
 from snugfit.ops.calls import Call, members, resolve_calls
-from snugfit.pte.program import KernelCall, Method, Move, Program, Tensor
 from snugfit.target import Pin
 
 

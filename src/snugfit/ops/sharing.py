@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+from snugfit.formats.program import Method, Program, Tensor
 from snugfit.ops import signatures as s
 from snugfit.ops.calls import operands, resolve_calls
-from snugfit.pte.program import Method, Program, Tensor
 from snugfit.ranges import RangeMap
 
 SHARED_MEM_ID = 2

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from snugfit.pte.program import Tensor
+from snugfit.formats.program import Tensor
 
 PRODUCTS = ("aten::bmm.out", "aten::linear.out", "aten::mm.out")
 # Each is tried on the stock runtime. The products, for one, write nothing if their inner size is 0.

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from snugfit.graph.merging import Merger
-from snugfit.graph.model import Graph
+from snugfit.ir.merging import Merger
+from snugfit.ir.model import Graph
 
 
 def share_branch_results(graph: Graph) -> int:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections import Counter
 
-from snugfit.graph.liveness import Liveness
-from snugfit.graph.model import Graph, Home, Kind, Node
+from snugfit.ir.liveness import Liveness
+from snugfit.ir.model import Graph, Home, Kind, Node
 from snugfit.ops import signatures as s
 
 

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from snugfit.device import CPU, Device
 from snugfit.errors import UnsupportedError
-from snugfit.graph.model import (
+from snugfit.ir.model import (
     Graph,
     Home,
     Kind,

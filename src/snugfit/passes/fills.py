@@ -9,7 +9,7 @@ from collections import Counter
 
 import numpy as np
 
-from snugfit.graph.model import Graph, Home, Node, Storage, View, described, fresh, literal, substitute
+from snugfit.ir.model import Graph, Home, Node, Storage, View, described, fresh, literal, substitute
 from snugfit.ops import folds
 from snugfit.ops import signatures as s
 from snugfit.ops.in_place import is_contiguous

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from snugfit.graph.merging import Merger, can_overwrite
-from snugfit.graph.model import Graph
+from snugfit.ir.merging import Merger, can_overwrite
+from snugfit.ir.model import Graph
 
 
 def run_in_place(graph: Graph, *, whole_chains: bool = True) -> int:

@@ -6,9 +6,9 @@ import heapq
 from collections import Counter
 from itertools import groupby
 
-from snugfit.graph.dependencies import Cell, Task, depth_first, tasks_of
-from snugfit.graph.liveness import Liveness
-from snugfit.graph.model import Graph, Node
+from snugfit.ir.dependencies import Cell, Task, depth_first, tasks_of
+from snugfit.ir.liveness import Liveness
+from snugfit.ir.model import Graph, Node
 from snugfit.ops.in_place import is_cadence
 
 _REACHES = (6, 16, 40)  # calls on each side of the peak

@@ -5,7 +5,7 @@ from __future__ import annotations
 from bisect import bisect_right
 from collections import defaultdict
 
-from snugfit.graph.model import Graph, Home, Storage, View
+from snugfit.ir.model import Graph, Home, Storage, View
 from snugfit.ranges import merged
 
 

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from snugfit.graph.merging import Merger, copied_parts
-from snugfit.graph.model import Graph
+from snugfit.ir.merging import Merger, copied_parts
+from snugfit.ir.model import Graph
 from snugfit.ops.signatures import COPY_INTO
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 
 from snugfit.device import Device
-from snugfit.graph.model import Graph, Home, Kind, Node, Storage, View
+from snugfit.ir.model import Graph, Home, Kind, Node, Storage, View
 from snugfit.ops import signatures as s
 
 _Tensor = tuple[Storage, int, int]  # where it was first written: storage, start, stop

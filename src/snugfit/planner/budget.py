@@ -10,21 +10,21 @@ from functools import partial
 from itertools import islice
 from typing import NamedTuple
 
+from snugfit.cutting.ladder import Rung, ladder
+from snugfit.cutting.on_demand import on_demand
+from snugfit.cutting.operand_order import last_operands_first
+from snugfit.cutting.pieces import JOIN, SLICE
+from snugfit.cutting.pricing import work_of
+from snugfit.cutting.regions import Regions
+from snugfit.cutting.splits import splits_to_slices
+from snugfit.cutting.streaming import Choice, cut_regions
 from snugfit.dtypes import DTYPES
-from snugfit.graph.model import Graph
-from snugfit.graph.pieces import JOIN, SLICE
-from snugfit.graph.regions import Regions
+from snugfit.ir.model import Graph
 from snugfit.ops.cut_rule import Rule
 from snugfit.ops.cuts_cortex_m import cortex_m_rules
 from snugfit.ops.linked import linked_kernels
 from snugfit.ops.pins import matches_operator
-from snugfit.passes.cut import Choice, cut_regions
-from snugfit.passes.operand_order import last_operands_first
-from snugfit.passes.splits import splits_to_slices
 from snugfit.planner.candidate import Candidate
-from snugfit.planner.cut_ladder import Rung, ladder
-from snugfit.planner.cut_on_demand import on_demand
-from snugfit.planner.cut_options import work_of
 from snugfit.planner.obstacles import why_not_cut
 from snugfit.planner.rewrite import Cutting
 from snugfit.planner.search import Search

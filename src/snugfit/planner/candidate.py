@@ -8,12 +8,12 @@ from snugfit.device import CPU
 from snugfit.footprint.banks import bank_usage
 from snugfit.footprint.ram import Ram, measure_ram
 from snugfit.footprint.weights import Weights
-from snugfit.graph.lower import Lowered, lower, unchanged, with_new_offsets
-from snugfit.graph.model import Graph
-from snugfit.planner.fitting import fit, told_apart
-from snugfit.planner.placement import Placement, Placer
+from snugfit.formats.program import Method, Program
+from snugfit.ir.lower import Lowered, lower, unchanged, with_new_offsets
+from snugfit.ir.model import Graph
+from snugfit.placement.fitting import fit, told_apart
+from snugfit.placement.placer import Placement, Placer
 from snugfit.planner.rewrite import Recipe, Rewritten
-from snugfit.pte.program import Method, Program
 from snugfit.target import Target
 
 

@@ -8,17 +8,17 @@ from dataclasses import replace
 
 from snugfit.footprint.method_allocator import method_allocator_bytes
 from snugfit.footprint.ram import measure_ram
-from snugfit.graph.liveness import Liveness
-from snugfit.graph.model import Graph, Home, Storage
+from snugfit.formats.program import Program
+from snugfit.ir.liveness import Liveness
+from snugfit.ir.model import Graph, Home, Storage
 from snugfit.ops.sharing import arena_size
-from snugfit.planner.buffers import describe_node, describe_storage
+from snugfit.placement.buffers import describe_node, describe_storage
 from snugfit.planner.candidate import Candidate, lowered_graph
 from snugfit.planner.obstacles import obstacles
 from snugfit.planner.options import Options
 from snugfit.planner.repair import Repaired
 from snugfit.planner.result import ArenaChange, MethodMap, Region, Saving, Sizes
 from snugfit.planner.search import Search
-from snugfit.pte.program import Program
 from snugfit.sizes import format_size
 from snugfit.target import Target
 

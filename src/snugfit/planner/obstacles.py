@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from snugfit.graph.model import Graph, Kind, Storage
+from snugfit.ir.model import Graph, Kind, Storage
 from snugfit.target import Target
 from snugfit.verifier.elements import MAX_ELEMENTS
 

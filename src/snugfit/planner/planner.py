@@ -14,6 +14,10 @@ from snugfit.errors import DoesNotFitError, InputError, ProofError, UnsupportedE
 from snugfit.footprint.banks import bank_usage
 from snugfit.footprint.ram import Ram
 from snugfit.footprint.weights import Weights
+from snugfit.formats.blob import Blob, Span
+from snugfit.formats.program import Program
+from snugfit.formats.reader import read_program
+from snugfit.formats.writer import encode_program, require_understood
 from snugfit.ops.delegates import has_misplaced_delegate
 from snugfit.ops.linked import has_device_kernels, new_element_types
 from snugfit.ops.pins import find_pinned
@@ -24,10 +28,6 @@ from snugfit.planner.options import Options
 from snugfit.planner.repair import repair
 from snugfit.planner.result import BankFill, PlanResult
 from snugfit.planner.search import Search
-from snugfit.pte.blob import Blob, Span
-from snugfit.pte.program import Program
-from snugfit.pte.reader import read_program
-from snugfit.pte.writer import encode_program, require_understood
 from snugfit.target import Target
 from snugfit.verifier.examine import examine, is_advisory
 from snugfit.verifier.findings import COND_VIEW, EXPORTER_FAULTS, Finding

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from snugfit.check.result import Check
 from snugfit.device import Device
 from snugfit.files import PathLike, atomic_write
-from snugfit.pte.blob import Span
+from snugfit.formats.blob import Span
 
 
 @dataclass(frozen=True)

@@ -6,18 +6,20 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
+from snugfit.cutting.streaming import CutRegion
 from snugfit.errors import UnsupportedError
-from snugfit.graph.lift import lift
-from snugfit.graph.liveness import Liveness
-from snugfit.graph.lower import planned_anchor
-from snugfit.graph.model import ALIGNMENT, Graph, Storage, View
+from snugfit.formats.constants import ConstantPool
+from snugfit.formats.program import Method, Program
+from snugfit.ir.lift import lift
+from snugfit.ir.liveness import Liveness
+from snugfit.ir.lower import planned_anchor
+from snugfit.ir.model import ALIGNMENT, Graph, Storage, View
 from snugfit.ops import signatures as s
 from snugfit.ops.in_place import kernel_library
 from snugfit.ops.pins import PinnedTensor
 from snugfit.ops.sharing import SHARED_MEM_ID, shared_state_bytes
 from snugfit.passes.alias import remove_copies
 from snugfit.passes.branches import share_branch_results
-from snugfit.passes.cut import CutRegion
 from snugfit.passes.dead import drop_dead
 from snugfit.passes.devices import assign_devices
 from snugfit.passes.fills import shrink_fills
@@ -27,12 +29,10 @@ from snugfit.passes.schedule import reorder
 from snugfit.passes.separate import separate_storages
 from snugfit.passes.state import update_state_in_place
 from snugfit.passes.transfers import drop_repeated_transfers
-from snugfit.planner.claims import Claim, Extent, find_claims, graph_usage, unknown_usage
+from snugfit.placement.claims import Claim, Extent, find_claims, graph_usage, unknown_usage
+from snugfit.placement.pins import attach_pins
 from snugfit.planner.options import Options
-from snugfit.planner.pins import attach_pins
 from snugfit.planner.result import Saving
-from snugfit.pte.constants import ConstantPool
-from snugfit.pte.program import Method, Program
 
 
 @dataclass(frozen=True)

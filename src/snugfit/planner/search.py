@@ -6,13 +6,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from snugfit.footprint.weights import Weights
+from snugfit.formats.program import Program
+from snugfit.formats.writer import encode_program
 from snugfit.ops.pins import PinnedTensor
 from snugfit.ops.sharing import arena_size
 from snugfit.planner.candidate import Candidate, build
 from snugfit.planner.options import Options
 from snugfit.planner.rewrite import Recipe, Rewritten, rewrite
-from snugfit.pte.program import Program
-from snugfit.pte.writer import encode_program
 from snugfit.sizes import MAX_SIZE
 
 _FILE_BYTES_PER_RAM_BYTE = 50  # a fold that costs more flash than this for the RAM it saves is not worth it

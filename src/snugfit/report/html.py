@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any
 from snugfit.footprint.causes import peak_of
 from snugfit.footprint.ram import measure_ram, method_allocators
 from snugfit.footprint.timeline import Timeline, trace_timeline
-from snugfit.pte.program import Program
+from snugfit.formats.program import Program
 from snugfit.report.text import plain
 from snugfit.target import Target
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from snugfit.errors import InputError
-from snugfit.pte.blob import Span
+from snugfit.formats.blob import Span
 from snugfit.runtime.allocator import Allocator
 from snugfit.runtime.errors import AccessError
 from snugfit.runtime.frame import Frame

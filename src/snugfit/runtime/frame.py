@@ -6,9 +6,9 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from snugfit.errors import InputError, UnsupportedError
+from snugfit.formats import program as p
 from snugfit.ops.calls import flat_instructions, members
 from snugfit.ops.signatures import VIEW
-from snugfit.pte import program as p
 from snugfit.runtime.backends.registry import Backends
 from snugfit.runtime.memory import MemoryManager
 from snugfit.runtime.operand import Operand

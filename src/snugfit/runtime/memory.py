@@ -7,8 +7,8 @@ from typing import Any
 
 from snugfit.device import Device
 from snugfit.errors import InputError, suggest
-from snugfit.pte import program as p
-from snugfit.pte.reader import Source, read_program
+from snugfit.formats import program as p
+from snugfit.formats.reader import Source, read_program
 from snugfit.runtime.allocator import Allocator
 from snugfit.runtime.backends.base import Backend
 from snugfit.runtime.backends.cpu import HOST

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from snugfit.errors import InputError
-from snugfit.pte import program as p
+from snugfit.formats import program as p
 from snugfit.runtime.errors import AccessError
 from snugfit.runtime.factories import from_dlpack
 from snugfit.runtime.memory import MemoryManager, overlap

@@ -11,7 +11,7 @@ import numpy as np
 
 from snugfit.errors import InputError
 from snugfit.files import PathLike, atomic_write
-from snugfit.pte import program as p
+from snugfit.formats import program as p
 from snugfit.runtime import elements
 from snugfit.runtime.tensor import Tensor
 

@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from snugfit.pte import program as p
+from snugfit.formats import program as p
 from snugfit.runtime.errors import ExecutionError
 from snugfit.runtime.layout import dense_strides
 from snugfit.runtime.storage import Storage

@@ -10,9 +10,9 @@ from typing import Any
 
 from snugfit.device import Device
 from snugfit.errors import InputError, MissingExtraError, UnsupportedError, suggest
-from snugfit.pte import program as p
-from snugfit.pte.reader import Source, naming, read_program
-from snugfit.pte.weights import find_weights
+from snugfit.formats import program as p
+from snugfit.formats.reader import Source, naming, read_program
+from snugfit.formats.weights import find_weights
 from snugfit.runtime.backends.base import Backend
 from snugfit.runtime.backends.registry import Backends
 from snugfit.runtime.delegates import DelegateHandler, handlers

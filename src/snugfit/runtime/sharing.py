@@ -7,9 +7,9 @@ import itertools
 from collections.abc import Mapping, Sequence
 
 from snugfit.errors import InputError
-from snugfit.graph.occupancy import occupancy
+from snugfit.formats import program as p
+from snugfit.ir.occupancy import occupancy
 from snugfit.ops.sharing import SHARED_MEM_ID, shared_state_bytes
-from snugfit.pte import program as p
 from snugfit.runtime.backends.registry import Backends
 from snugfit.runtime.memory import MemoryManager, allocate_arenas, overlap
 from snugfit.runtime.storage import Storage

@@ -8,9 +8,9 @@ from collections.abc import Iterable, Mapping
 
 from snugfit.device import Device
 from snugfit.errors import InputError
-from snugfit.pte import program as p
-from snugfit.pte.blob import Span
-from snugfit.pte.weights import Weight
+from snugfit.formats import program as p
+from snugfit.formats.blob import Span
+from snugfit.formats.weights import Weight
 from snugfit.runtime import ledger
 from snugfit.runtime.backends.base import Backend
 from snugfit.runtime.backends.cpu import HOST

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from snugfit.errors import InputError
-from snugfit.pte import program as p
+from snugfit.formats import program as p
 from snugfit.stock.job import Array, Call, carrier
 
 

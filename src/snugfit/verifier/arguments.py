@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+from snugfit.formats import program as p
+from snugfit.formats.program import Tensor
 from snugfit.ops import signatures as s
 from snugfit.ops.calls import Call
-from snugfit.pte import program as p
-from snugfit.pte.program import Tensor
 from snugfit.verifier.windows import IDENTITIES, JOINS, is_row_major, joined_axis, rearranges, windows
 
 # The arguments of each, up to its results. A question mark also allows None.

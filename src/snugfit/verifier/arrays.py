@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from snugfit.pte import paged
-from snugfit.pte.blob import Span
-from snugfit.pte.program import Tensor
+from snugfit.formats import paged
+from snugfit.formats.blob import Span
+from snugfit.formats.program import Tensor
 from snugfit.verifier.terms import Application, Content, Operand, Result, Stored, Term
 from snugfit.verifier.windows import IDENTITIES, Window, is_row_major, joined_axis, windows
 

@@ -7,9 +7,9 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from snugfit.footprint.banks import ARENA, bank_usage
 from snugfit.footprint.weights import Weights
+from snugfit.formats.program import Method, Program, Tensor
 from snugfit.ops.pins import PinnedTensor
 from snugfit.ops.sharing import SHARED_MEM_ID
-from snugfit.pte.program import Method, Program, Tensor
 from snugfit.ranges import RangeMap
 from snugfit.target import Pin, Target
 from snugfit.verifier.findings import Finding

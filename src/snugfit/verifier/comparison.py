@@ -6,10 +6,10 @@ import contextlib
 from collections.abc import Iterator
 from dataclasses import replace
 
+from snugfit.formats import program as p
+from snugfit.formats.blob import Blob
 from snugfit.ops.pins import find_pinned
 from snugfit.ops.sharing import SHARED_MEM_ID, arena_size, shared_state_bytes
-from snugfit.pte import program as p
-from snugfit.pte.blob import Blob
 from snugfit.target import Target
 from snugfit.verifier import board
 from snugfit.verifier.elements import ElementProver

@@ -10,7 +10,7 @@ from collections.abc import Hashable, Iterable, Iterator, Sequence
 
 import numpy as np
 
-from snugfit.pte.blob import CHUNK
+from snugfit.formats.blob import CHUNK
 from snugfit.verifier import terms
 from snugfit.verifier.arrays import Array, Evaluator, NotExact, in_memory_order, rearranged, through
 from snugfit.verifier.findings import UNPROVEN, Mismatch

@@ -5,10 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 from snugfit.errors import UnsupportedError
+from snugfit.formats import program as p
 from snugfit.ops.calls import resolve_calls
 from snugfit.ops.in_place import kernel_library
 from snugfit.ops.kernel_paths import Kernels
-from snugfit.pte import program as p
 from snugfit.target import Target
 from snugfit.verifier import layout
 from snugfit.verifier.alignment import loose_operands

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 
+from snugfit.formats import program as p
 from snugfit.ops.calls import members
 from snugfit.ops.sharing import SHARED_MEM_ID, arena_size
-from snugfit.pte import program as p
 from snugfit.verifier.findings import DIFFERS, UNPROVEN, Mismatch
 from snugfit.verifier.prover import Goal
 from snugfit.verifier.step import THE_WORLD

@@ -10,8 +10,8 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 
 from snugfit.errors import InputError
-from snugfit.pte.blob import Span
-from snugfit.pte.program import Program, Tensor
+from snugfit.formats.blob import Span
+from snugfit.formats.program import Program, Tensor
 from snugfit.verifier.findings import STATE_INDEX, Finding
 
 

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 
+from snugfit.formats import program as p
+from snugfit.formats.weights import Weight
 from snugfit.ops import signatures as s
 from snugfit.ops.calls import Call, operands
 from snugfit.ops.delegates import arena_padding
-from snugfit.pte import program as p
-from snugfit.pte.weights import Weight
 from snugfit.verifier.findings import ARGUMENTS, Finding
 
 ALIGNMENT = 16

@@ -8,10 +8,10 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator
 
+from snugfit.formats import program as p
 from snugfit.ops import signatures as s
 from snugfit.ops.calls import operands
 from snugfit.ops.sharing import SHARED_MEM_ID
-from snugfit.pte import program as p
 from snugfit.ranges import RangeMap
 from snugfit.verifier.findings import COND_VIEW, LOOP_VIEW, Finding
 from snugfit.verifier.terms import Space

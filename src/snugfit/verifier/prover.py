@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from snugfit.pte.blob import CHUNK
+from snugfit.formats.blob import CHUNK
 from snugfit.ranges import RangeMap, merged
 from snugfit.verifier import terms
 from snugfit.verifier.arrays import Evaluator, NotExact

@@ -9,9 +9,9 @@ from collections import Counter
 from collections.abc import Sequence
 
 from snugfit.errors import UnsupportedError
+from snugfit.formats import program as p
 from snugfit.ops import signatures as s
 from snugfit.ops.calls import Call
-from snugfit.pte import program as p
 
 _NUMBERS = (p.Int, p.Bool, p.Double)
 

@@ -11,8 +11,8 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import combinations, permutations
 
+from snugfit.formats.program import Method
 from snugfit.ops.sharing import SHARED_MEM_ID
-from snugfit.pte.program import Method
 from snugfit.ranges import RangeMap
 from snugfit.verifier.board import held_jointly, named_places, own_part, planned_places
 from snugfit.verifier.examine import Examined

@@ -6,10 +6,10 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from snugfit.errors import MissingExtraError
+from snugfit.formats import program as p
 from snugfit.ops import signatures as s
 from snugfit.ops.calls import Call
 from snugfit.ops.cortex_m_scratch import Sizer, scratch_sizers
-from snugfit.pte import program as p
 from snugfit.verifier.findings import Finding
 from snugfit.verifier.trace import Trace
 

@@ -7,10 +7,10 @@ from collections import defaultdict
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
 
+from snugfit.formats import program as p
+from snugfit.formats.blob import Span
 from snugfit.ops import signatures as s
 from snugfit.ops.calls import Call, operands
-from snugfit.pte import program as p
-from snugfit.pte.blob import Span
 from snugfit.verifier import findings
 from snugfit.verifier.findings import Finding
 from snugfit.verifier.memory import Memory, Pointer, Writer

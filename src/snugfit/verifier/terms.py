@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from snugfit.device import Device
-from snugfit.pte.program import Tensor
+from snugfit.formats.program import Tensor
 
 Space = Hashable  # a mem_id, one of the three below, or a tuple that names a caller's buffer
 SCALARS, SHAPES, WORLD = "scalars", "shapes", "world"

@@ -7,11 +7,11 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from snugfit.errors import UnsupportedError
+from snugfit.formats import program as p
+from snugfit.formats.blob import Span
 from snugfit.ops import signatures as s
 from snugfit.ops.calls import Call, flat_instructions, members, operands
 from snugfit.ops.kernel_paths import Kernels
-from snugfit.pte import program as p
-from snugfit.pte.blob import Span
 from snugfit.verifier.findings import DMA_SOURCE
 from snugfit.verifier.memory import Memory, Writer, join
 from snugfit.verifier.redirections import require_followable

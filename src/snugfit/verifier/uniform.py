@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from snugfit.pte.blob import CHUNK
+from snugfit.formats.blob import CHUNK
 from snugfit.verifier.arrays import Evaluator, NotExact, described, number
 from snugfit.verifier.terms import Application, Operand, Result, Stored, is_constant, whole
 from snugfit.verifier.windows import is_row_major

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from snugfit.footprint.hazards import find_hazards
+from snugfit.formats.weights import Weight
 from snugfit.ops.linked import has_device_kernels
 from snugfit.ops.pins import find_pinned
 from snugfit.ops.sharing import shared_state_bytes
-from snugfit.pte.weights import Weight
 from snugfit.target import Target
 from snugfit.verifier import board, layout
 from snugfit.verifier.assumptions import assumptions_of

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from itertools import accumulate
 from typing import Any, NamedTuple
 
-from snugfit.pte.program import Tensor
+from snugfit.formats.program import Tensor
 
 
 class Window(NamedTuple):

@@ -7,8 +7,8 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from snugfit.errors import InputError, UnsupportedError
+from snugfit.formats import program as p
 from snugfit.ops.signatures import VIEW
-from snugfit.pte import program as p
 from snugfit.runtime.delegates import DelegateArguments, DelegateHandler, DelegateInfo
 from snugfit.runtime.errors import DeviceError
 from snugfit.runtime.executor import prims

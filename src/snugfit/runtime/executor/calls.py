@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 from snugfit.errors import InputError
-from snugfit.pte import program as p
+from snugfit.formats import program as p
 from snugfit.runtime.errors import ExecutionError
 from snugfit.runtime.executor.direct import Arguments
 from snugfit.runtime.executor.kernels import Kernel

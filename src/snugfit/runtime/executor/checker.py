@@ -11,10 +11,10 @@ from typing import Any, NamedTuple
 
 import torch
 
-from snugfit.graph.occupancy import Occupied, occupancy
+from snugfit.formats import program as p
+from snugfit.ir.occupancy import Occupied, occupancy
 from snugfit.ops import signatures as s
 from snugfit.ops.calls import Call, operands, resolve_calls
-from snugfit.pte import program as p
 from snugfit.ranges import RangeMap
 from snugfit.runtime.errors import PlanViolationError
 from snugfit.runtime.executor.bridge import as_torch

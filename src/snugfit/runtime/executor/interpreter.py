@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 
 import torch
 
-from snugfit.pte import program as p
+from snugfit.formats import program as p
 from snugfit.runtime.backends.cuda import CudaBackend
 from snugfit.runtime.delegates import DelegateHandler
 from snugfit.runtime.errors import DeviceError, ExecutionError, PlanViolationError

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from snugfit.errors import InputError
+from snugfit.formats import program as p
 from snugfit.ops.signatures import VIEW
-from snugfit.pte import program as p
 from snugfit.runtime.errors import AccessError, ExecutionError
 from snugfit.runtime.executor.bridge import as_torch
 from snugfit.runtime.executor.steps import Step

@@ -1,0 +1,174 @@
+"""Run regions piece by piece.
+
+In each step, every node makes just the rows that the last node's next piece needs and that it has not made yet.
+Rows that two bands share are kept, not computed again. Kernels pad both ends alike, so a band at an edge keeps
+the padding and drops the row or so that comes out wrong at its other end; that is the only work done twice.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import count, islice, takewhile
+
+from snugfit.cutting.pieces import Chunk, Pieces, with_rows
+from snugfit.cutting.regions import Member, Regions, is_one_run, period_of, row_elements
+from snugfit.dtypes import DType
+from snugfit.ir.model import Arg, Graph, Home, Node, Storage, View, described, literal, substitute
+from snugfit.ops import signatures as s
+from snugfit.ops.cut_rule import Follow, Rule
+from snugfit.sizes import align_up
+
+
+@dataclass(frozen=True)
+class Choice:
+    """Nodes [first, last], cut along an axis of the last, `step` of its rows at a time."""
+
+    first: int
+    last: int
+    axis: int
+    wide: bool
+    step: int
+
+
+@dataclass
+class CutRegion:
+    members: list[Member]
+    pieces: int
+    nodes: list[Node] = field(default_factory=list)
+    repeated_work: int = 0
+
+
+def cut_regions(
+    graph: Graph, choices: Sequence[Choice], more_rules: Mapping[str, Rule], forbidden: frozenset[tuple[str, DType]]
+) -> list[CutRegion]:
+    """Choices are in order and do not overlap. One that would need a `forbidden` kernel is left whole."""
+    regions = Regions(graph, more_rules)
+    nodes: list[Node] = []
+    done, at = [], 0
+    for choice in choices:
+        backwards = regions.walk(choice.last, choice.axis, wide=choice.wide)
+        walk = list(islice(backwards, choice.last - choice.first + 1))[::-1]
+        region = _Streamer(regions, [member for _, member in walk if member], choice).run()
+        if not any((node.name, node.results[0].tensor.dtype) in forbidden for node in region.nodes):
+            nodes += [
+                *graph.nodes[at : choice.first],
+                *(graph.nodes[time] for time, member in walk if not member),
+                *region.nodes,
+            ]
+            done.append(region)
+            at = choice.last + 1
+    graph.nodes = nodes + graph.nodes[at:]
+    return done
+
+
+def _needed(follow: Follow, first: int, stop: int) -> tuple[int, int]:
+    return first * follow.stride - follow.padding, (stop - 1) * follow.stride - follow.padding + follow.span
+
+
+class _Streamer:
+    def __init__(self, regions: Regions, members: list[Member], choice: Choice) -> None:
+        self._members, self._step = members, choice.step
+        made = {member.result.storage for member in members}
+        followed = ((view, period) for member in members for view, _, period in member.followers)
+        draining = {view.storage for view, period in followed if regions.drains(view, period, choice.last)}
+        self._pieces = Pieces(regions.graph, draining - made)
+        self._kept = {m.result.storage for m in members if regions.outlives(m.result.storage, choice.last)}
+        self._region = CutRegion(members, -(-members[-1].rows // choice.step))
+
+    def run(self) -> CutRegion:
+        # Early nodes run ahead of late ones, so they get steps of their own before the last node's first.
+        early = takewhile(lambda rows: max(rows) > 0, (self._frontier(-n * self._step) for n in count()))
+        steps = [rows for _, rows in zip(range(4 * self._region.pieces), early, strict=False)][::-1]
+        steps += [self._frontier(n * self._step) for n in range(1, self._region.pieces + 1)]
+        in_place = {member.node for member in self._members if self._writes_into_whole(member, steps)}
+        made = [0] * len(self._members)
+        self._region.pieces = len({frontier[-1] for frontier in steps if frontier[-1] > 0})
+        for frontier in steps:
+            self._pieces.start_step()
+            for number, (member, stop) in enumerate(zip(self._members, frontier, strict=True)):
+                if stop > made[number]:
+                    self._piece(member, made[number], stop, member.node in in_place)
+                    made[number] = stop
+        for member in self._members:
+            if member.result.storage in self._kept and member.node not in in_place:
+                self._pieces.finish(member.result, member.axis, member.node)
+        self._region.nodes = [node for group in self._pieces.groups for node in group]
+        return self._region
+
+    def _frontier(self, rows: int) -> list[int]:
+        """How far each node must have come for the last to make so many rows. It may be before their start."""
+        last = self._members[-1]
+        wanted: dict[Storage, int] = {}
+        frontier = []
+        for member in reversed(self._members):
+            result, grain = member.result, member.cut.grain
+            row = row_elements(result.tensor, member.axis)
+            stop = align_up(-(-wanted.get(result.storage, rows * row) // row), member.cut.multiple)
+            is_due = rows >= last.rows and result.storage in self._kept
+            frontier.append(member.rows if is_due or member.rows - stop < member.cut.multiple else stop)
+            for view, follow, _ in member.followers:
+                elements = _needed(follow, 0, frontier[-1] // grain)[1] * row_elements(view.tensor, follow.axis)
+                wanted[view.storage] = max(wanted.get(view.storage, elements), elements)
+        return frontier[::-1]
+
+    def _writes_into_whole(self, member: Member, steps: list[list[int]]) -> bool:
+        """Can the pieces of a tensor that is needed later be made right where they belong in it?"""
+        result, number = member.result, self._members.index(member)
+        if result.storage not in self._kept or result.storage.home is not Home.ARENA:
+            return False
+        row = row_elements(result.tensor, member.axis) * result.tensor.dtype.itemsize
+        aligned = all(
+            max(step[number], 0) * row % self._pieces.alignment(member.node, result.storage) == 0
+            or step[number] == member.rows
+            for step in steps
+        )
+        exact = not any(follow.padding for _, follow, _ in member.followers)
+        return aligned and exact and is_one_run(result.tensor, period_of(result.tensor, member.axis))
+
+    def _piece(self, member: Member, first: int, stop: int, in_place: bool) -> None:
+        node, cut, result, pieces = member.node, member.cut, member.result, self._pieces
+        start, end, padded = first, stop, False
+        args: list[Arg] = list(node.args)
+        for position, follow in cut.follows.items():
+
+            def window(view: View, follow: Follow = follow) -> View:
+                nonlocal start, end, padded
+                low, high = _needed(follow, first // cut.grain, stop // cut.grain)
+                size = view.tensor.sizes[follow.axis]
+                if low < 0 or high > size:
+                    start, padded = max(low // follow.stride, 0), True
+                    low, high = start * follow.stride, min(high, size)
+                    end = start + cut.rows_from(high - low, follow)
+                return pieces.rows(view, follow.axis, low, high, node)
+
+            args[position] = substitute(args[position], window)
+        for position, value in cut.literals(end - start, padded).items():
+            args[position] = literal(value)
+
+        row, tensor = row_elements(result.tensor, member.axis), with_rows(result.tensor, member.axis, end - start)
+        made = (
+            result.storage.view(tensor, start * row * tensor.dtype.itemsize) if in_place else pieces.new(tensor, result)
+        )
+        swaps = {result: made}
+        for view in node.results[1:]:
+            rows = view.nbytes and view.tensor.sizes[member.axis] * (end - start) // member.rows
+            swaps[view] = pieces.new(with_rows(view.tensor, member.axis, rows), view) if rows else view
+        for position, role in enumerate(node.signature.roles):
+            if role in (s.WRITE, s.UNUSED):
+                args[position] = substitute(args[position], swaps.__getitem__)
+            elif role == s.SHAPE:
+                args[position] = made
+        piece = Node(node.kind, node.name, node.signature, tuple(args), node.origins)
+        for view, role, position in node.operands:
+            if role == s.SCRATCH and cut.scratch:
+                args[position] = pieces.new(described(view.tensor, (cut.scratch(piece.plain_args()[:-1]),)), view)
+                piece.rebind(tuple(args))
+
+        pieces.groups.append([piece])
+        pieces.chunks[result.storage].append(
+            Chunk(made, start * row, end * row, (first * row, stop * row), pieces.groups[-1])
+        )
+        self._region.repeated_work += (
+            (end - start - (stop - first)) * result.nbytes // tensor.dtype.itemsize // member.rows * cut.work
+        )

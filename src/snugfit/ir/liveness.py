@@ -1,0 +1,185 @@
+"""When each byte of each storage is in use.
+
+Node n reads at tick 2n and writes at tick 2n + 1, so a tensor that a node reads for the last time is no longer
+live when that node writes. Whether the two may really share bytes is a question for the operator.
+"""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+from collections import defaultdict
+from itertools import accumulate, groupby
+from typing import NamedTuple
+
+from snugfit.errors import UnsupportedError
+from snugfit.formats.program import Bool
+from snugfit.ir.model import Graph, Home, Kind, Node, Scalar, Storage, View
+from snugfit.ops import signatures as s
+from snugfit.ranges import RangeMap, merged
+
+Ranges = list[tuple[int, int]]
+
+
+class Access(NamedTuple):
+    time: int  # the node's position
+    start: int
+    stop: int
+    role: str
+    direct: bool = True  # otherwise through a pointer, which may or may not lead here
+
+
+class Live(NamedTuple):
+    """Bytes [start, stop) are in use from tick `first` to tick `last`, both included."""
+
+    first: int
+    last: int
+    start: int
+    stop: int
+
+
+class Liveness:
+    """Valid until the graph's nodes change order. `merging` keeps it up to date as storages are joined."""
+
+    def __init__(self, graph: Graph) -> None:
+        self.graph, self.nodes = graph, graph.nodes
+        self.accesses: dict[Storage, list[Access]] = defaultdict(list)
+        self.known: dict[Storage, list[Live]] = {}
+        self._held: dict[Storage, list[Live]] = defaultdict(list)
+        self._find_blocks()
+        pointers: dict[View, None] = {}
+        for time, node in enumerate(self.nodes):
+            for view, role, _ in node.operands:
+                if view.storage.home is Home.POINTER:
+                    pointers[view] = None
+                    self.accesses[view.storage].append(Access(time, 0, 1, s.WRITE if role == s.ALIAS else s.READ))
+                    for target in view.targets if role in s.READS else ():
+                        self.accesses[target.storage].append(Access(time, target.offset, target.stop, role, False))
+                elif view.nbytes and role not in (s.SHAPE, s.ALIAS):
+                    self.accesses[view.storage].append(Access(time, view.offset, view.offset + view.nbytes, role))
+        for pointer in pointers:
+            for first, last, _, _ in self.of(pointer.storage):
+                if first == 0:
+                    raise UnsupportedError(f"tensor {pointer.origin} may be read before it is assigned")
+                for target in pointer.targets:
+                    self._held[target.storage].append(Live(first, last, target.offset, target.stop))
+
+    def of(self, storage: Storage) -> list[Live]:
+        """Entries may overlap. State counts as free between its last read and its next write."""
+        if storage not in self.known:
+            self.known[storage] = self._compute(storage) + self._held.get(storage, [])
+        return self.known[storage]
+
+    def is_live_after(self, time: int, storage: Storage, start: int, stop: int) -> bool:
+        tick = 2 * time + 1
+        return any(e.first <= tick < e.last and e.start < stop and start < e.stop for e in self.of(storage))
+
+    def spans(self, storage: Storage) -> list[tuple[int, int, int, int]]:
+        """(first node, node after the last, start, stop) of what no other storage may use; they do not overlap."""
+        if storage.persistent:
+            return [(0, len(self.nodes), 0, storage.size)] if storage.size else []
+        entries = {(e.first // 2, e.last // 2 + 1, e.start, e.stop) for e in self.of(storage) if e.start < e.stop}
+        return list(entries) if len(entries) < 2 else _disjoint(entries)
+
+    def load(self, storages: list[Storage]) -> list[int]:
+        """Bytes in use at each node."""
+        changes = [0] * (len(self.nodes) + 1)
+        for storage in storages:
+            for lower, upper, start, stop in self.spans(storage):
+                changes[lower] += stop - start
+                changes[upper] -= stop - start
+        return list(accumulate(changes[:-1]))
+
+    def _find_blocks(self) -> None:
+        nodes = self.nodes
+        self._starts = [time for time, node in enumerate(nodes) if time == 0 or _starts_block(node)]
+        self._stops = [*self._starts[1:], len(nodes)]
+        number = {nodes[time]: block for block, time in enumerate(self._starts)}
+        self._successors = []
+        self._predecessors = defaultdict(list)
+        for block, stop in enumerate(self._stops):
+            last = nodes[stop - 1]
+            following = [block + 1] if stop < len(nodes) and not _always_jumps(last) else []
+            self._successors.append(following + ([number[last.label]] if last.label else []))
+            for successor in self._successors[block]:
+                self._predecessors[successor].append(block)
+
+    def _compute(self, storage: Storage) -> list[Live]:
+        accesses = [access for access in self.accesses.get(storage, ()) if access.direct]
+        if len(self._starts) == 1 and not storage.persistent and _is_written_once(accesses):
+            first, last = accesses[0], accesses[-1]
+            return [Live(2 * first.time + 1, 2 * last.time, first.start, first.stop)]
+        if storage.persistent:
+            accesses.append(Access(len(self.nodes) - 1, 0, storage.size, s.READ))
+        by_block = {
+            block: list(group) for block, group in groupby(accesses, lambda a: bisect_right(self._starts, a.time) - 1)
+        }
+        if len(by_block) == 1:
+            [(block, local)] = by_block.items()
+            entries, needed = self._sweep(block, local, [])
+            if not needed or len(self._starts) == 1:
+                return entries
+        live_in: dict[int, Ranges] = defaultdict(list)
+        found: dict[int, list[Live]] = {}
+        pending = sorted(by_block)
+        while pending:
+            block = pending.pop()
+            live_out = merged(span for successor in self._successors[block] for span in live_in[successor])
+            found[block], needed = self._sweep(block, by_block.get(block, []), live_out)
+            if needed != live_in[block]:
+                live_in[block] = needed
+                pending = sorted({*pending, *self._predecessors[block]})
+        return [entry for block in sorted(found, reverse=True) for entry in found[block]]
+
+    def _sweep(self, block: int, accesses: list[Access], live_out: Ranges) -> tuple[list[Live], Ranges]:
+        """What is live within a block, and at its start."""
+        entries = []
+        until: RangeMap[int] = RangeMap()
+        for start, stop in live_out:
+            until.assign(start, stop, 2 * self._stops[block])
+        # Backwards in time, so a node's writes come before its reads.
+        for time, start, stop, role, _ in sorted(accesses, key=lambda a: (a.time, a.role not in s.READS), reverse=True):
+            tick = 2 * time + (role != s.READ)
+            if role in s.READS:
+                for low, high in until.gaps(start, stop):
+                    until.assign(low, high, tick)
+                continue
+            entries += [Live(tick, last, low, high) for low, high, last in until.within(start, stop)]
+            entries += [Live(tick, tick, low, high) for low, high in until.gaps(start, stop)]
+            until.clear(start, stop)
+        entries += [Live(2 * self._starts[block], last, low, high) for low, high, last in until]
+        return entries, merged((low, high) for low, high, _ in until)
+
+
+def _is_written_once(accesses: list[Access]) -> bool:
+    """And then read, all of it each time. Most tensors are, and need no sweep."""
+    if len(accesses) < 2 or accesses[0].role != s.WRITE or accesses[0].time == accesses[1].time:
+        return False
+    read = (accesses[0].start, accesses[0].stop, s.READ)
+    return all(access[1:4] == read for access in accesses[1:])
+
+
+def _starts_block(node: Node) -> bool:
+    return node.kind is Kind.MARK and node.name == "block"
+
+
+def _always_jumps(node: Node) -> bool:
+    condition = node.args[0] if node.kind is Kind.JUMP else None
+    return isinstance(condition, Scalar) and not condition.variable and condition.value == Bool(False)
+
+
+def _disjoint(entries: set[tuple[int, int, int, int]]) -> list[tuple[int, int, int, int]]:
+    """The same area, as one rectangle for each stretch of time in which a run of bytes stays as it is."""
+    arriving, leaving = defaultdict(list), defaultdict(list)
+    for entry in entries:
+        arriving[entry[0]].append(entry)
+        leaving[entry[1]].append(entry)
+    active: set[tuple[int, int, int, int]] = set()
+    since: dict[tuple[int, int], int] = {}
+    area = []
+    for time in sorted(arriving.keys() | leaving.keys()):
+        active.update(arriving[time])
+        active.difference_update(leaving[time])
+        now = {run: since.get(run, time) for run in merged(entry[2:] for entry in active)}
+        area += [(lower, time, *run) for run, lower in since.items() if run not in now]
+        since = now
+    return area
