@@ -10,12 +10,12 @@ decode  [ keys ][ temporaries ]
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from snugfit.formats.program import Allocation, Method, Tensor
-from snugfit.ir.model import Graph, Home, View
+from snugfit.ir.model import Graph, Home, Storage, View
 from snugfit.ops import signatures as s
 from snugfit.ranges import RangeMap
 
@@ -58,6 +58,21 @@ class Claim:
     @property
     def name(self) -> str | None:
         return next((name for state in self.states for name, _ in state.tensors if name), None)
+
+
+def remapped(claims: Iterable[Claim], storages: Mapping[Storage, Storage]) -> list[Claim]:
+    """The same claims on copies of the graphs. A storage that is not in `storages` stays itself."""
+
+    def carried(state: State) -> State:
+        return replace(state, key=storages.get(state.key, state.key)) if isinstance(state.key, Storage) else state
+
+    return [replace(claim, states=list(map(carried, claim.states))) for claim in claims]
+
+
+def joint_storages(claims: Iterable[Claim]) -> list[Storage]:
+    """Named state that several methods hold at one place."""
+    joint = (claim for claim in claims if claim.name and (claim.at or len(claim.states) > 1))
+    return [state.key for claim in joint for state in claim.states if isinstance(state.key, Storage)]
 
 
 def graph_usage(graph: Graph) -> Usage:

@@ -8,13 +8,13 @@ from snugfit.errors import DoesNotFitError
 from snugfit.formats.program import Method, Tensor
 from snugfit.ops.pins import find_pinned
 from snugfit.ops.sharing import SHARED_MEM_ID
-from snugfit.planner.rewrite import Rewritten
+from snugfit.placement.subject import Subject
 from snugfit.target import Target
 from snugfit.verifier import board
 
 
-def check_immovable(rewritten: Rewritten, target: Target) -> None:
-    program, frozen, shared = rewritten.program, rewritten.left_alone, rewritten.shared_bytes
+def check_immovable(subject: Subject, target: Target) -> None:
+    program, frozen, shared = subject.program, subject.left_alone, subject.shared_bytes
     if not (shared or frozen):
         return
     bank = target.bank_with_id(SHARED_MEM_ID)

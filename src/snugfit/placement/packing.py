@@ -49,9 +49,11 @@ class Packer:
         self._time_limit = time_limit / _ARRANGEMENTS if time_limit and self._neighbours.interact else time_limit
         self._banks = {bank.mem_id: bank for tenant in tenants for banks in tenant.problems for bank in banks}
         self._floors: dict[tuple[Tenant, int], int] = {}
+        self._effort: float = 1
 
-    def pack(self, room: Mapping[int, int]) -> list[Packed]:
-        """`room` limits all the arenas of a bank together, by mem_id."""
+    def pack(self, room: Mapping[int, int], effort: float = 1) -> list[Packed]:
+        """`room` limits all the arenas of a bank together, by mem_id. `effort` is a share of the usual search."""
+        self._effort = effort
         room = {mem_id: size for mem_id, size in room.items() if mem_id in self._banks}
         if not self._neighbours.interact:
             return self._pack_from(self._tenants, room, self._neighbours.fixed())
@@ -153,14 +155,15 @@ class Packer:
 
     def _search(self, tenant: Tenant, buffers: list[solver.Buffer], banks: list[solver.Bank]) -> solver.Solution:
         solve = partial(solver.solve, buffers, banks, describe_time=tenant.describe_time)
-        if self._time_limit:
-            return solve(time_limit=self._time_limit / len(tenant.problems) / len(self._tenants))
         # The best choice of banks is seldom proved, so a small problem would use up all the effort that it is given.
-        if len(banks) > 1 and (effort := _EFFORT_PER_BUFFER * len(buffers)) < _EFFORT:
-            solution = solve(effort=effort * len(banks))
+        usual = min(_EFFORT_PER_BUFFER * len(buffers), _EFFORT) if len(banks) > 1 else _EFFORT
+        if self._effort < 1 or (usual < _EFFORT and not self._time_limit):
+            solution = solve(effort=int(usual * len(banks) * self._effort))
             if solution.status is not solver.Status.NOT_FOUND:
                 return solution
-        return solve(effort=_EFFORT * len(banks))
+        if self._time_limit:
+            return solve(time_limit=self._time_limit / len(tenant.problems) / len(self._tenants))
+        return solve(effort=int(_EFFORT * len(banks) * max(self._effort, 1)))
 
     def _solve(self, tenant: Tenant, room: Mapping[int, int], foreign: Ranges, settled: Settled) -> Packed:
         packed = Packed()

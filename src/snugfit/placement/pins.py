@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -11,7 +11,6 @@ from snugfit.errors import DoesNotFitError, InputError
 from snugfit.ir.model import Graph, Home, View, leaves
 from snugfit.ops import signatures as s
 from snugfit.ops.pins import PinnedTensor, matches_operator
-from snugfit.passes.branches import share_branch_results
 from snugfit.target import Pin, Target
 
 
@@ -40,7 +39,7 @@ def combine_pins(pins: Sequence[tuple[Pin, int]], name: str, device: Device, tar
     return Demand(min(banks, default=None), min(offsets, default=None), tuple(sorted(forbidden)))
 
 
-def attach_pins(graph: Graph, pinned: Sequence[PinnedTensor]) -> None:
+def attach_pins(graph: Graph, pinned: Sequence[PinnedTensor], share_branch_results: Callable[[Graph], int]) -> None:
     """Also keep every node that a pin counts or that writes its tensor, so that it names the same thing afterwards."""
     pinned = [found for found in pinned if found.method == graph.method.name]
     if not pinned:

@@ -16,8 +16,8 @@ from snugfit.placement.buffers import Buffers
 from snugfit.placement.fitting import equalise_shared_arena
 from snugfit.placement.immovable import check_immovable
 from snugfit.placement.packing import Packer, unlisted_bank
+from snugfit.placement.subject import Subject
 from snugfit.placement.tenants import Tenant
-from snugfit.planner.rewrite import Rewritten
 from snugfit.sizes import align_up
 from snugfit.target import Bank, Target
 
@@ -32,27 +32,31 @@ class Placement:
 
 
 class Placer:
-    def __init__(self, rewritten: Rewritten, target: Target, time_limit: float | None = None) -> None:
-        check_immovable(rewritten, target)
-        self._rewritten, self._target = rewritten, target
-        self._common = SHARED_MEM_ID if rewritten.shared_bytes else None
-        self._frozen = [method for method in rewritten.program.methods if method.name in rewritten.left_alone]
+    def __init__(self, subject: Subject, target: Target, time_limit: float | None = None) -> None:
+        check_immovable(subject, target)
+        self._subject, self._target = subject, target
+        self._common = SHARED_MEM_ID if subject.shared_bytes else None
+        self._frozen = [method for method in subject.program.methods if method.name in subject.left_alone]
         self._spare_ids: dict[Device, int] = {}
         self._unlisted: dict[tuple[int, Device], tuple[Bank, ...]] = {}
-        graphs = rewritten.graphs
+        graphs = subject.graphs
         self._choices = {storage: self._banks_for(g, storage) for g in graphs for storage in g.storages()}
         groups = [graphs] if target.share_arenas else [[graph] for graph in graphs]
         self._groups = [(group, Buffers(group, target)) for group in groups if group]
-        taken = {SHARED_MEM_ID: rewritten.shared_bytes}
+        taken = {SHARED_MEM_ID: subject.shared_bytes}
         for method in self._frozen if target.share_arenas else ():  # any of its bytes may be state
             taken |= {i: max(taken.get(i, 0), method.arena_sizes[i]) for i in method.mem_ids}
         tenants = [self._tenant(*group) for group in self._groups]
-        self._packer = Packer(tenants, taken, self._common, time_limit, rewritten.claims)
+        self._packer = Packer(tenants, taken, self._common, time_limit, subject.claims)
 
-    def place(self, room: Mapping[int, int] | None = None) -> Placement:
-        """`room` limits a bank's arenas, by mem_id. Without it, sizes are ignored, and pins are not."""
-        placement = Placement(bound=self._rewritten.shared_bytes)
-        for (graphs, buffers), packed in zip(self._groups, self._packer.pack(self._left(room or {})), strict=True):
+    def place(self, room: Mapping[int, int] | None = None, *, effort: float = 1) -> Placement:
+        """`room` limits a bank's arenas, by mem_id. Without it, sizes are ignored, and pins are not.
+
+        `effort` is a share of the usual search. Less of it may give larger arenas, but never a misfit.
+        """
+        packing = self._packer.pack(self._left(room or {}), effort)
+        placement = Placement(bound=self._subject.shared_bytes)
+        for (graphs, buffers), packed in zip(self._groups, packing, strict=True):
             placement.places.update({buffers.storages[name]: place for name, place in packed.places.items()})
             for storage in buffers.idle:  # never touched, so it may lie over anything, but within an arena
                 banks = self._choices[storage]
@@ -118,6 +122,6 @@ class Placer:
         if own := [mem_id for mem_id in own if mem_id not in taken and mem_id != self._common]:
             return storage.mem_id if storage.mem_id in own else own[0]
         if storage.device not in self._spare_ids:
-            used = {i for other in self._rewritten.program.methods for i in other.mem_ids}
+            used = {i for other in self._subject.program.methods for i in other.mem_ids}
             self._spare_ids[storage.device] = max([0, *used, *taken, *self._spare_ids.values()]) + 1
         return self._spare_ids[storage.device]

@@ -111,7 +111,7 @@ def rewrite(program: Program, pinned: Sequence[PinnedTensor], options: Options, 
 
     # A constant is folded before it can be moved to a device, and what a pin names is not folded.
     for graph in result.graphs:
-        attach_pins(graph, pinned)
+        attach_pins(graph, pinned, share_branch_results)
     if "dead" in enabled:
         result.run("dead", drop_dead)
     if "fold" in enabled:
@@ -175,7 +175,7 @@ def _move_to_devices(result: Rewritten, pinned: Sequence[PinnedTensor], options:
         if changes and pinned:
             for storage in before:
                 storage.pins.clear()
-            attach_pins(graph, pinned)
+            attach_pins(graph, pinned, share_branch_results)
         if any(node.name in s.TRANSFERS for node in graph.nodes) and (
             dropped := drop_repeated_transfers(graph) + changes
         ):
