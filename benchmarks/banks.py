@@ -22,7 +22,7 @@ from models import CASES
 import snugfit
 from snugfit.export import Planner
 from snugfit.formats.reader import read_program
-from snugfit.ops import signatures as s
+from snugfit.ops import facts as s
 from snugfit.ops.calls import operands, resolve_calls
 
 PROGRAMS = ("resnet8", "mobilenet_v2", "unet", "bert", "llama_prefill")

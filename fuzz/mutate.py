@@ -10,7 +10,7 @@ from snugfit.formats import program as p
 from snugfit.formats.blob import Blob, Span
 from snugfit.formats.reader import read_program
 from snugfit.formats.writer import encode_program
-from snugfit.ops.signatures import SIGNATURES
+from snugfit.ops.table import SIGNATURES
 
 _EDGES = (0, 0, 1, 1, -1, 2, 3, 16, 255, 2**16, 2**24, 2**31 - 1, -(2**31), 2**32, 2**40, 2**63 - 1, -(2**63))
 _OPERATORS = [p.Operator(*name.partition(".")[::2]) for name in sorted(SIGNATURES)]

@@ -10,8 +10,8 @@ from torch import nn
 
 import snugfit
 from snugfit.formats import program as p
-from snugfit.ops.cortex_m_scratch import scratch_sizers
 from snugfit.ops.cuts_cortex_m import cortex_m_rules
+from snugfit.ops.table import scratch_sizers
 from tests.cutting.forcing import cut_at_random
 from tests.support.programs import method_of, with_value
 

@@ -11,7 +11,7 @@ import snugfit
 from snugfit.dtypes import BY_NAME
 from snugfit.formats import program as p
 from snugfit.ops.cuts import pointwise
-from snugfit.ops.signatures import SIGNATURES
+from snugfit.ops.table import SIGNATURES
 from snugfit.verifier import fingerprints
 from tests.cutting.forcing import cut_at_random, worst_error
 from tests.cutting.networks import random_network

@@ -3,7 +3,7 @@
 import numpy as np
 import torch
 
-from snugfit.ops import signatures as s
+from snugfit.ops.table import SIGNATURES
 from tests.support.builder import Value
 
 
@@ -156,7 +156,7 @@ def _samples():
         "_native_batch_norm_legit.no_stats_out": [image, f(4), f(4, seed=1), True, 0.1, 1e-5],
     }
     samples = {f"aten::{name}": args for names, args in table.items() for name in names.split()}
-    for name, signature in s.SIGNATURES.items():
+    for name, signature in SIGNATURES.items():
         if signature.broadcasts:
             samples[name] = pointwise(name, (3, 4), "int32" if "bitwise" in name else "float32")
     return samples

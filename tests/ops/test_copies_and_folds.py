@@ -5,7 +5,7 @@ import torch
 
 from snugfit.formats import program as p
 from snugfit.ops import copies, folds
-from snugfit.ops.signatures import SIGNATURES
+from snugfit.ops.table import SIGNATURES
 from tests.ops.samples import SAMPLES, dtype_of, eager, emit, numbers
 from tests.support.builder import CHANNELS_LAST, Builder, floats
 from tests.support.programs import operators_of

@@ -5,8 +5,8 @@ import torch
 
 from snugfit.dtypes import BY_NAME
 from snugfit.formats import program as p
-from snugfit.ops import signatures as s
-from snugfit.ops.in_place import may_overwrite
+from snugfit.ops.facts import may_overwrite
+from snugfit.ops.table import SIGNATURES
 from tests.ops.samples import SAMPLES, dtype_of, eager, emit, numbers, pointwise
 from tests.support.builder import Builder
 from tests.support.stock import bits, run_stock
@@ -14,7 +14,7 @@ from tests.support.stock import bits, run_stock
 DTYPES = ("float32", "float16", "bfloat16", "float64", "int32", "int64", "int8", "bool")
 # Odd sizes leave a tail after the vectors; the last is large enough to be divided among threads.
 SHAPES = ((5, 37), (3, 1, 70), (130, 263))
-IN_PLACE = [name for name, signature in s.SIGNATURES.items() if signature.in_place and name.startswith("aten::")]
+IN_PLACE = [name for name, signature in SIGNATURES.items() if signature.in_place and name.startswith("aten::")]
 
 
 def apart_and_in_place(name, args, position, *, offset=0):
@@ -49,7 +49,7 @@ def apart_and_in_place(name, args, position, *, offset=0):
 
 def variants(name):
     """Arguments, in each element type and with each other operand broadcast."""
-    if s.SIGNATURES[name].broadcasts:
+    if SIGNATURES[name].broadcasts:
         for dtype in DTYPES:
             yield pointwise(name, SHAPES[0], dtype)
         dtype = "int32" if "bitwise" in name else "float32"
@@ -72,9 +72,9 @@ def variants(name):
                 yield [x, [shape[-1]], numbers(shape[-1], dtype=dtype), None, 1e-5]
 
 
-@pytest.mark.parametrize("name", [name for name in IN_PLACE if not s.SIGNATURES[name].portable_only])
+@pytest.mark.parametrize("name", [name for name in IN_PLACE if not SIGNATURES[name].portable_only])
 def test_a_result_may_lie_on_its_operand(name):
-    for position in s.SIGNATURES[name].in_place:
+    for position in SIGNATURES[name].in_place:
         runs = 0
         for args in variants(name):
             # At an element's alignment, as inside a larger tensor.
@@ -92,7 +92,7 @@ def test_a_result_may_lie_on_its_operand(name):
 def test_this_check_sees_an_operator_that_is_unsafe(name):
     apart, in_place = apart_and_in_place(name, SAMPLES[name], 0)
     assert apart != in_place
-    assert not s.SIGNATURES[name].in_place
+    assert not SIGNATURES[name].in_place
 
 
 def tensor(*sizes, dtype="float32", order=None, dynamism=p.STATIC):
@@ -101,7 +101,7 @@ def tensor(*sizes, dtype="float32", order=None, dynamism=p.STATIC):
 
 def test_conditions_on_the_operand():
     def allowed(name, operand, result, others=(), kernels="stock", position=0):
-        return may_overwrite(s.SIGNATURES[f"aten::{name}"], position, operand, result, others, kernels)
+        return may_overwrite(SIGNATURES[f"aten::{name}"], position, operand, result, others, kernels)
 
     plain, dynamic = tensor(2, 4), tensor(2, 4, dynamism=p.DYNAMIC_BOUND)
     assert allowed("add.out", plain, tensor(1, 2, 4))

@@ -7,8 +7,9 @@ from executorch.backends.cortex_m import passes  # noqa: F401
 from executorch.extension.llm.custom_ops import custom_ops  # noqa: F401
 
 from snugfit.formats.reader import read_program
-from snugfit.ops import signatures as s
+from snugfit.ops import facts as s
 from snugfit.ops.calls import resolve_calls
+from snugfit.ops.table import SIGNATURES
 from tests.ops.samples import SAMPLES, dtype_of, eager, emit, overload
 from tests.support.builder import Builder
 from tests.support.stock import bits, run_stock
@@ -16,14 +17,14 @@ from tests.support.stock import bits, run_stock
 SCALAR_CALLS = ("aten::sym_size.int", "aten::sym_numel", "aten::_local_scalar_dense")
 WITH_SCHEMAS = [
     name
-    for name, signature in s.SIGNATURES.items()
+    for name, signature in SIGNATURES.items()
     if not signature.opaque and not name.startswith("executorch_prim") and name not in SCALAR_CALLS
 ]
 
 
 @pytest.mark.parametrize("name", WITH_SCHEMAS)
 def test_whatever_a_schema_says_is_written_is_written_in_the_table(name):
-    arguments, roles = overload(name)._schema.arguments, s.SIGNATURES[name].roles
+    arguments, roles = overload(name)._schema.arguments, SIGNATURES[name].roles
     assert len(roles) == len(arguments) + 1
     for argument, role in zip(arguments, roles, strict=False):
         if argument.alias_info and argument.alias_info.is_write:
@@ -33,7 +34,7 @@ def test_whatever_a_schema_says_is_written_is_written_in_the_table(name):
 
 
 def test_every_plain_operator_has_a_sample():
-    plain = {n for n in WITH_SCHEMAS if n.startswith("aten::") and not s.SIGNATURES[n].ordered}
+    plain = {n for n in WITH_SCHEMAS if n.startswith("aten::") and not SIGNATURES[n].ordered}
     unsampled = {"aten::copy_", "aten::index_put_", "aten::empty.out", "aten::_native_batch_norm_legit.out"}
     assert plain - SAMPLES.keys() == unsampled
 
@@ -63,5 +64,5 @@ def test_a_kernel_leaves_its_operands_alone_and_writes_all_of_its_results(name):
     clean, before, after = observed(name, SAMPLES[name], 0)
     dirty, _, _ = observed(name, SAMPLES[name], 0x41)
     assert bits([after]) == bits([before])
-    assert (bits([dirty]) == bits([clean])) == (s.MODIFY not in s.SIGNATURES[name].roles)
+    assert (bits([dirty]) == bits([clean])) == (s.MODIFY not in SIGNATURES[name].roles)
     torch.testing.assert_close(clean[0], eager(name, SAMPLES[name])[0], equal_nan=True, atol=1e-4, rtol=1e-4)

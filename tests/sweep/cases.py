@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from snugfit.dtypes import BY_NAME
-from snugfit.ops import signatures as s
+from snugfit.ops.table import SIGNATURES
 from tests.ops.samples import SAMPLES, dtype_of, parameters
 from tests.support.builder import CHANNELS_LAST
 
@@ -16,7 +16,7 @@ DTYPES = (*FLOATS, "int32", "int64", "int8", "uint8", "bool")
 # 9, 17 and 33 leave a tail after vectors of 4, 8 and 16 elements.
 SIZES = (0, *(1, 1, 2, 3, 4, 5, 9, 17, 33) * 3)
 SPECIAL = (0.0, -0.0, float("inf"), -float("inf"), float("nan"), 1e-39, 3e38, 0.5, 1.0, -1.0)
-POINTWISE = [name for name, signature in s.SIGNATURES.items() if signature.broadcasts]
+POINTWISE = [name for name, signature in SIGNATURES.items() if signature.broadcasts]
 
 
 @dataclass

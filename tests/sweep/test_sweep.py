@@ -3,7 +3,7 @@
 import pytest
 
 from snugfit.ops import copies, cuts, unwritten
-from snugfit.ops.signatures import SIGNATURES
+from snugfit.ops.table import SIGNATURES
 from tests.ops.samples import SAMPLES
 from tests.support.random_programs import seeds
 from tests.sweep.cases import OPERATORS, drawn, emptied, every_broadcast

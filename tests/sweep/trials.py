@@ -8,8 +8,9 @@ import torch
 
 import snugfit
 from snugfit.formats.reader import read_program
-from snugfit.ops import signatures as s
+from snugfit.ops import facts as s
 from snugfit.ops.calls import resolve_calls
+from snugfit.ops.table import SIGNATURES
 from tests.cutting.forcing import cut_last_call
 from tests.ops.samples import completed, dtype_of, eager, emit
 from tests.support.builder import CHANNELS_LAST, Builder
@@ -65,7 +66,7 @@ def _program(case, results, *, over=None):
     else:
         emit(b, case.name, case.args, place, outs)
     # Further results, such as a norm's statistics, keep a call from being cut if they are used.
-    lone = over is None and s.SIGNATURES[case.name].roles.count(s.WRITE) > 1
+    lone = over is None and SIGNATURES[case.name].roles.count(s.WRITE) > 1
     return b.build(*(outs[:1] if lone else outs)), tuple(inputs)
 
 

@@ -12,7 +12,7 @@ from executorch.extension.pybindings import portable_lib
 import snugfit
 from snugfit.dtypes import DTYPES
 from snugfit.formats import program as p
-from snugfit.ops.signatures import SIGNATURES
+from snugfit.ops.table import SIGNATURES
 from tests.support.programs import method_of, with_method
 
 _PATIENCE_SECONDS = 20

@@ -9,7 +9,7 @@ import snugfit
 from snugfit.formats import program as p
 from snugfit.formats.reader import read_program
 from snugfit.formats.writer import encode_program
-from snugfit.ops.signatures import SIGNATURES
+from snugfit.ops.table import SIGNATURES
 from snugfit.verifier.examine import examine
 from snugfit.verifier.pointwise import POINTWISE
 from tests.support.builder import CHANNELS_LAST, Builder, floats

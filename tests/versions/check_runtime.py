@@ -12,7 +12,7 @@ import torch
 from executorch.runtime import Runtime
 
 import snugfit
-from snugfit.ops.signatures import SIGNATURES
+from snugfit.ops.table import SIGNATURES
 from tests.ops import test_in_place as in_place
 from tests.support.random_programs import random_program, seeds
 from tests.support.stock import bits

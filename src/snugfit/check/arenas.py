@@ -6,7 +6,7 @@ import itertools
 from dataclasses import dataclass
 
 from snugfit.formats.program import Method, Move, Program, Tensor
-from snugfit.ops import signatures as s
+from snugfit.ops import facts as s
 from snugfit.ops.calls import operands, resolve_calls
 from snugfit.ops.sharing import SHARED_MEM_ID, shared_state_bytes
 from snugfit.ranges import RangeMap

@@ -13,7 +13,7 @@ from snugfit.cutting.regions import Regions, is_one_run, period_of
 from snugfit.cutting.streaming import Choice
 from snugfit.ir.merging import copied_parts
 from snugfit.ir.model import Storage
-from snugfit.ops import signatures as s
+from snugfit.ops import facts as s
 from snugfit.sizes import align_up
 
 _FEWEST_SLICES = 4

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from snugfit.cutting.regions import FEW_PERIODS, period_of, row_elements
 from snugfit.formats.program import Tensor, TensorList
 from snugfit.ir.model import Graph, Home, Items, Node, Storage, View, described, fresh, kernel, literal
-from snugfit.ops.in_place import is_contiguous
+from snugfit.ops.facts import is_contiguous
 
 SLICE, JOIN = "aten::slice_copy.Tensor_out", "aten::cat.out"
 

@@ -13,7 +13,7 @@ from snugfit.footprint.method_allocator import instruction_bytes
 from snugfit.ir.liveness import Liveness
 from snugfit.ir.merging import can_overwrite, copied_parts
 from snugfit.ir.model import Home, Node, Storage
-from snugfit.ops import signatures as s
+from snugfit.ops import facts as s
 
 MAX_PIECES = 64
 _SHARED = 0.35  # the share of new tensors that equal no other in the value table

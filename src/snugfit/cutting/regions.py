@@ -17,10 +17,10 @@ from dataclasses import dataclass
 
 from snugfit.formats.program import Tensor
 from snugfit.ir.model import Graph, Home, Node, Storage, View
-from snugfit.ops import signatures as s
+from snugfit.ops import facts as s
 from snugfit.ops.cut_rule import Cut, Follow, Rule
 from snugfit.ops.cuts import cut_along
-from snugfit.ops.in_place import is_contiguous
+from snugfit.ops.facts import is_contiguous
 
 MAX_LENGTH = 160  # nodes
 FEW_PERIODS = 4  # an image's channels

@@ -8,7 +8,7 @@ from snugfit.cutting.pieces import SLICE
 from snugfit.dtypes import DType
 from snugfit.ir.model import Graph, Node, View, kernel, literal
 from snugfit.ops.copies import as_copy
-from snugfit.ops.in_place import is_contiguous
+from snugfit.ops.facts import is_contiguous
 
 _SPLITS = ("aten::split_copy.Tensor_out", "aten::split_with_sizes_copy.out")
 _MOST_PARTS = 4

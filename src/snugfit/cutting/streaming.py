@@ -15,7 +15,7 @@ from snugfit.cutting.pieces import Chunk, Pieces, with_rows
 from snugfit.cutting.regions import Member, Regions, is_one_run, period_of, row_elements
 from snugfit.dtypes import DType
 from snugfit.ir.model import Arg, Graph, Home, Node, Storage, View, described, literal, substitute
-from snugfit.ops import signatures as s
+from snugfit.ops import facts as s
 from snugfit.ops.cut_rule import Follow, Rule
 from snugfit.sizes import align_up
 

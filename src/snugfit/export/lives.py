@@ -12,9 +12,9 @@ from collections.abc import Iterable, Iterator
 from snugfit.errors import UnsupportedError
 from snugfit.export.slots import DraftMethod, Slot
 from snugfit.formats import program as p
-from snugfit.ops import signatures as s
+from snugfit.ops import facts as s
 from snugfit.ops.calls import Call, flat_instructions, members, operands, resolve_calls
-from snugfit.ops.unwritten import PRODUCTS
+from snugfit.ops.table import PRODUCTS
 from snugfit.ranges import merged
 
 

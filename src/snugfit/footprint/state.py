@@ -10,7 +10,7 @@ from snugfit.formats import program as p
 from snugfit.formats.constants import ConstantPool
 from snugfit.ir.lift import lift
 from snugfit.ir.webs import address
-from snugfit.ops import signatures as s
+from snugfit.ops import facts as s
 from snugfit.ops.calls import Call, members, operands, resolve_calls
 from snugfit.ops.sharing import SHARED_MEM_ID, arena_size
 from snugfit.ranges import RangeMap, merged

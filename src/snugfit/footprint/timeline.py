@@ -12,7 +12,7 @@ from snugfit.errors import SnugfitError
 from snugfit.formats import program as p
 from snugfit.ir.model import Graph, Node, Storage, leaves
 from snugfit.ir.occupancy import occupancy
-from snugfit.ops import signatures as s
+from snugfit.ops import facts as s
 from snugfit.ranges import RangeMap
 
 ENTRY = -1

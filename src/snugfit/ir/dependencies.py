@@ -12,7 +12,7 @@ from typing import Any
 from snugfit.ir.liveness import Liveness
 from snugfit.ir.merging import can_overwrite
 from snugfit.ir.model import Home, Node, Storage, View
-from snugfit.ops import signatures as s
+from snugfit.ops import facts as s
 
 
 @dataclass(eq=False, slots=True)

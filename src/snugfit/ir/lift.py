@@ -12,7 +12,7 @@ from snugfit.formats.constants import Constant, ConstantPool
 from snugfit.ir.model import ALIGNMENT, Arg, Graph, Home, Items, Kind, Node, Scalar, Storage, View
 from snugfit.ir.survey import Line, Survey
 from snugfit.ir.webs import Step, Touch, Webs, address
-from snugfit.ops import signatures as s
+from snugfit.ops import facts as s
 from snugfit.ops.sharing import SHARED_MEM_ID, arena_size
 
 _SHARED_STATE = "shared state"

@@ -14,7 +14,7 @@ from typing import NamedTuple
 from snugfit.errors import UnsupportedError
 from snugfit.formats.program import Bool
 from snugfit.ir.model import Graph, Home, Kind, Node, Scalar, Storage, View
-from snugfit.ops import signatures as s
+from snugfit.ops import facts as s
 from snugfit.ranges import RangeMap, merged
 
 Ranges = list[tuple[int, int]]

@@ -12,9 +12,9 @@ from itertools import combinations
 
 from snugfit.ir.liveness import Access, Live, Liveness
 from snugfit.ir.model import ALIGNMENT, Graph, Home, Node, Operand, Storage, View, leaves
-from snugfit.ops import signatures as s
+from snugfit.ops import facts as s
 from snugfit.ops.copies import as_copy, may_copy
-from snugfit.ops.in_place import may_overwrite
+from snugfit.ops.facts import may_overwrite
 
 
 def can_overwrite(graph: Graph, node: Node, result: View, operand: Operand) -> bool:

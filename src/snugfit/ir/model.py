@@ -17,8 +17,9 @@ from typing import Any, NamedTuple
 from snugfit.device import CPU, Device
 from snugfit.formats import program as p
 from snugfit.formats.constants import Constant
-from snugfit.ops import signatures as s
-from snugfit.ops.signatures import Signature
+from snugfit.ops import facts as s
+from snugfit.ops.facts import Signature
+from snugfit.ops.table import SIGNATURES
 from snugfit.target import KNOWN_LIBRARIES, Pin
 
 ALIGNMENT = 16
@@ -207,7 +208,7 @@ def literal(value: bool | int | float | tuple[int, ...] | None) -> Scalar | Item
 
 def kernel(name: str, *args: Arg, origins: tuple[int, ...] = ()) -> Node:
     """A call to a known operator with one result, which comes last in `args`."""
-    signature = s.SIGNATURES[name]
+    signature = SIGNATURES[name]
     return Node(Kind.KERNEL, name, signature, args + args[-1:] * (signature.roles[-1] == s.UNUSED), origins)
 
 

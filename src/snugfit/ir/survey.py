@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 from snugfit.errors import UnsupportedError
 from snugfit.formats import program as p
 from snugfit.ir.model import Kind
-from snugfit.ops import signatures as s
+from snugfit.ops import facts as s
 from snugfit.ops.calls import Call, members, operands, resolve_calls
-from snugfit.ops.signatures import Signature
+from snugfit.ops.facts import Signature
 
 
 @dataclass(slots=True)

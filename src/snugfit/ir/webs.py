@@ -10,7 +10,7 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from snugfit.ops import signatures as s
+from snugfit.ops import facts as s
 from snugfit.ranges import RangeMap, merged
 
 _MEM_ID_SHIFT = 60  # all arenas in one address space

@@ -8,10 +8,10 @@ from dataclasses import dataclass, replace
 
 from snugfit.device import CPU
 from snugfit.formats import program as p
-from snugfit.ops import signatures as s
+from snugfit.ops import facts as s
 from snugfit.ops.delegates import declared_roles, target_device
-from snugfit.ops.signatures import Signature
-from snugfit.ops.unwritten import may_leave_unwritten
+from snugfit.ops.facts import Signature, may_leave_unwritten
+from snugfit.ops.table import SIGNATURES
 
 
 @dataclass(frozen=True, slots=True)
@@ -131,7 +131,7 @@ def _fits(values: Sequence[p.Value], signature: Signature, args: tuple[int, ...]
     return isinstance(values[args[-1]], p.TensorList) and list(members(values, args[-1])) == results
 
 
-def _as_it_writes(values: Sequence[p.Value], name: str, known: Signature, args: tuple[int, ...]) -> Signature:
+def _as_it_writes(values: Sequence[p.Value], known: Signature, args: tuple[int, ...]) -> Signature:
     """A result that may stay unwritten keeps what its bytes held, like one that is written in part."""
     if known.roles[-1] != s.UNUSED:
         return known
@@ -142,15 +142,15 @@ def _as_it_writes(values: Sequence[p.Value], name: str, known: Signature, args: 
             tensors[role].append(value)
         elif isinstance(value, p.TensorList | p.OptionalTensorList):
             tensors[role] += (member for i in members(values, arg) if isinstance(member := values[i], p.Tensor))
-    if not may_leave_unwritten(name, tensors[s.READ], tensors[s.WRITE]):
+    if not may_leave_unwritten(known, tensors[s.READ], tensors[s.WRITE]):
         return known
     return replace(known, roles=known.roles.replace(s.WRITE, s.MODIFY), in_place=())
 
 
 def _kernel_call(values: Sequence[p.Value], name: str, args: tuple[int, ...], seen: set[int]) -> Call:
-    known = s.SIGNATURES.get(name)
+    known = SIGNATURES.get(name)
     if known and _fits(values, known, args):
-        return Call(name, _as_it_writes(values, name, known, args), args)
+        return Call(name, _as_it_writes(values, known, args), args)
     # An out variant ends with its results, and then the same again. All else may be read and written.
     roles, in_place = [s.MODIFY] * len(args), name.partition(".")[0].endswith("_")
     if len(args) > 1 and isinstance(values[args[-1]], p.Tensor | p.TensorList):

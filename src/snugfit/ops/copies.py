@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from snugfit.formats.program import Tensor
-from snugfit.ops.in_place import is_contiguous
+from snugfit.ops.facts import is_contiguous
 
 
 class Copy(NamedTuple):

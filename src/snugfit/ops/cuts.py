@@ -13,9 +13,8 @@ from typing import Any
 from snugfit.formats.program import Tensor
 from snugfit.ops.cut_rule import Cut, Follow, Rule, with_size
 from snugfit.ops.cuts_windows import convolution, nearest, planes, pool
-from snugfit.ops.in_place import is_contiguous
-from snugfit.ops.kernel_paths import Kernels, Path, lanes, special_path
-from snugfit.ops.signatures import SIGNATURES
+from snugfit.ops.facts import Kernels, Path, is_contiguous, lanes, special_path
+from snugfit.ops.table import SIGNATURES
 
 _MATRIX_ROWS = 8  # with fewer, a BLAS spends its time repacking the other operand
 _JOINABLE = ("bool", "uint8", "int8", "int16", "int32", "int64", "float16", "bfloat16", "float32", "float64")
@@ -202,9 +201,9 @@ def _on_the_same_path(name: str, cut: Cut, inputs: Sequence[Any], result: Tensor
             if isinstance(operand := args[position], Tensor):
                 rows = (grains - 1) * follow.stride + follow.span
                 args[position] = replace(operand, sizes=with_size(operand.sizes, follow.axis, rows))
-        return special_path(name, args, Kernels())
+        return special_path(SIGNATURES[name], args, Kernels())
 
-    whole, width = special_path(name, [*inputs, result], Kernels()), lanes(name, Kernels())
+    whole, width = special_path(SIGNATURES[name], [*inputs, result], Kernels()), lanes(SIGNATURES[name], Kernels())
     grains = next((count for count in (1, 2) if path(count) == whole), None)
     if grains is None:
         return None

@@ -11,10 +11,10 @@ from functools import partial
 from typing import Any
 
 from snugfit.formats.program import Tensor
-from snugfit.ops.cortex_m_scratch import Sizer, scratch_sizers
 from snugfit.ops.cut_rule import Cut, Rule
 from snugfit.ops.cuts import pointwise
 from snugfit.ops.cuts_windows import band, pool
+from snugfit.ops.table import Sizer, scratch_sizers
 
 _CHANNELS_LAST = (0, 2, 3, 1)
 

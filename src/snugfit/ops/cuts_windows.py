@@ -9,7 +9,7 @@ from typing import Any
 
 from snugfit.formats.program import Tensor
 from snugfit.ops.cut_rule import Cut, Follow, with_size
-from snugfit.ops.in_place import is_contiguous
+from snugfit.ops.facts import is_contiguous
 
 
 def each(values: Sequence[int], count: int, default: Sequence[int] = ()) -> tuple[int, ...]:

@@ -10,7 +10,7 @@ from snugfit.errors import InputError, SnugfitError
 from snugfit.formats.blob import Span
 from snugfit.formats.flat import Decoder, Table, Union
 from snugfit.formats.program import Delegate, DelegateCall, Method, Tensor
-from snugfit.ops.signatures import MODIFY, READ, WRITE
+from snugfit.ops.facts import MODIFY, READ, WRITE
 
 XNNPACK_PADDING = 64  # XNNPACK reads past the end of its inputs
 

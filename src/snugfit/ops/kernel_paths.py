@@ -5,38 +5,14 @@ Each function takes an operator's arguments up to its first result: tensor descr
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 from snugfit.formats.program import Tensor
+from snugfit.ops.facts import Kernels as Kernels
+from snugfit.ops.facts import Path as Path
 from snugfit.target import KNOWN_LIBRARIES
 
-_CORES_WITHOUT_HELIUM = ("0", "0plus", "0+", "3", "4", "7", "23", "33", "35p")
 _HELIUM_LANES = 16
-
-
-@dataclass(frozen=True)
-class Kernels:
-    """What a program may run on. The default is any stock library, on any core."""
-
-    library: str = "stock"
-    cpu: str | None = None
-
-    @property
-    def may_be_optimized(self) -> bool:
-        return self.library != "portable"
-
-    @property
-    def may_have_helium(self) -> bool:
-        return (self.cpu or "").lower().rpartition("m")[2] not in _CORES_WITHOUT_HELIUM
-
-
-@dataclass(frozen=True)
-class Path:
-    """A branch of a kernel that only some shapes take. A piece must take it if and only if the whole does."""
-
-    description: str
-    only_rounds: bool = False  # its answers are as right as the other branch's
 
 
 def _count(tensor: Tensor) -> int:

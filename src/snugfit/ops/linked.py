@@ -2,7 +2,7 @@
 
 from snugfit.dtypes import DType
 from snugfit.formats.program import KernelCall, Program, Tensor
-from snugfit.ops import signatures as s
+from snugfit.ops import facts as s
 from snugfit.ops.calls import members
 
 

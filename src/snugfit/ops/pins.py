@@ -8,7 +8,7 @@ from fnmatch import fnmatchcase
 
 from snugfit.errors import InputError, suggest
 from snugfit.formats.program import KernelCall, Method, Move, Program, Tensor
-from snugfit.ops import signatures as s
+from snugfit.ops import facts as s
 from snugfit.ops.calls import Call, members, resolve_calls
 from snugfit.target import Pin
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from snugfit.formats.program import Method, Program, Tensor
-from snugfit.ops import signatures as s
+from snugfit.ops import facts as s
 from snugfit.ops.calls import operands, resolve_calls
 from snugfit.ranges import RangeMap
 

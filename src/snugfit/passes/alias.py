@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from snugfit.ir.merging import Merger, copied_parts
 from snugfit.ir.model import Graph
-from snugfit.ops.signatures import COPY_INTO
+from snugfit.ops.facts import COPY_INTO
 
 
 def remove_copies(graph: Graph, *, in_place: bool, slices: bool = True, joins: bool = True) -> int:

@@ -6,7 +6,7 @@ from collections import Counter
 
 from snugfit.ir.liveness import Liveness
 from snugfit.ir.model import Graph, Home, Kind, Node
-from snugfit.ops import signatures as s
+from snugfit.ops import facts as s
 
 
 def drop_dead(graph: Graph) -> int:

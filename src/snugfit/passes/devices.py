@@ -22,7 +22,7 @@ from snugfit.ir.model import (
     on_device,
     substitute,
 )
-from snugfit.ops import signatures as s
+from snugfit.ops import facts as s
 from snugfit.ops.cuda_kernels import cuda_lacks
 from snugfit.ops.delegates import target_device
 from snugfit.ops.pins import matches_operator

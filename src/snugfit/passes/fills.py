@@ -10,9 +10,9 @@ from collections import Counter
 import numpy as np
 
 from snugfit.ir.model import Graph, Home, Node, Storage, View, described, fresh, literal, substitute
+from snugfit.ops import facts as s
 from snugfit.ops import folds
-from snugfit.ops import signatures as s
-from snugfit.ops.in_place import is_contiguous
+from snugfit.ops.facts import is_contiguous
 
 
 def shrink_fills(graph: Graph) -> int:

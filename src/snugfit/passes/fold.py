@@ -15,11 +15,11 @@ from snugfit.formats.constants import Constant, ConstantPool
 from snugfit.formats.program import Tensor
 from snugfit.ir.merging import copied_parts
 from snugfit.ir.model import Arg, Graph, Home, Items, Node, Storage, View
+from snugfit.ops import facts as s
 from snugfit.ops import folds
-from snugfit.ops import signatures as s
 from snugfit.ops.copies import may_copy
+from snugfit.ops.facts import is_contiguous
 from snugfit.ops.folded import Input, folded_bytes
-from snugfit.ops.in_place import is_contiguous
 
 _SMALL = 128  # bytes; about what the instruction took in the file
 _MAX_TRIED = 64 << 20

@@ -9,7 +9,7 @@ from itertools import groupby
 from snugfit.ir.dependencies import Cell, Task, depth_first, tasks_of
 from snugfit.ir.liveness import Liveness
 from snugfit.ir.model import Graph, Node
-from snugfit.ops.in_place import is_cadence
+from snugfit.ops.facts import is_cadence
 
 _REACHES = (6, 16, 40)  # calls on each side of the peak
 _STATES_PER_WINDOW = 600

@@ -6,7 +6,7 @@ from collections import Counter
 
 from snugfit.device import Device
 from snugfit.ir.model import Graph, Home, Kind, Node, Storage, View
-from snugfit.ops import signatures as s
+from snugfit.ops import facts as s
 
 _Tensor = tuple[Storage, int, int]  # where it was first written: storage, start, stop
 

@@ -6,7 +6,7 @@ from snugfit import solver
 from snugfit.errors import DoesNotFitError
 from snugfit.ir.liveness import Liveness
 from snugfit.ir.model import ALIGNMENT, Graph, Kind, Storage
-from snugfit.ops import signatures as s
+from snugfit.ops import facts as s
 from snugfit.placement.pins import Demand, combine_pins
 from snugfit.sizes import align_up
 from snugfit.target import Target

@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 from snugfit.formats.program import Allocation, Method, Tensor
 from snugfit.ir.model import Graph, Home, Storage, View
-from snugfit.ops import signatures as s
+from snugfit.ops import facts as s
 from snugfit.ranges import RangeMap
 
 

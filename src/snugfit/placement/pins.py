@@ -9,7 +9,7 @@ from typing import NamedTuple
 from snugfit.device import Device
 from snugfit.errors import DoesNotFitError, InputError
 from snugfit.ir.model import Graph, Home, View, leaves
-from snugfit.ops import signatures as s
+from snugfit.ops import facts as s
 from snugfit.ops.pins import PinnedTensor, matches_operator
 from snugfit.target import Pin, Target
 

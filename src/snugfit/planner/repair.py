@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from snugfit.errors import ProofError
 from snugfit.formats import program as p
 from snugfit.formats.blob import Blob, join
-from snugfit.ops.signatures import VIEW
+from snugfit.ops.facts import VIEW
 from snugfit.sizes import align_up
 from snugfit.verifier.findings import COND_VIEW, STATE_INDEX, Finding
 

@@ -14,8 +14,8 @@ from snugfit.ir.lift import lift
 from snugfit.ir.liveness import Liveness
 from snugfit.ir.lower import planned_anchor
 from snugfit.ir.model import ALIGNMENT, Graph, Storage, View
-from snugfit.ops import signatures as s
-from snugfit.ops.in_place import kernel_library
+from snugfit.ops import facts as s
+from snugfit.ops.facts import kernel_library
 from snugfit.ops.pins import PinnedTensor
 from snugfit.ops.sharing import SHARED_MEM_ID, shared_state_bytes
 from snugfit.passes.alias import remove_copies

@@ -8,7 +8,7 @@ from typing import Any
 from snugfit.errors import InputError, UnsupportedError
 from snugfit.formats import program as p
 from snugfit.ops.calls import flat_instructions, members
-from snugfit.ops.signatures import VIEW
+from snugfit.ops.facts import VIEW
 from snugfit.runtime.backends.registry import Backends
 from snugfit.runtime.memory import MemoryManager
 from snugfit.runtime.operand import Operand

@@ -8,7 +8,7 @@ from typing import Any
 
 from snugfit.formats import program as p
 from snugfit.formats.program import Tensor
-from snugfit.ops import signatures as s
+from snugfit.ops import facts as s
 from snugfit.ops.calls import Call
 from snugfit.verifier.windows import IDENTITIES, JOINS, is_row_major, joined_axis, rearranges, windows
 

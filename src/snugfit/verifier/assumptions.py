@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from snugfit.formats import program as p
-from snugfit.ops import signatures as s
+from snugfit.ops import facts as s
+from snugfit.ops.facts import has_dynamic_inner_size
 from snugfit.ops.sharing import shared_state_bytes
-from snugfit.ops.unwritten import PRODUCTS, has_dynamic_inner_size
+from snugfit.ops.table import PRODUCTS
 from snugfit.target import Target
 from snugfit.verifier import layout
 from snugfit.verifier.comparison import Comparison

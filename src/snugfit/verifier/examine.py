@@ -7,8 +7,7 @@ from dataclasses import dataclass, field
 from snugfit.errors import UnsupportedError
 from snugfit.formats import program as p
 from snugfit.ops.calls import resolve_calls
-from snugfit.ops.in_place import kernel_library
-from snugfit.ops.kernel_paths import Kernels
+from snugfit.ops.facts import Kernels, kernel_library
 from snugfit.target import Target
 from snugfit.verifier import layout
 from snugfit.verifier.alignment import loose_operands

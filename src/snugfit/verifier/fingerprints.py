@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from snugfit.formats.program import Tensor
-from snugfit.ops.kernel_paths import Path
+from snugfit.ops.facts import Path
 from snugfit.verifier.arrays import Array, described
 from snugfit.verifier.hashing import combined, counted, seed, slid, summed
 from snugfit.verifier.paths import Paths

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from snugfit.formats import program as p
 from snugfit.formats.weights import Weight
-from snugfit.ops import signatures as s
+from snugfit.ops import facts as s
 from snugfit.ops.calls import Call, operands
 from snugfit.ops.delegates import arena_padding
 from snugfit.verifier.findings import ARGUMENTS, Finding

@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from snugfit.formats import program as p
-from snugfit.ops import signatures as s
+from snugfit.ops import facts as s
 from snugfit.ops.calls import operands
 from snugfit.ops.sharing import SHARED_MEM_ID
 from snugfit.ranges import RangeMap

@@ -8,8 +8,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from snugfit.ops import kernel_paths
-from snugfit.ops.kernel_paths import Kernels, Path
+from snugfit.ops import facts
+from snugfit.ops.facts import Kernels, Path
+from snugfit.ops.table import signature_of
 from snugfit.verifier.arrays import described
 from snugfit.verifier.findings import UNPROVEN, Mismatch
 from snugfit.verifier.terms import Application
@@ -30,14 +31,16 @@ class Paths:
 
     def taken(self, call: Application) -> Path | None:
         try:
-            path = kernel_paths.special_path(call.name, _arguments(call), self.kernels) if call.is_static else None
+            path = (
+                facts.special_path(signature_of(call.name), _arguments(call), self.kernels) if call.is_static else None
+            )
         except (AttributeError, IndexError, TypeError):
             return Path("its kernel refuses these arguments")
         needed = Strictness.ROUNDING if path and path.only_rounds else Strictness.VALUES
         return path if self.strictness >= needed else None
 
     def lanes(self, call: Application) -> int:
-        return kernel_paths.lanes(call.name, self.kernels) if self.strictness is Strictness.ROUNDING else 1
+        return facts.lanes(signature_of(call.name), self.kernels) if self.strictness is Strictness.ROUNDING else 1
 
     def rounding(self, old: Iterable[Application], new: Iterable[Application]) -> set[str]:
         """The operators that were cut and may round otherwise for it, given that the proof held this strictly."""
@@ -45,7 +48,7 @@ class Paths:
         return {
             call.name
             for call in _reshaped(list(old), list(new))
-            if kernel_paths.rounds_by_shape(call.name, _arguments(call), self.kernels)
+            if facts.rounds_by_shape(signature_of(call.name), _arguments(call), self.kernels)
             or (strictest.taken(call), strictest.lanes(call)) != (self.taken(call), self.lanes(call))
         }
 

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 from snugfit.errors import UnsupportedError
 from snugfit.formats import program as p
-from snugfit.ops import signatures as s
+from snugfit.ops import facts as s
 from snugfit.ops.calls import Call
 
 _NUMBERS = (p.Int, p.Bool, p.Double)

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from snugfit.formats import program as p
 from snugfit.formats.blob import Span
-from snugfit.ops import signatures as s
+from snugfit.ops import facts as s
 from snugfit.ops.calls import Call, operands
 from snugfit.verifier import findings
 from snugfit.verifier.findings import Finding

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from snugfit.errors import UnsupportedError
 from snugfit.formats import program as p
 from snugfit.formats.blob import Span
-from snugfit.ops import signatures as s
+from snugfit.ops import facts as s
 from snugfit.ops.calls import Call, flat_instructions, members, operands
-from snugfit.ops.kernel_paths import Kernels
+from snugfit.ops.facts import Kernels
 from snugfit.verifier.findings import DMA_SOURCE
 from snugfit.verifier.memory import Memory, Writer, join
 from snugfit.verifier.redirections import require_followable

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from snugfit.errors import InputError, UnsupportedError
 from snugfit.formats import program as p
-from snugfit.ops.signatures import VIEW
+from snugfit.ops.facts import VIEW
 from snugfit.runtime.delegates import DelegateArguments, DelegateHandler, DelegateInfo
 from snugfit.runtime.errors import DeviceError
 from snugfit.runtime.executor import prims

@@ -13,7 +13,7 @@ import torch
 
 from snugfit.formats import program as p
 from snugfit.ir.occupancy import Occupied, occupancy
-from snugfit.ops import signatures as s
+from snugfit.ops import facts as s
 from snugfit.ops.calls import Call, operands, resolve_calls
 from snugfit.ranges import RangeMap
 from snugfit.runtime.errors import PlanViolationError

@@ -12,7 +12,8 @@ from typing import Any
 import torch
 
 from snugfit.formats.program import Operator
-from snugfit.ops.signatures import SHAPE, SIGNATURES
+from snugfit.ops.facts import SHAPE
+from snugfit.ops.table import SIGNATURES
 from snugfit.runtime.executor import direct
 from snugfit.runtime.executor.bridge import dtype_argument
 from snugfit.runtime.executor.direct import Arguments, Bind, Compute

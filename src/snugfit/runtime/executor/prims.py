@@ -11,7 +11,7 @@ import numpy as np
 
 from snugfit.errors import InputError
 from snugfit.formats import program as p
-from snugfit.ops.signatures import VIEW
+from snugfit.ops.facts import VIEW
 from snugfit.runtime.errors import AccessError, ExecutionError
 from snugfit.runtime.executor.bridge import as_torch
 from snugfit.runtime.executor.steps import Step
