@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from snugfit.api.run import RunResult, run
     from snugfit.api.solve import SolveResult, solve
     from snugfit.api.verify import verify
+    from snugfit.audit.verify import Verification
     from snugfit.check.result import Check, Difference
     from snugfit.device import Device
     from snugfit.errors import (
@@ -29,7 +30,6 @@ if TYPE_CHECKING:
     from snugfit.target import Bank, DeviceRule, Pin, Target
     from snugfit.target_file import load_target
     from snugfit.verifier.findings import Finding
-    from snugfit.verifier.verify import Verification
 
 __version__ = "0.1.0"
 
@@ -78,7 +78,7 @@ _HOMES = {
     "PlanResult": "planner.result",
     "RunResult": "api.run",
     "SolveResult": "api.solve",
-    "Verification": "verifier.verify",
+    "Verification": "audit.verify",
     "load_target": "target_file",
     **dict.fromkeys(("Bank", "DeviceRule", "Pin", "Target"), "target"),
     **{name: "errors" for name in __all__ if name.endswith("Error")},

@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
+from snugfit.audit.verify import verify_program
 from snugfit.check.result import FAILED, NOT_CHECKED, Check
 from snugfit.errors import InputError, SnugfitError, suggest
 from snugfit.files import PathLike
@@ -18,7 +19,6 @@ from snugfit.formats.weights import find_weights
 from snugfit.target import Target
 from snugfit.verifier.examine import examine
 from snugfit.verifier.findings import COND_OVERWRITE, COND_VIEW, STATE_INDEX
-from snugfit.verifier.verify import verify_program
 
 if TYPE_CHECKING:
     from snugfit.stock.job import Call

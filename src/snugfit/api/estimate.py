@@ -157,8 +157,8 @@ def estimate(
 
 def _verified(program: Program, board: Target, weights: Weights) -> tuple[tuple[Finding, ...], tuple[Finding, ...]]:
     """Errors, and warnings. The verifier is imported late, as a bare estimate has no use for it."""
+    from snugfit.audit.verify import verify_program
     from snugfit.verifier.examine import examine
-    from snugfit.verifier.verify import verify_program
 
     verification = verify_program(examine(program, board), None, board, weights)
     return verification.errors, verification.warnings

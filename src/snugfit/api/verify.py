@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from snugfit.api.check import Inputs, Subject, data_sources, read_calls, require_check_for, run_check
 from snugfit.api.source import ProgramSource, open_and_read
+from snugfit.audit.verify import Verification, verify_program
 from snugfit.errors import InputError
 from snugfit.files import PathLike
 from snugfit.formats.weights import find_weights
@@ -14,7 +15,6 @@ from snugfit.target import Target
 from snugfit.target_file import TargetSource, load_target
 from snugfit.verifier.examine import examine
 from snugfit.verifier.findings import DIFFERS, UNPROVEN, Finding
-from snugfit.verifier.verify import Verification, verify_program
 
 
 def verify(

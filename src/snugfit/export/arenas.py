@@ -8,14 +8,15 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from snugfit import solver
+from snugfit.audit import board
 from snugfit.device import CPU, Device
 from snugfit.errors import DoesNotFitError, InputError, ProofError
 from snugfit.export.claims import stock_claims
 from snugfit.export.lives import Lives
 from snugfit.export.pins import about_node
 from snugfit.export.slots import Draft, DraftMethod, Slot
+from snugfit.formats.delegates import arena_padding
 from snugfit.formats.program import Allocation, Method, Program, Tensor
-from snugfit.ops.delegates import arena_padding
 from snugfit.ops.pins import PinnedTensor, find_pinned
 from snugfit.ops.sharing import SHARED_MEM_ID
 from snugfit.placement.fitting import fit, told_apart
@@ -23,7 +24,6 @@ from snugfit.placement.packing import Packer, unlisted_bank
 from snugfit.placement.pins import Demand, combine_pins
 from snugfit.placement.tenants import Tenant
 from snugfit.target import Bank, Target
-from snugfit.verifier import board
 
 Family = list[Slot]  # the outermost slot, and then all that lie inside it
 

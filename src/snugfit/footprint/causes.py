@@ -7,10 +7,10 @@ from dataclasses import dataclass
 
 from snugfit.device import Device
 from snugfit.footprint.timeline import ENTRY, PlannedTensor, Timeline, instructions_of
+from snugfit.formats.delegates import arena_padding
 from snugfit.formats.program import Int
 from snugfit.ir.model import Graph, Home, Kind, Scalar, Storage, View, leaves
 from snugfit.ops import facts as s
-from snugfit.ops.delegates import arena_padding
 from snugfit.target import Target
 
 _SIZE_OF_DIM = "aten::sym_size.int"

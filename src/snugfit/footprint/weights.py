@@ -11,8 +11,8 @@ from snugfit.errors import InputError
 from snugfit.footprint.payloads import CUDA, cuda_weights
 from snugfit.formats import program as p
 from snugfit.formats.blob import Span
+from snugfit.formats.delegates import target_device
 from snugfit.formats.weights import Weight
-from snugfit.ops.delegates import target_device
 from snugfit.ranges import merged
 
 Weights = Mapping[str, Weight]

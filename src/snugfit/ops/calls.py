@@ -8,8 +8,10 @@ from dataclasses import dataclass, replace
 
 from snugfit.device import CPU
 from snugfit.formats import program as p
+from snugfit.formats.delegates import declared_arguments, target_device
+from snugfit.formats.methods import flat_instructions as flat_instructions
+from snugfit.formats.methods import members as members
 from snugfit.ops import facts as s
-from snugfit.ops.delegates import declared_roles, target_device
 from snugfit.ops.facts import Signature, may_leave_unwritten
 from snugfit.ops.table import SIGNATURES
 
@@ -23,24 +25,6 @@ class Call:
     is_delegate: bool = False
     in_flight: tuple[int, ...] = ()  # on a DMA wait: the sources, which are being read until now
     fills_from: int | None = None  # on a row copy: the head of the loop that fills the destination from row 0
-
-
-def flat_instructions(method: p.Method) -> list[p.Instruction]:
-    """All chains as one, in the order they run."""
-    flat: list[p.Instruction] = []
-    for chain in method.chains:
-        base = len(flat)
-        flat += (
-            p.JumpFalse(i.condition, i.destination + base) if isinstance(i, p.JumpFalse) else i
-            for i in chain.instructions
-        )
-    return flat
-
-
-def members(values: Sequence[p.Value], index: int) -> tuple[int, ...]:
-    """The value itself, or what it lists."""
-    value = values[index]
-    return tuple(item for item in value.items if item >= 0) if isinstance(value, p.IndexList) else (index,)
 
 
 def operands(values: Sequence[p.Value], call: Call) -> Iterator[tuple[int, int, str]]:
@@ -170,7 +154,10 @@ def _kernel_call(values: Sequence[p.Value], name: str, args: tuple[int, ...], se
 
 def _delegate_call(program: p.Program, method: p.Method, call: p.DelegateCall, seen: set[int]) -> Call:
     delegate, args = method.delegates[call.delegate], call.args
-    declared = declared_roles(delegate.backend, program.delegate_data(delegate), len(args))
+    listed = declared_arguments(delegate.backend, program.delegate_data(delegate), len(args))
+    declared = listed and [
+        s.READ if at in listed.inputs else s.WRITE if at in listed.outputs else s.MODIFY for at in range(len(args))
+    ]
     fresh = [args.count(arg) == 1 and _is_fresh(method.values, arg, seen) for arg in args]
     # Inputs come first and outputs last, so of an unknown back end only the last argument is surely an output.
     guess = s.MODIFY * (len(args) - 1) + s.WRITE

@@ -2,16 +2,12 @@
 
 from __future__ import annotations
 
+from snugfit.formats.methods import SHARED_MEM_ID as SHARED_MEM_ID
+from snugfit.formats.methods import arena_size as arena_size
 from snugfit.formats.program import Method, Program, Tensor
 from snugfit.ops import facts as s
 from snugfit.ops.calls import operands, resolve_calls
 from snugfit.ranges import RangeMap
-
-SHARED_MEM_ID = 2
-
-
-def arena_size(method: Method, mem_id: int) -> int:
-    return method.arena_sizes[mem_id] if mem_id in method.mem_ids else 0
 
 
 def shared_state_bytes(program: Program) -> int:

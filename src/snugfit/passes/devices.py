@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from snugfit.device import CPU, Device
 from snugfit.errors import UnsupportedError
+from snugfit.formats.delegates import target_device
 from snugfit.ir.model import (
     Graph,
     Home,
@@ -24,7 +25,6 @@ from snugfit.ir.model import (
 )
 from snugfit.ops import facts as s
 from snugfit.ops.cuda_kernels import cuda_lacks
-from snugfit.ops.delegates import target_device
 from snugfit.ops.pins import matches_operator
 from snugfit.target import DeviceRule
 

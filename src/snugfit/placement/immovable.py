@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from snugfit.audit import board
 from snugfit.errors import DoesNotFitError
 from snugfit.formats.program import Method, Tensor
 from snugfit.ops.pins import find_pinned
 from snugfit.ops.sharing import SHARED_MEM_ID
 from snugfit.placement.subject import Subject
 from snugfit.target import Target
-from snugfit.verifier import board
+from snugfit.verifier.state_apart import check_state_apart
 
 
 def check_immovable(subject: Subject, target: Target) -> None:
@@ -35,7 +36,7 @@ def check_immovable(subject: Subject, target: Target) -> None:
             )
     if target.share_arenas:
         alone = replace(program, methods=tuple(methods[name] for name in frozen))
-        for finding in board.check_state_apart(alone, {}, shared, share_arenas=True):
+        for finding in check_state_apart(alone, {}, shared, share_arenas=True):
             raise DoesNotFitError(f"{finding}, and both methods are left alone, so they cannot share arenas")
 
 

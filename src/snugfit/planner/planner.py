@@ -9,16 +9,17 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
+from snugfit.audit.verify import Verification, verify_program
 from snugfit.device import Device
 from snugfit.errors import DoesNotFitError, InputError, ProofError, UnsupportedError
 from snugfit.footprint.banks import bank_usage
 from snugfit.footprint.ram import Ram
 from snugfit.footprint.weights import Weights
 from snugfit.formats.blob import Blob, Span
+from snugfit.formats.delegates import has_misplaced_delegate
 from snugfit.formats.program import Program
 from snugfit.formats.reader import read_program
 from snugfit.formats.writer import encode_program, require_understood
-from snugfit.ops.delegates import has_misplaced_delegate
 from snugfit.ops.linked import has_device_kernels, new_element_types
 from snugfit.ops.pins import find_pinned
 from snugfit.planner import explain
@@ -32,7 +33,6 @@ from snugfit.target import Target
 from snugfit.verifier.examine import examine, is_advisory
 from snugfit.verifier.findings import COND_VIEW, EXPORTER_FAULTS, Finding
 from snugfit.verifier.layout import PADDING
-from snugfit.verifier.verify import Verification, verify_program
 
 _IN_MEMORY_BYTES = 16 << 20
 

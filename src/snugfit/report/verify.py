@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+from snugfit.audit.verify import Verification
 from snugfit.report.check import check_lines, rounding_cause
 from snugfit.report.text import plain
-from snugfit.verifier.verify import Verification
 
 _VERDICTS = {
     "sound": "Sound, as far as one file can show.",

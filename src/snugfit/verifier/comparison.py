@@ -2,23 +2,20 @@
 
 from __future__ import annotations
 
-import contextlib
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import NamedTuple
 
 from snugfit.formats import program as p
 from snugfit.formats.blob import Blob
-from snugfit.ops.pins import find_pinned
 from snugfit.ops.sharing import SHARED_MEM_ID, arena_size, shared_state_bytes
-from snugfit.target import Target
-from snugfit.verifier import board
 from snugfit.verifier.elements import ElementProver
 from snugfit.verifier.examine import Examined
 from snugfit.verifier.findings import DIFFERS, UNPROVEN, Finding, Mismatch
 from snugfit.verifier.goals import compare_interfaces, observable
 from snugfit.verifier.moved import Moved
 from snugfit.verifier.pieces import WrongPath, prove_pieces
-from snugfit.verifier.prover import Goal, Prover
+from snugfit.verifier.prover import Prover
 from snugfit.verifier.tensors import literal_key
 from snugfit.verifier.terms import Place
 from snugfit.verifier.trace import Trace
@@ -29,14 +26,23 @@ def _same_data(a: Blob | None, b: Blob | None) -> bool:
     return bool(a and b and a.size == b.size and all(map(bytes.__eq__, a.chunks(), b.chunks())))
 
 
+class Proof(NamedTuple):
+    """A method that was proved equal to its original."""
+
+    old: Trace
+    new: Trace
+    prover: Prover | ElementProver
+
+
 class Comparison:
     """A file is compared with itself only to find its state."""
 
-    def __init__(self, old: Examined, new: Examined, target: Target) -> None:
-        self._old, self._new, self._target = old, new, target
+    def __init__(self, old: Examined, new: Examined) -> None:
+        self._old, self._new = old, new
         self._shared_bytes = shared_state_bytes(old.program)
         self.state: dict[str, list[Place]] = {}
         self.moved: dict[str, list[Moved]] = {}  # by method
+        self.proofs: list[Proof] = []
         self.by_element = False
         self.rounding: set[str] = set()  # cut operators whose bits may differ
 
@@ -112,7 +118,7 @@ class Comparison:
         if before is not after:
             if isinstance(prover, Prover):
                 check_unused_calls(old, new, prover)
-            self._check_value_pins(old, new, prover)
+            self.proofs.append(Proof(old, new, prover))
 
     def _compare_delegates(self, before: p.Method, after: p.Method) -> None:
         if len(before.delegates) != len(after.delegates):
@@ -133,18 +139,3 @@ class Comparison:
 
         same_values = list(keys(self._old.program, before)) == list(keys(self._new.program, after))
         return same_values and replace(before, values=()) == replace(after, values=())
-
-    def _check_value_pins(self, old: Trace, new: Trace, prover: Prover | ElementProver) -> None:
-        """`value:N` counts in the original, so look for what it holds there at the place that the pin names."""
-        pins = tuple(pin for pin in self._target.pins if pin.kind == "value")
-        for found in find_pinned(self._old.program, pins):
-            held = old.first_content(found.value) if found.method == old.method.name else None
-            if held is None:
-                continue
-            candidates = (c for c, place in new.contents() if board.obeys(found.pin, place, self._target))
-            for content in candidates:
-                with contextlib.suppress(Mismatch):
-                    prover.fresh().prove([Goal(held, content, "a pinned tensor")])
-                    break
-            else:
-                raise Mismatch("pin", f"pin {found.pin.match!r} is not met: nothing at that place holds what it held")

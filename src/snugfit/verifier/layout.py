@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 
 from snugfit.formats import program as p
+from snugfit.formats.delegates import arena_padding
 from snugfit.formats.weights import Weight
 from snugfit.ops import facts as s
 from snugfit.ops.calls import Call, operands
-from snugfit.ops.delegates import arena_padding
 from snugfit.verifier.findings import ARGUMENTS, Finding
 
 ALIGNMENT = 16

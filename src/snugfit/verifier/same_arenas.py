@@ -14,10 +14,10 @@ from itertools import combinations, permutations
 from snugfit.formats.program import Method
 from snugfit.ops.sharing import SHARED_MEM_ID
 from snugfit.ranges import RangeMap
-from snugfit.verifier.board import held_jointly, named_places, own_part, planned_places
 from snugfit.verifier.examine import Examined
 from snugfit.verifier.findings import DIFFERS, Finding
 from snugfit.verifier.moved import Moved
+from snugfit.verifier.places import held_jointly, named_places, own_part, planned_places
 from snugfit.verifier.terms import Place, Space
 
 _PAIRS_NAMED = 4

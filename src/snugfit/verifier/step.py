@@ -6,9 +6,9 @@ from collections.abc import Hashable, Mapping
 from typing import Any
 
 from snugfit.formats import program as p
+from snugfit.formats.delegates import target_device
 from snugfit.ops import facts as s
 from snugfit.ops.calls import Call
-from snugfit.ops.delegates import target_device
 from snugfit.ops.facts import may_overwrite
 from snugfit.verifier.arguments import is_mistyped, is_refused, is_transfer_within_host, kind_of
 from snugfit.verifier.arrays import described, has_rule

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import struct
 from collections.abc import Callable
+from typing import NamedTuple
 
 from snugfit.device import Device
 from snugfit.errors import InputError, SnugfitError
 from snugfit.formats.blob import Span
 from snugfit.formats.flat import Decoder, Table, Union
 from snugfit.formats.program import Delegate, DelegateCall, Method, Tensor
-from snugfit.ops.facts import MODIFY, READ, WRITE
 
 XNNPACK_PADDING = 64  # XNNPACK reads past the end of its inputs
 
@@ -21,6 +21,13 @@ _XNN_VALUE = Table("value", [Union((tuple, _XNN_TENSOR), (list, _XNN_QUANTIZED))
 _XNN_GRAPH = Table("a graph", [_SKIP, _SKIP, [_XNN_VALUE]], lambda *fields: fields[2] or ())
 _XNN_INPUT, _XNN_OUTPUT = 1, 2
 _VULKAN_GRAPH = Table("a graph", [_SKIP] * 4 + ["[I"], lambda *fields: len(fields[4] or ()))
+
+
+class Declared(NamedTuple):
+    """Positions among a call's arguments. Of any other, the data says nothing."""
+
+    inputs: frozenset[int]
+    outputs: frozenset[int]
 
 
 def arena_padding(method: Method) -> int:
@@ -54,23 +61,23 @@ def _graph(data: Span, magic: bytes) -> Decoder:
     return Decoder(data, strict=False)
 
 
-def _xnnpack(data: Span, count: int) -> str | None:
+def _xnnpack(data: Span, count: int) -> Declared | None:
     flags = {position: flag & 3 for position, flag in _graph(data, b"XH00").root(_XNN_GRAPH) if flag & 3}
     if not flags or max(flags) >= count:
         return None
-    return "".join({_XNN_INPUT: READ, _XNN_OUTPUT: WRITE}.get(flags.get(at, 0), MODIFY) for at in range(count))
+    return Declared(*(frozenset(at for at in flags if flags[at] == kind) for kind in (_XNN_INPUT, _XNN_OUTPUT)))
 
 
-def _vulkan(data: Span, count: int) -> str | None:
+def _vulkan(data: Span, count: int) -> Declared | None:
     outputs: int = _graph(data, b"VH00").root(_VULKAN_GRAPH)
-    return MODIFY * (count - outputs) + WRITE * outputs if 0 < outputs <= count else None
+    return Declared(frozenset(), frozenset(range(count - outputs, count))) if 0 < outputs <= count else None
 
 
-_READERS: dict[str, Callable[[Span, int], str | None]] = {"XnnpackBackend": _xnnpack, "VulkanBackend": _vulkan}
+_READERS: dict[str, Callable[[Span, int], Declared | None]] = {"XnnpackBackend": _xnnpack, "VulkanBackend": _vulkan}
 
 
-def declared_roles(backend: str, data: Span, count: int) -> str | None:
-    """The roles of a call's `count` arguments, if the back end is known and its data can be read."""
+def declared_arguments(backend: str, data: Span, count: int) -> Declared | None:
+    """Of a call with `count` arguments, if the back end is known and its data can be read."""
     try:
         return _READERS[backend](data, count) if backend in _READERS else None
     except (SnugfitError, IndexError):

@@ -2,25 +2,16 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 
 from snugfit.footprint.banks import ARENA, bank_usage
 from snugfit.footprint.weights import Weights
-from snugfit.formats.program import Method, Program, Tensor
+from snugfit.formats.program import Program, Tensor
 from snugfit.ops.pins import PinnedTensor
-from snugfit.ops.sharing import SHARED_MEM_ID
-from snugfit.ranges import RangeMap
 from snugfit.target import Pin, Target
 from snugfit.verifier.findings import Finding
+from snugfit.verifier.places import planned_places
 from snugfit.verifier.terms import Place
-
-
-def planned_places(method: Method) -> Iterator[tuple[int, Tensor, Place]]:
-    for index, value in enumerate(method.values):
-        if isinstance(value, Tensor) and value.allocation and value.nbytes:
-            start = value.allocation.offset
-            yield index, value, Place(value.allocation.mem_id, start, start + value.nbytes)
 
 
 def check_places(program: Program, target: Target) -> Iterator[Finding]:
@@ -90,65 +81,3 @@ def check_addresses(program: Program, pinned: Sequence[PinnedTensor], target: Ta
                     f"starts at byte {slot.offset:,} of {usage.name}; to count from the bank's start, set "
                     "share_arenas = true, or give the bank's offset pins to one method with method = ...",
                 )
-
-
-def named_places(method: Method) -> dict[str, Place]:
-    """The runtime finds the first tensor of a name."""
-    return {tensor.name: place for _, tensor, place in reversed(list(planned_places(method))) if tensor.name}
-
-
-def held_jointly(first: Method, second: Method) -> dict[str, Place]:
-    """The bytes that both methods have under one name at one offset."""
-    ours, theirs = named_places(first), named_places(second)
-    return {
-        name: place._replace(stop=min(place.stop, other.stop))
-        for name, place in ours.items()
-        if (other := theirs.get(name)) and (other.space, other.start) == (place.space, place.start)
-    }
-
-
-def own_part(place: Place, joint: Iterable[Place]) -> list[Place]:
-    covered: RangeMap[bool] = RangeMap()
-    for other in filter(place.overlaps, joint):
-        covered.assign(other.start, other.stop, True)
-    return [Place(place.space, start, stop) for start, stop in covered.gaps(place.start, place.stop)]
-
-
-def check_state_apart(
-    program: Program,
-    state: Mapping[str, Sequence[Place]],
-    shared_bytes: int,
-    *,
-    share_arenas: bool,
-    original: Program | None = None,
-) -> Iterator[Finding]:
-    """In a buffer that methods share, none may touch another's own state. Of a method not in `state`, all may be."""
-    if len(program.methods) < 2 or not (share_arenas or shared_bytes):
-        return
-    private = [
-        (method.name, place)
-        for method in program.methods
-        for place in (state[method.name] if method.name in state else [p for _, _, p in planned_places(method)])
-        if share_arenas or place.space == SHARED_MEM_ID
-    ]
-    private = [
-        (name, Place(p.space, max(p.start, shared_bytes), p.stop) if p.space == SHARED_MEM_ID else p)
-        for name, p in private
-        if p.space != SHARED_MEM_ID or p.stop > shared_bytes
-    ]
-    before = {method.name: method for method in (original or program).methods}
-    for method in program.methods:
-        joint: dict[str, list[Place]] = defaultdict(list)
-        for owner in program.methods if share_arenas else ():
-            meant = held_jointly(before.get(method.name, method), before.get(owner.name, owner))
-            joint[owner.name] = [place for name, place in held_jointly(method, owner).items() if name in meant]
-        foreign = [
-            (name, part) for name, place in private if name != method.name for part in own_part(place, joint[name])
-        ]
-        for index, tensor, place in planned_places(method) if foreign else ():
-            for name, other in foreign:
-                if place.overlaps(other):
-                    what = "the state" if name in state else "what may be state"
-                    message = f"value {index} ({tensor.describe()}) overlaps {what} of {name!r} in {other}"
-                    yield Finding("overlap", method.name, message, None, (index,))
-                    break

@@ -4,21 +4,24 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
+from snugfit.audit import board
+from snugfit.audit.result import Verification as Verification
+from snugfit.audit.scratch import check_scratch
+from snugfit.audit.value_pins import check_value_pins
 from snugfit.footprint.hazards import find_hazards
 from snugfit.formats.weights import Weight
 from snugfit.ops.linked import has_device_kernels
 from snugfit.ops.pins import find_pinned
 from snugfit.ops.sharing import shared_state_bytes
 from snugfit.target import Target
-from snugfit.verifier import board, layout
+from snugfit.verifier import layout
 from snugfit.verifier.assumptions import assumptions_of
 from snugfit.verifier.comparison import Comparison
 from snugfit.verifier.examine import Examined, is_advisory
 from snugfit.verifier.findings import DIFFERS, EXPORTER_FAULTS, UNPROVEN, Finding
 from snugfit.verifier.loop_views import check_loop_views
-from snugfit.verifier.result import Verification as Verification
 from snugfit.verifier.same_arenas import SameArenas
-from snugfit.verifier.scratch import check_scratch
+from snugfit.verifier.state_apart import check_state_apart
 
 
 def verify_program(
@@ -39,14 +42,15 @@ def verify_program(
     by_value = find_pinned(old.program, tuple(pin for pin in target.pins if pin.kind == "value")) if old else []
     warnings += board.check_addresses(program, pinned + by_value, target)
 
-    comparison = Comparison(old or new, new, target)
+    comparison = Comparison(old or new, new)
     mismatches = list(comparison.run())
+    mismatches += check_value_pins(comparison.proofs, by_value, target)
     shared_bytes = shared_state_bytes((old or new).program)
     # A rewrite keeps the original's wrong answers, but may hide the sign of them.
     for trace in (old or new).traces.values():
         found = check_loop_views(trace, shared_bytes)
         warnings += (Finding(f.kind, f.method, f"in the original, {f.message}") for f in found) if old else found
-    errors += board.check_state_apart(
+    errors += check_state_apart(
         program, comparison.state, shared_bytes, share_arenas=target.share_arenas, original=(old or new).program
     )
     together = SameArenas(old or new, new, comparison.moved, shared_bytes)

@@ -1,0 +1,1 @@
+"""The whole verdict on a file: the verifier's proof, and the checks against a target."""
