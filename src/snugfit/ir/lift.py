@@ -13,6 +13,7 @@ from snugfit.ir.model import ALIGNMENT, Arg, Graph, Home, Items, Kind, Node, Sca
 from snugfit.ir.survey import Line, Survey
 from snugfit.ir.webs import Step, Touch, Webs, address
 from snugfit.ops import facts as s
+from snugfit.ops.delegates import arena_padding
 from snugfit.ops.sharing import SHARED_MEM_ID, arena_size
 
 _SHARED_STATE = "shared state"
@@ -76,7 +77,17 @@ class _Lifter:
             retained.append(self._shared_state())
         for node in (node for node in nodes if node.name == s.DMA_WAIT and node.signature.rigid):
             _lay_on(node.operands[0].view, node.operands[1].view)
-        return Graph(survey.method, nodes, retained)
+        method = survey.method
+        return Graph(
+            method,
+            nodes,
+            retained,
+            name=method.name,
+            delegates=method.delegates,
+            arena_sizes=method.arena_sizes,
+            arena_devices={mem_id: method.arena_device(mem_id) for mem_id in method.mem_ids},
+            arena_padding=arena_padding(method),
+        )
 
     def _mention(self, line: int, index: int, role: str) -> Hashable:
         index = self._survey.bases.get(index, index)

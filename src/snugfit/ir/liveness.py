@@ -6,8 +6,10 @@ live when that node writes. Whether the two may really share bytes is a question
 
 from __future__ import annotations
 
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
+from copy import copy
+from functools import cached_property
 from itertools import accumulate, groupby
 from typing import NamedTuple
 
@@ -18,6 +20,9 @@ from snugfit.ops import facts as s
 from snugfit.ranges import RangeMap, merged
 
 Ranges = list[tuple[int, int]]
+Span = tuple[int, int, int, int]  # first node, node after the last, start, stop
+
+_TOUCHES = s.READS + s.WRITES
 
 
 class Access(NamedTuple):
@@ -37,25 +42,39 @@ class Live(NamedTuple):
     stop: int
 
 
+def liveness_of(graph: Graph) -> Liveness:
+    """Cached until the graph changes."""
+    return graph.analysis(Liveness)
+
+
+def peak(graph: Graph) -> int:
+    """The most bytes of arena that are in use at once; cached until the graph changes."""
+    return max(liveness_of(graph).arena_load)
+
+
 class Liveness:
-    """Valid until the graph's nodes change order. `merging` keeps it up to date as storages are joined."""
+    """Of a graph as it was when this was made. Constants in the file are left out."""
 
     def __init__(self, graph: Graph) -> None:
-        self.graph, self.nodes = graph, graph.nodes
-        self.accesses: dict[Storage, list[Access]] = defaultdict(list)
-        self.known: dict[Storage, list[Live]] = {}
-        self._held: dict[Storage, list[Live]] = defaultdict(list)
+        self.graph, self.nodes = graph, list(graph.nodes)
+        self.accesses: dict[Storage, list[Access]] = defaultdict(list)  # in running order
+        self._lives: dict[Storage, list[Live]] = {}
+        self._spans: dict[Storage, list[Span]] = {}
+        self._held: dict[Storage, list[Live]] = defaultdict(list)  # by a pointer that may lead there
+        self._arena_storages = graph.storages()
         self._find_blocks()
         pointers: dict[View, None] = {}
+        accesses, pointer_home = self.accesses, Home.POINTER
         for time, node in enumerate(self.nodes):
             for view, role, _ in node.operands:
-                if view.storage.home is Home.POINTER:
+                storage = view.storage
+                if storage.home is pointer_home:
                     pointers[view] = None
-                    self.accesses[view.storage].append(Access(time, 0, 1, s.WRITE if role == s.ALIAS else s.READ))
-                    for target in view.targets if role in s.READS else ():
-                        self.accesses[target.storage].append(Access(time, target.offset, target.stop, role, False))
-                elif view.nbytes and role not in (s.SHAPE, s.ALIAS):
-                    self.accesses[view.storage].append(Access(time, view.offset, view.offset + view.nbytes, role))
+                    accesses[storage].append(Access(time, 0, 1, s.WRITE if role == s.ALIAS else s.READ))
+                    for target in view.targets if role in _TOUCHES else ():
+                        accesses[target.storage].append(Access(time, target.offset, target.stop, role, False))
+                elif view.nbytes and role in _TOUCHES and storage.constant is None:
+                    accesses[storage].append(Access(time, view.offset, view.offset + view.nbytes, role))
         for pointer in pointers:
             for first, last, _, _ in self.of(pointer.storage):
                 if first == 0:
@@ -65,20 +84,28 @@ class Liveness:
 
     def of(self, storage: Storage) -> list[Live]:
         """Entries may overlap. State counts as free between its last read and its next write."""
-        if storage not in self.known:
-            self.known[storage] = self._compute(storage) + self._held.get(storage, [])
-        return self.known[storage]
+        if storage not in self._lives:
+            self._lives[storage] = self._compute(storage) + self._held.get(storage, [])
+        return self._lives[storage]
 
     def is_live_after(self, time: int, storage: Storage, start: int, stop: int) -> bool:
         tick = 2 * time + 1
         return any(e.first <= tick < e.last and e.start < stop and start < e.stop for e in self.of(storage))
 
-    def spans(self, storage: Storage) -> list[tuple[int, int, int, int]]:
-        """(first node, node after the last, start, stop) of what no other storage may use; they do not overlap."""
+    def spans(self, storage: Storage) -> list[Span]:
+        """What no other storage may use; they do not overlap."""
         if storage.persistent:
             return [(0, len(self.nodes), 0, storage.size)] if storage.size else []
-        entries = {(e.first // 2, e.last // 2 + 1, e.start, e.stop) for e in self.of(storage) if e.start < e.stop}
-        return list(entries) if len(entries) < 2 else _disjoint(entries)
+        if storage not in self._spans:
+            spans = [
+                (first // 2, last // 2 + 1, low, high) for first, last, low, high in self.of(storage) if low < high
+            ]
+            self._spans[storage] = spans if len(spans) < 2 else _disjoint(spans)
+        return self._spans[storage]
+
+    @cached_property
+    def arena_load(self) -> list[int]:
+        return self.load(self._arena_storages)
 
     def load(self, storages: list[Storage]) -> list[int]:
         """Bytes in use at each node."""
@@ -150,6 +177,21 @@ class Liveness:
         return entries, merged((low, high) for low, high, _ in until)
 
 
+class Thinned(Liveness):
+    """What a liveness would be without some of its nodes. The one that it starts from stays as it is."""
+
+    def __init__(self, live: Liveness) -> None:
+        vars(self).update(vars(live), accesses=copy(live.accesses), _lives=copy(live._lives), _spans={})
+        vars(self).pop("arena_load", None)
+
+    def forget(self, time: int) -> None:
+        for storage in {operand.view.storage for operand in self.nodes[time].operands}:
+            old = self.accesses[storage]
+            self.accesses[storage] = old[: bisect_left(old, (time,))] + old[bisect_left(old, (time + 1,)) :]
+            self._lives.pop(storage, None)
+            self._spans.pop(storage, None)
+
+
 def _is_written_once(accesses: list[Access]) -> bool:
     """And then read, all of it each time. Most tensors are, and need no sweep."""
     if len(accesses) < 2 or accesses[0].role != s.WRITE or accesses[0].time == accesses[1].time:
@@ -167,19 +209,27 @@ def _always_jumps(node: Node) -> bool:
     return isinstance(condition, Scalar) and not condition.variable and condition.value == Bool(False)
 
 
-def _disjoint(entries: set[tuple[int, int, int, int]]) -> list[tuple[int, int, int, int]]:
+def _disjoint(spans: list[Span]) -> list[Span]:
     """The same area, as one rectangle for each stretch of time in which a run of bytes stays as it is."""
-    arriving, leaving = defaultdict(list), defaultdict(list)
-    for entry in entries:
-        arriving[entry[0]].append(entry)
-        leaving[entry[1]].append(entry)
-    active: set[tuple[int, int, int, int]] = set()
+    changes = defaultdict(list)
+    for lower, upper, start, stop in spans:
+        changes[lower] += ((start, 1), (stop, -1))
+        changes[upper] += ((start, -1), (stop, 1))
+    steps: dict[int, int] = {}  # by offset: how many more spans cover the byte there than the one before it
     since: dict[tuple[int, int], int] = {}
     area = []
-    for time in sorted(arriving.keys() | leaving.keys()):
-        active.update(arriving[time])
-        active.difference_update(leaving[time])
-        now = {run: since.get(run, time) for run in merged(entry[2:] for entry in active)}
-        area += [(lower, time, *run) for run, lower in since.items() if run not in now]
+    for time in sorted(changes):
+        for offset, change in changes[time]:
+            if step := steps.pop(offset, 0) + change:
+                steps[offset] = step
+        now, depth = {}, 0
+        for offset in sorted(steps):
+            if not depth:
+                start = offset
+            depth += steps[offset]
+            if not depth:
+                now[start, offset] = since.pop((start, offset), time)
+        for (start, stop), lower in since.items():
+            area.append((lower, time, start, stop))
         since = now
     return area

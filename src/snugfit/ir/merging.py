@@ -6,11 +6,12 @@ side writes bytes while the other has them in use, and no node gets operands tha
 
 from __future__ import annotations
 
-from bisect import bisect_left
 from collections.abc import Sequence
+from functools import cached_property
 from itertools import combinations
 
-from snugfit.ir.liveness import Access, Live, Liveness
+from snugfit.ir.area import Area
+from snugfit.ir.liveness import liveness_of
 from snugfit.ir.model import ALIGNMENT, Graph, Home, Node, Operand, Storage, View, leaves
 from snugfit.ops import facts as s
 from snugfit.ops.copies import as_copy, may_copy
@@ -37,22 +38,43 @@ def copied_parts(node: Node) -> tuple[View, list[tuple[View, int]]] | None:
     return whole, [(part, offset) for part, offset in parts if isinstance(part, View) and part.nbytes]
 
 
+class _Use:
+    """What happens to the bytes of a storage, and of those that it has absorbed."""
+
+    __slots__ = ("lives", "opaque", "outputs", "writes")
+
+    def __init__(self) -> None:
+        self.lives, self.writes, self.outputs = Area(), Area(), Area()
+        self.opaque: list[Node] = []  # these may not even read two operands that overlap
+
+    def add(self, other: _Use, start: int) -> None:
+        self.lives.include(other.lives, start)
+        self.writes.include(other.writes, start)
+        self.outputs.include(other.outputs, start)
+        self.opaque += other.opaque
+
+
 class Merger:
     """Call `finish` to take the copies that were made needless out of the graph."""
 
     def __init__(self, graph: Graph, *, in_place: bool) -> None:
         self._graph, self._in_place = graph, in_place
-        self._live = Liveness(graph)
+        self._live = liveness_of(graph)
+        self._uses: dict[Storage, _Use] = {}
         self._removed: set[Node] = set()
         self.count = 0
-        self._inputs = {operand.view.storage for operand in graph.nodes[0].operands}
         self._outputs: dict[Storage, list[View]] = {}
         for operand in graph.nodes[-1].operands:
             for view in operand.view.targets or (operand.view,):
                 self._outputs.setdefault(view.storage, []).append(view)
-        self._strict = {
-            view.storage
-            for node in graph.nodes
+        self._callers = {operand.view.storage for operand in graph.nodes[0].operands} | self._outputs.keys()
+
+    @cached_property
+    def _strict(self) -> set[View]:
+        """Views that must stay fully aligned."""
+        return {
+            view
+            for node in self._graph.nodes
             if node.signature.aligned or node.signature.opaque
             for operand in node.operands
             for view in operand.view.targets or (operand.view,)
@@ -79,7 +101,7 @@ class Merger:
             guests = [storage for storage in frame if storage is not host]
             if not all(self._suits(host, guest, frame[guest]) for guest in guests):
                 return False
-            if (not exclusive and self._outputs_meet(frame)) or self._interferes(host, guests, frame, copy):
+            if self._interferes(host, guests, frame, copy, exclusive):
                 return False
             for guest in guests:
                 self._absorb(host, guest, frame[guest])
@@ -98,57 +120,61 @@ class Merger:
         if self._graph.keeps_banks and not host.persistent and len({host.mem_id, guest.mem_id} - {0}) > 1:
             return False
         # The caller writes inputs and may write outputs between calls, which must not reach state.
-        if host.persistent and (guest in self._inputs or guest in self._outputs):
+        if host.persistent and guest in self._callers:
             return False
         graph = self._graph
-        alignment = 1 if guest not in self._strict and graph.allows_unaligned(guest.device) else graph.alignment
-        if start % alignment or (start % ALIGNMENT and any(start % v.tensor.dtype.itemsize for v in guest.views)):
+        if start % graph.alignment and not (
+            graph.allows_unaligned(guest.device) and self._strict.isdisjoint(guest.views)
+        ):
+            return False
+        if start % ALIGNMENT and any(start % view.tensor.dtype.itemsize for view in guest.views):
             return False
         return start >= 0 and start + guest.size <= host.size
 
-    def _outputs_meet(self, frame: dict[Storage, int]) -> bool:
-        spans = [
-            (start + v.offset, start + v.stop, st) for st, start in frame.items() for v in self._outputs.get(st, ())
-        ]
-        return any(a[2] is not b[2] and a[0] < b[1] and b[0] < a[1] for a, b in combinations(spans, 2))
+    def _use(self, storage: Storage) -> _Use:
+        if storage in self._uses:
+            return self._uses[storage]
+        use = self._uses[storage] = _Use()
+        for entry in self._live.of(storage):
+            use.lives.add(*entry)
+        for time, start, stop, role, _ in self._live.accesses.get(storage, ()):
+            if role != s.READ:
+                use.writes.add(2 * time + 1, 2 * time + 1, start, stop)
+            if self._live.nodes[time].signature.opaque:
+                use.opaque.append(self._live.nodes[time])
+        for view in self._outputs.get(storage, ()):
+            use.outputs.add(0, 0, view.offset, view.stop)
+        return use
 
-    def _shifted(self, storage: Storage, start: int) -> tuple[list[Access], list[Live]]:
-        accesses, entries = self._live.accesses[storage], self._live.of(storage)
-        if not start:
-            return accesses, entries
-        return (
-            [Access(time, low + start, high + start, role, direct) for time, low, high, role, direct in accesses],
-            [Live(first, last, low + start, high + start) for first, last, low, high in entries],
-        )
-
-    def _interferes(self, host: Storage, guests: list[Storage], frame: dict[Storage, int], copy: Node | None) -> bool:
-        accesses, entries = self._shifted(host, 0)
+    def _interferes(
+        self, host: Storage, guests: list[Storage], frame: dict[Storage, int], copy: Node | None, exclusive: bool
+    ) -> bool:
+        nodes, removed = self._live.nodes, self._removed
+        settled = [self._use(host)] if len(guests) == 1 else [self._use(host), _Use()]
+        suspects: set[Node] = set()
         for guest in guests:
-            own_accesses, own_entries = self._shifted(guest, frame[guest])
-            if self._clobbers(own_accesses, entries, copy) or self._clobbers(accesses, own_entries, copy):
-                return True
-            nodes = {self._live.nodes[access.time] for access in own_accesses}
-            if any(node is not copy and node not in self._removed and self._overlaps(node, frame) for node in nodes):
-                return True
+            use, start = self._use(guest), frame[guest]
+            suspects.update(use.opaque)
+            for other in settled:
+                if not exclusive and any(other.outputs.meeting(*output) for output in use.outputs.moved(start)):
+                    return True
+                # Each write, with the end of each life that it meets or that ends as its node reads.
+                met = [
+                    (tick, last)
+                    for tick, _, low, high in use.writes.moved(start)
+                    if nodes[tick // 2] is not copy and nodes[tick // 2] not in removed
+                    for _, last in other.lives.meeting(tick - 1, tick, low, high)
+                ]
+                for first, last, low, high in use.lives.moved(start):
+                    met += [(tick, last) for tick, _ in other.writes.meeting(first, last + 1, low, high)]
+                for tick, last in met:
+                    if (node := nodes[tick // 2]) is not copy and node not in removed:
+                        if tick <= last:
+                            return True
+                        suspects.add(node)
             if guest is not guests[-1]:
-                accesses, entries = sorted(accesses + own_accesses), entries + own_entries
-        return False
-
-    def _clobbers(self, accesses: list[Access], entries: list[Live], copy: Node | None) -> bool:
-        accesses = [access for access in accesses if access.role != s.READ]
-        if not accesses:
-            return False
-        earliest, latest = 2 * accesses[0].time + 1, 2 * accesses[-1].time + 1
-        for first, last, start, stop in [e for e in entries if e[1] >= earliest and e[0] <= latest]:
-            for at in range(bisect_left(accesses, (first // 2,)), len(accesses)):
-                time, low, high, _, _ = accesses[at]
-                if 2 * time + 1 > last:
-                    break
-                if low < stop and start < high:
-                    node = self._live.nodes[time]
-                    if node is not copy and node not in self._removed:
-                        return True
-        return False
+                settled[1].add(use, start)
+        return any(self._overlaps(node, frame) for node in suspects if node is not copy and node not in removed)
 
     def _overlaps(self, node: Node, frame: dict[Storage, int]) -> bool:
         """Would two of the node's operands come to overlap in a way that it cannot bear?"""
@@ -182,18 +208,9 @@ class Merger:
         return False
 
     def _absorb(self, host: Storage, guest: Storage, start: int) -> None:
-        accesses, entries = self._shifted(guest, start)
-        self._live.of(host).extend(entries)
-        merged = self._live.accesses[host]
-        in_order = not merged or not accesses or merged[-1].time <= accesses[0].time
-        merged += accesses
-        if not in_order:
-            merged.sort(key=lambda access: access.time)
-        for group in (self._inputs, self._strict):
-            if guest in group:
-                group.add(host)
-        if guest in self._outputs:
-            self._outputs.setdefault(host, []).extend(self._outputs.pop(guest))
+        self._uses[host].add(self._uses.pop(guest), start)
+        if guest in self._callers:
+            self._callers.add(host)
         host.mem_id = host.mem_id or guest.mem_id
         host.source_offset = host.source_offset if host.shared else None
         host.absorb(guest, start)

@@ -10,19 +10,22 @@ A read sees whatever last wrote its bytes, through whichever view.
 from __future__ import annotations
 
 import enum
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from snugfit.device import CPU, Device
 from snugfit.formats import program as p
 from snugfit.formats.constants import Constant
+from snugfit.ir.snapshot import Snapshot
 from snugfit.ops import facts as s
 from snugfit.ops.facts import Signature
 from snugfit.ops.table import SIGNATURES
 from snugfit.target import KNOWN_LIBRARIES, Pin
 
 ALIGNMENT = 16
+
+T = TypeVar("T")
 
 
 class Home(enum.Enum):
@@ -216,16 +219,45 @@ def mark(name: str, role: str = "", args: tuple[Arg, ...] = ()) -> Node:
     return Node(Kind.MARK, name, Signature(role * len(args), ordered=True, aligned=True), args)
 
 
+class _Cache(NamedTuple):
+    members: tuple[list[Node], list[Arg]]
+    snapshot: Snapshot
+    results: dict[object, Any]
+
+
 @dataclass(eq=False)
 class Graph:
-    """The first node writes the inputs and the last reads the outputs."""
+    """The first node writes the inputs and the last reads the outputs.
+
+    Passes edit nodes, views and storages freely. What `analysis` has cached is dropped when any of them differs.
+    """
 
     method: p.Method  # what it was lifted from
     nodes: list[Node]
     retained: list[Arg]  # values that stay in the table though no node may use them
+    name: str = "forward"
+    delegates: tuple[p.Delegate, ...] = ()  # by `Node.delegate`
+    arena_sizes: tuple[int, ...] = (0,)  # as they were, by mem_id; entry 0 is unused
+    arena_devices: dict[int, Device] = field(default_factory=dict)  # of every arena, by mem_id
+    arena_padding: int = 0  # spare bytes that each arena needs at its end
     kernels: str = "stock"  # the library that runs it
     alignment: int = ALIGNMENT
     keeps_banks: bool = True  # each storage stays in the arena that it came from
+    _cache: _Cache | None = field(default=None, init=False, repr=False)
+
+    def analysis(self, analyse: Callable[[Graph], T]) -> T:
+        """`analyse(self)`, cached. Asking reads the whole graph, so a loop should ask once, beforehand."""
+        cache = self._cache
+        if not (cache and cache.members == (self.nodes, self.retained) and cache.snapshot.is_current()):
+            nodes, views = list(self.nodes), dict.fromkeys(self.views())
+            views.update({target: None for view in views for target in view.targets})
+            snapshot = Snapshot(nodes, list(views), list({view.storage for view in views}))
+            cache = self._cache = _Cache((nodes, list(self.retained)), snapshot, {})
+        key = (analyse, self.kernels, self.alignment, self.keeps_banks)
+        if key not in cache.results:
+            cache.results[key] = analyse(self)
+        result: T = cache.results[key]
+        return result
 
     @property
     def inputs(self) -> tuple[Arg, ...]:
@@ -239,13 +271,10 @@ class Graph:
         """May an operand of a stock kernel on this device start at any multiple of its element's size?"""
         return device.is_cpu and self.kernels in KNOWN_LIBRARIES and self.alignment <= ALIGNMENT
 
-    def views(self) -> Iterator[View]:
+    def views(self) -> list[View]:
         """Every view in use, with repeats."""
-        for arg in self.retained:
-            yield from (member for member in leaves(arg) if isinstance(member, View))
-        for node in self.nodes:
-            for operand in node.operands:
-                yield operand.view
+        retained = [member for arg in self.retained for member in leaves(arg) if isinstance(member, View)]
+        return retained + [operand.view for node in self.nodes for operand in node.operands]
 
     def storages(self, home: Home = Home.ARENA) -> list[Storage]:
         return list({view.storage: None for view in self.views() if view.storage.home is home})

@@ -8,7 +8,7 @@ from itertools import accumulate
 from snugfit.formats.constants import ConstantPool
 from snugfit.formats.program import Method, Program
 from snugfit.ir.lift import lift
-from snugfit.ir.liveness import Liveness
+from snugfit.ir.liveness import liveness_of
 from snugfit.ir.model import Graph, Storage
 from snugfit.ops.sharing import shared_state_bytes
 
@@ -38,7 +38,7 @@ def instruction_numbers(graph: Graph) -> tuple[list[int], list[int]]:
 def occupancy(program: Program, method: Method) -> tuple[Graph, list[Occupied]]:
     """Raise UnsupportedError if the method cannot be understood."""
     graph = lift(program, method, ConstantPool(program), shared_bytes=shared_state_bytes(program))
-    liveness = Liveness(graph)
+    liveness = liveness_of(graph)
     after, before = instruction_numbers(graph)
     return graph, [
         Occupied(storage.mem_id, base + start, base + stop, after[lower], before[upper - 1], storage)

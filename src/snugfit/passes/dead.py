@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections import Counter
 
-from snugfit.ir.liveness import Liveness
+from snugfit.ir.liveness import Thinned, liveness_of
 from snugfit.ir.model import Graph, Home, Kind, Node
 from snugfit.ops import facts as s
 
 
 def drop_dead(graph: Graph) -> int:
-    live = Liveness(graph)
+    live = Thinned(liveness_of(graph))
     readers = Counter(variable for node in graph.nodes for variable in {v for v, _ in node.variables})
     dead: set[Node] = set()
     for time in reversed(range(len(graph.nodes))):
@@ -26,8 +26,6 @@ def drop_dead(graph: Graph) -> int:
             continue
         dead.add(node)
         readers.subtract({variable for variable, _ in node.variables})
-        for storage in {operand.view.storage for operand in node.operands}:
-            live.accesses[storage] = [access for access in live.accesses[storage] if access.time != time]
-            live.known.pop(storage, None)
+        live.forget(time)
     graph.remove(dead)
     return len(dead)

@@ -7,7 +7,7 @@ from collections import Counter
 from itertools import groupby
 
 from snugfit.ir.dependencies import Cell, Task, depth_first, tasks_of
-from snugfit.ir.liveness import Liveness
+from snugfit.ir.liveness import liveness_of
 from snugfit.ir.model import Graph, Node
 from snugfit.ops.facts import is_cadence
 
@@ -24,7 +24,7 @@ def reorder(graph: Graph, *, in_place: bool) -> int:
     """`in_place` says that results will later be laid over operands where they can."""
     if any(is_cadence(node.name) for node in graph.nodes):
         return 0  # its order overlaps transfers with work
-    live = Liveness(graph)
+    live = liveness_of(graph)
     nodes, moved, first = list(graph.nodes), 0, 0
     fixed = _loop_counting(graph.nodes)
     for is_free, run in groupby(graph.nodes, lambda node: node.is_call and node not in fixed):
