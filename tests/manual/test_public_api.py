@@ -8,6 +8,7 @@ import re
 import typing
 from pathlib import Path
 
+import pytest
 import typer
 
 from snugfit import Device
@@ -37,6 +38,10 @@ def fields(name, kind, within=()):
         for field in (field for field in dataclasses.fields(kind) if field.name[0] != "_"):
             yield f"{name}.{field.name}"
             yield from fields(f"{name}.{field.name}", hints[field.name], (*within, kind, Device))
+        for attribute, member in vars(kind).items():
+            if isinstance(member, property) and (member.__doc__ or "").startswith("Deprecated"):
+                yield f"{name}.{attribute}"
+                yield from fields(f"{name}.{attribute}", typing.get_type_hints(member.fget)["return"], (*within, kind))
 
 
 def python_surface(module):
@@ -66,6 +71,12 @@ def surface():
 
 def test_nothing_that_was_promised_is_gone_and_nothing_is_public_by_accident():
     assert surface() == PROMISED.read_text().splitlines()
+
+
+@pytest.mark.parametrize("release", sorted(Path(__file__).parent.glob("released/*.txt")), ids=lambda path: path.stem)
+def test_every_line_that_a_release_promised_is_still_true(release):
+    """These lists are frozen. A release adds its own, and none is ever edited."""
+    assert set(release.read_text().splitlines()) - set(surface()) == set()
 
 
 def test_the_manual_names_every_option():

@@ -59,7 +59,7 @@ def inspect(
 def _inspect_method(timeline: Timeline, target: Target, allocator_bytes: int) -> MethodInspection:
     method, graph = timeline.method, timeline.graph
     arenas = tuple(causes.inspect_arena(timeline, mem_id, target) for mem_id in method.mem_ids)
-    at_peak = {entry.tensor.storage: entry.live_bytes for arena in arenas for entry in arena.live_at_peak}
+    at_peak = {entry.tensor._storage: entry.live_bytes for arena in arenas for entry in arena.live_at_peak}
     return MethodInspection(
         name=method.name,
         instructions=method.instruction_count,

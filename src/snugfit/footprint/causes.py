@@ -86,7 +86,7 @@ def inspect_arena(timeline: Timeline, mem_id: int, target: Target) -> ArenaInspe
         *known,
         padding,
         bound=max(live),
-        state_bytes=sum(tensor.bytes for tensor in tensors if tensor.storage.persistent),
+        state_bytes=sum(tensor.bytes for tensor in tensors if tensor._storage.persistent),
         peak_instruction=peak,
         peak_operator=timeline.instruction_name(peak),
         live_at_peak=tuple(sorted(at_peak, key=lambda entry: -entry.live_bytes)),
@@ -123,7 +123,7 @@ def delegate_boundaries(graph: Graph, at_peak: dict[Storage, int]) -> tuple[Dele
 
 def dynamic_bounds(timeline: Timeline, graph: Graph, at_peak: dict[Storage, int]) -> tuple[DynamicBound, ...]:
     """A tensor that follows from several inputs counts for each of them."""
-    dynamic = [tensor.storage for tensor in timeline.tensors if tensor.dynamic]
+    dynamic = [tensor._storage for tensor in timeline.tensors if tensor.dynamic]
     inputs = {number: view for number, view in _input_views(graph) if not view.tensor.is_static}
     depends: dict[Storage | Scalar, int] = {view.storage: 1 << number for number, view in inputs.items()}
     dims: dict[Storage, set[int]] = defaultdict(set)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -9,6 +10,7 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from snugfit.errors import SnugfitError
+from snugfit.footprint import storage_copies
 from snugfit.formats import program as p
 from snugfit.ir.model import Graph, Node, Storage, leaves
 from snugfit.ir.occupancy import occupancy
@@ -43,7 +45,18 @@ class PlannedTensor:
     dynamic: bool  # its size is an upper bound
     source: str | None  # the model's line that produces it, if the file has stack traces
     blocks: tuple[Block, ...] = field(repr=False)
-    storage: Storage = field(repr=False)
+    _storage: Storage = field(repr=False)
+    _copier: storage_copies.Copier = field(repr=False)
+
+    @property
+    def storage(self) -> storage_copies.Storage:
+        """Deprecated: use `mem_id`, `offset`, `bytes`, `kind` and `type`, and the tensor itself as a key."""
+        warnings.warn(
+            "PlannedTensor.storage is deprecated; use the tensor's own fields, and the tensor itself as a key",
+            DeprecationWarning,
+            stacklevel=2,
+        )
+        return self._copier.storage(self._storage)
 
     def bytes_at(self, instruction: int) -> int:
         return sum(block.stop - block.start for block in self.blocks if block.first <= instruction <= block.last)
@@ -108,6 +121,7 @@ def live_bytes(blocks: Iterable[Block], instructions: int) -> list[int]:
 class _Describer:
     def __init__(self, method: p.Method, graph: Graph) -> None:
         self._frames = method.chains[0].stacktrace or ()
+        self._copier = storage_copies.Copier()
         self._writers: dict[Storage, tuple[int, Node, str]] = {}
         for instruction, node in instructions_of(graph):
             for view, role, _ in node.operands:
@@ -145,7 +159,8 @@ class _Describer:
             dynamic=not largest.tensor.is_static,
             source=self._source(instruction) if is_made_here else None,
             blocks=tuple(blocks),
-            storage=storage,
+            _storage=storage,
+            _copier=self._copier,
         )
 
     def _source(self, instruction: int) -> str | None:
