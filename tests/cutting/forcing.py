@@ -6,67 +6,68 @@ from dataclasses import replace
 import torch
 
 from snugfit.cutting.operand_order import last_operands_first
+from snugfit.cutting.permissions import Permissions, why_not_cut
 from snugfit.cutting.regions import Regions
 from snugfit.cutting.splits import splits_to_slices
-from snugfit.cutting.streaming import Choice, cut_regions
+from snugfit.cutting.streaming import Choice
+from snugfit.cutting.survey import Cuts
+from snugfit.cutting.walk import End, Walk
 from snugfit.formats.reader import read_program
 from snugfit.formats.writer import encode_program
 from snugfit.ops.pins import find_pinned
-from snugfit.planner.obstacles import why_not_cut
 from snugfit.planner.options import Options
-from snugfit.planner.rewrite import Cutting
 from snugfit.planner.search import Search
 from snugfit.target import Target
 from tests.support.stock import run_stock
 
 
 def _random_choices(regions, draw):
-    end = len(regions.graph.nodes) - 1
-    while end > 0:
-        if (axes := regions.axes(end)) and draw.random() < 0.8:
-            axis, wide = draw.choice(axes), draw.random() < 0.3
-            members = [time for time, member in regions.walk(end, axis, wide=wide) if member]
-            first, rows = draw.choice([*members, *members[-1:] * 3]), regions.member(end, axis).rows
-            yield Choice(first, end, axis, wide, -(-rows // draw.randint(2, 7)))
-            end = first
-        end -= 1
+    time = len(regions.graph.nodes) - 1
+    while time > 0:
+        if regions.members(time) and draw.random() < 0.8:
+            last = draw.choice(regions.members(time))
+            end = End(time, last.axis, wide=draw.random() < 0.3)
+            members = [time for time, member in Walk(regions, end) if member]
+            time = draw.choice([*members, *members[-1:] * 3])
+            yield Choice(time, end, -(-last.rows // draw.randint(2, 7)))
+        time -= 1
 
 
 def cut_at_random(program, seed, *, rules=None, target=None, **options):
     """The new file, unproved, and how many regions it has."""
 
-    def cutter(graph):
+    def choose(graph):
         if why_not_cut(graph):
-            return Cutting()
+            return []
         if seed % 5:
             splits_to_slices(graph, 0)
         if seed % 4 == 3:
             last_operands_first(graph)
-        choices = list(_random_choices(Regions(graph, rules or {}), random.Random(seed)))[::-1]
-        return Cutting(cut_regions(graph, choices, rules or {}, frozenset()))
+        return list(_random_choices(Regions(graph, rules or {}), random.Random(seed)))[::-1]
 
-    return _built(program, cutter, Options(target or Target(), **options))
+    return _built(program, choose, rules, Options(target or Target(), **options))
 
 
 def cut_last_call(program, axis, step, rules=None):
     """The new file, unproved, with the last call run `step` rows at a time; None if it may not be cut so."""
 
-    def cutter(graph):
+    def choose(graph):
         last = len(graph.nodes) - 2
-        if last < 1 or axis not in Regions(graph, rules or {}).axes(last):
-            return Cutting()
-        return Cutting(cut_regions(graph, [Choice(last, last, axis, False, step)], rules or {}, frozenset()))
+        return [Choice(last, End(last, axis), step)] if Regions(graph, rules or {}).member(last, axis) else []
 
-    cut, regions = _built(program, cutter, Options())
+    cut, regions = _built(program, choose, rules, Options())
     return cut if regions else None
 
 
-def _built(program, cutter, options):
-    parsed = read_program(program)
+def _built(program, choose, rules, options):
+    parsed, cuts = read_program(program), {}
     search = Search(parsed, find_pinned(parsed, options.target.pins), options, {}, len(program))
-    candidate = search.build(replace(search.first, cutter=cutter))
-    count = sum(len(cutting.regions) for cutting in candidate.rewritten.cuttings.values())
-    return encode_program(candidate.program).read(), count
+    search.permissions = Permissions(rules or {})
+    for graph in search.ready_to_cut.graphs:
+        choices = tuple(choose(graph))
+        cuts[graph.method.name] = Cuts(graph.nodes, choices)
+    candidate = search.build(replace(search.first, cuts=cuts))
+    return encode_program(candidate.program).read(), sum(map(len, candidate.draft.regions.values()))
 
 
 def worst_error(program, original, calls):

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 import snugfit
-from snugfit.planner.budget import _about_as_short
+from snugfit.planner.cut_search import _about_as_short
 from tests.cutting.forcing import worst_error
 from tests.support.builder import CHANNELS_LAST, Builder, floats
 from tests.support.programs import method_of, operators_of
@@ -201,10 +201,10 @@ def test_a_pinned_operator_that_writes_the_callers_memory_stays_whole():
 
 def test_a_deeper_cut_is_considered_until_one_is_clearly_longer():
     def of_length(count):
-        return SimpleNamespace(rewritten=SimpleNamespace(instructions=lambda: count))
+        return SimpleNamespace(draft=SimpleNamespace(instructions=count))
 
     found = _about_as_short(map(of_length, [300, 260, 280, 400, 250]), of_length(100))
-    assert [candidate.rewritten.instructions() for candidate in found] == [300, 260, 280]
+    assert [candidate.draft.instructions for candidate in found] == [300, 260, 280]
 
 
 def test_the_cap_on_the_file_is_named_when_it_rules_out_cuts():

@@ -12,7 +12,7 @@ from snugfit.errors import DoesNotFitError, ProofError
 from snugfit.formats.program import Allocation
 from snugfit.ir.model import kernel
 from snugfit.placement import placer as placement
-from snugfit.planner import planner, rewrite
+from snugfit.planner import planner, stages
 from snugfit.verifier.elements import ElementProver
 from tests.support.builder import Builder, floats
 from tests.support.programs import operators_of
@@ -39,8 +39,8 @@ def pile_up(monkeypatch):
     """Every plan, however cautious, gets all its tensors at offset 0."""
     place = placement.Placer.place
 
-    def piled(self, room=None):
-        placed = place(self, room)
+    def piled(self, room=None, **effort):
+        placed = place(self, room, **effort)
         return replace(placed, places={storage: Allocation(at.mem_id, 0) for storage, at in placed.places.items()})
 
     monkeypatch.setattr(placement.Placer, "place", piled)
@@ -52,7 +52,7 @@ def assert_right(result, file):
 
 
 def test_a_wrong_pass_gives_a_cautious_plan_and_a_warning(monkeypatch):
-    monkeypatch.setattr(rewrite, "drop_dead", sine_for_cosine)
+    monkeypatch.setattr(stages, "drop_dead", sine_for_cosine)
     result = snugfit.plan(program())
     [warning] = result.warnings
     assert warning.startswith(DROPPED) and "aten::cos" in warning
@@ -69,7 +69,7 @@ def test_wrong_offsets_leave_the_program_as_it_was(monkeypatch):
 
 
 def test_a_cautious_plan_must_still_meet_the_budget(monkeypatch):
-    monkeypatch.setattr(rewrite, "drop_dead", sine_for_cosine)
+    monkeypatch.setattr(stages, "drop_dead", sine_for_cosine)
     with pytest.raises(ProofError, match="no plan could be proved"):
         snugfit.plan(program(), budget="128KiB", max_file_growth="1000%")
 

@@ -1,21 +1,24 @@
-"""For ever lower peaks, the cheapest regions that reach each: a shortest path over the nodes."""
+"""For ever lower peaks, the cheapest regions that reach each: a shortest path over the nodes, for all goals at once."""
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from snugfit.cutting.pricing import Loads, Option, options, work_of
-from snugfit.cutting.regions import Regions
+from snugfit.cutting.options import Option
 from snugfit.cutting.streaming import Choice
-from snugfit.dtypes import DType
+
+Floats = NDArray[np.float64]
 
 _RUNGS = 48
 _BEYOND = (0.92, 0.84)  # of the lowest estimate, in case what holds that is smaller than it seems
 _MAX_REPEATED_WORK = 0.08
 _WORK_PRICE = 0.5  # 1% more work is worth it for 0.5% less memory
+_BATCH = 2048  # options that are priced together
 
 
 @dataclass(frozen=True)
@@ -29,69 +32,101 @@ class Rung:
         return self.peak + self.price
 
 
-class _Table:
-    def __init__(self, loads: list[int], found: list[Option], work: int) -> None:
-        self._loads, self._found, self._work = loads, found, work
-        self._options = Option(*np.array(found, float).T)
-        self._firsts: NDArray[np.int64] = np.array([option.first for option in found])
-        self._ends = np.searchsorted([option.last for option in found], np.arange(len(loads) + 1)).tolist()
+class _Offers(NamedTuple):
+    """By option and goal."""
 
-    def _peaks(self, pieces: NDArray[np.float64] | int) -> NDArray[np.float64]:
-        o = self._options
-        return np.asarray(np.maximum(o.floor, o.fixed + o.working * np.ceil(o.rows / np.asarray(pieces)) / o.rows))
-
-    def lowest_peak(self) -> float:
-        peaks, best = self._peaks(self._options.most_pieces), np.zeros(len(self._loads) + 1)
-        for time, load in enumerate(self._loads):
-            here = slice(self._ends[time], self._ends[time + 1])
-            best[time + 1] = np.maximum(best[self._firsts[here]], peaks[here]).min(initial=max(best[time], load))
-        return float(best[-1])
-
-    def cheapest(self, goal: float, limit: float) -> Rung | None:
-        """No peak exceeds `limit`, and each byte above `goal` counts as much as one of price."""
-        o = self._options
-        room = np.maximum(goal, o.floor) - o.fixed
-        fewest = np.ceil(o.rows / o.most_pieces)
-        step = np.clip(np.floor(room / np.maximum(o.working, 1) * o.rows + 1e-6), fewest, np.ceil(o.rows / 2))
-        pieces = np.ceil(o.rows / step)
-        peaks = self._peaks(pieces)
-        prices = o.price * (pieces - 1) + o.setup
-        penalties = o.repeated_work / self._work * goal * _WORK_PRICE + np.maximum(peaks - goal, 0)
-        costs = np.where(peaks <= limit + 1, prices + penalties, np.inf)
-        best, taken = np.zeros(len(self._loads) + 1), [-1] * len(self._loads)
-        for time, load in enumerate(self._loads):
-            best[time + 1] = best[time] + max(load - goal, 0) if load <= limit else np.inf
-            start, stop = self._ends[time], self._ends[time + 1]
-            if start < stop and (totals := best[self._firsts[start:stop]] + costs[start:stop]).min() < best[time + 1]:
-                taken[time], best[time + 1] = start + int(totals.argmin()), totals.min()
-        if not np.isfinite(best[-1]):
-            return None
-        chosen, time, peak = [], len(self._loads) - 1, 0.0
-        while time >= 0:
-            chosen += [taken[time]] * (taken[time] >= 0)
-            peak = max(peak, peaks[taken[time]] if taken[time] >= 0 else self._loads[time])
-            time = (self._firsts[taken[time]] if taken[time] >= 0 else time) - 1
-        if np.asarray(o.repeated_work)[chosen].sum() > _MAX_REPEATED_WORK * self._work:
-            return None
-        picked = ((self._found[at], int(pieces[at])) for at in reversed(chosen))
-        choices = tuple(Choice(o.first, o.last, o.axis, o.wide, -(-o.rows // count)) for o, count in picked)
-        return Rung(choices, peak, float(prices[chosen].sum()))
+    pieces: Floats
+    peaks: Floats
+    prices: Floats
+    totals: Floats  # the price, with penalties for work done twice and for missing the goal
 
 
-def ladder(regions: Regions, pointer_bits: int, *, in_place: bool, uncopied: frozenset[DType]) -> list[Rung]:
-    """From no cut down to the lowest peak that can be reached."""
-    loads = Loads(regions, in_place=in_place)
-    highest = max(loads.during)
-    rungs = [Rung((), highest, 0)]
-    found = list(options(regions, loads, pointer_bits, uncopied=uncopied))
-    if not found:
+def ladder(loads: list[int], options: list[Option], work: int) -> list[Rung]:
+    """From no cut down to the lowest peak that can be reached. `loads` are the bytes in use at each uncut node."""
+    rungs = [Rung((), max(loads), 0)]
+    if not options:
         return rungs
-    table = _Table(loads.during, found, work_of(regions))
-    lowest = table.lowest_peak()
+    lowest = _lowest_peak(loads, options)
     # Closer together near the bottom, where the price climbs and the best trade lies.
-    goals = [lowest + (highest - lowest) * (1 - number / _RUNGS) ** 3 for number in range(1, _RUNGS + 1)]
-    for goal in (*goals, *(lowest * share for share in _BEYOND)):
-        rung = table.cheapest(goal, max(goal, lowest))
-        if rung and rung.choices and rung.choices != rungs[-1].choices:
+    goals = [lowest + (max(loads) - lowest) * (1 - number / _RUNGS) ** 3 for number in range(1, _RUNGS + 1)]
+    goals += (lowest * share for share in _BEYOND)
+    useful = [option for option in options if option.highest > goals[-1]]
+    for rung in _Paths(loads, useful, work, np.array(goals), lowest).rungs():
+        if rung.choices and rung.choices != rungs[-1].choices:
             rungs.append(rung)
     return rungs
+
+
+def _lowest_peak(loads: list[int], options: list[Option]) -> float:
+    best, pending = [0.0], options[::-1]  # the lowest peak of the first n nodes
+    for time, load in enumerate(loads):
+        peak = max(best[time], load)
+        while pending and pending[-1].end.time == time:
+            first, _, rows, _, cost = pending.pop()
+            largest_piece = -(-rows // cost.most_pieces) / rows
+            peak = min(peak, max(best[first], cost.floor, cost.fixed + cost.working * largest_piece))
+        best.append(peak)
+    return best[-1]
+
+
+class _Paths:
+    """No peak may exceed the larger of the goal and `lowest`. Each byte above the goal counts as one of price."""
+
+    def __init__(self, loads: list[int], options: list[Option], work: int, goals: Floats, lowest: float) -> None:
+        self._loads, self._options, self._work = loads, options, work
+        self._goals, self._limits = goals, np.maximum(goals, lowest)
+        self._best = np.zeros((len(loads) + 1, len(goals)))  # the cost of the first n nodes
+        self._taken = np.full((len(loads), len(goals)), -1)  # the option that ends at each node, on the way there
+        firsts = np.array([option.first for option in options], int)
+        ends = np.searchsorted([option.end.time for option in options], np.arange(len(loads) + 1)).tolist()
+        uncut = np.array(loads, float)[:, None]
+        uncut = np.where(uncut <= self._limits, np.maximum(uncut - goals, 0), np.inf)
+        priced, totals = range(0), np.empty(0)
+        for time in range(len(loads)):
+            self._best[time + 1] = self._best[time] + uncut[time]
+            start, stop = ends[time : time + 2]
+            if start == stop:
+                continue
+            if stop > priced.stop:
+                priced = range(start, max(stop, start + _BATCH))
+                totals = self._offers(options[priced.start : priced.stop], slice(None)).totals
+            through = self._best[firsts[start:stop]] + totals[start - priced.start : stop - priced.start]
+            least = through.min(axis=0)
+            self._taken[time] = np.where(least < self._best[time + 1], start + through.argmin(axis=0), -1)
+            np.minimum(self._best[time + 1], least, out=self._best[time + 1])
+
+    def _offers(self, options: list[Option], which: slice) -> _Offers:
+        """Each option in the fewest pieces that meet each of the goals, or in as many as it can have."""
+        goals, limits = self._goals[which], self._limits[which]
+        rows = np.array([option.rows for option in options], float)[:, None]
+        costs = np.array([option.cost for option in options], float).T[:, :, None]
+        floor, fixed, working, most_pieces, price, setup, repeated_work = costs
+        room = np.maximum(goals, floor) - fixed
+        step = np.floor(room / np.maximum(working, 1) * rows + 1e-6)
+        pieces = np.ceil(rows / np.clip(step, np.ceil(rows / most_pieces), np.ceil(rows / 2)))
+        peaks = np.maximum(floor, fixed + working * np.ceil(rows / pieces) / rows)
+        prices = price * (pieces - 1) + setup
+        penalties = repeated_work / self._work * goals * _WORK_PRICE + np.maximum(peaks - goals, 0)
+        return _Offers(pieces, peaks, prices, np.where(peaks <= limits + 1, prices + penalties, np.inf))
+
+    def rungs(self) -> Iterator[Rung]:
+        for goal in np.flatnonzero(np.isfinite(self._best[-1])).tolist():
+            chosen, highest_uncut = self._path(goal)
+            if chosen and sum(option.cost.repeated_work for option in chosen) <= _MAX_REPEATED_WORK * self._work:
+                offers = self._offers(chosen, slice(goal, goal + 1))
+                counts = zip(chosen, offers.pieces[:, 0].tolist(), strict=True)
+                choices = tuple(Choice(option.first, option.end, -(-option.rows // int(n))) for option, n in counts)
+                yield Rung(choices, max(highest_uncut, float(offers.peaks.max())), float(offers.prices.sum()))
+
+    def _path(self, goal: int) -> tuple[list[Option], int]:
+        """The options on the way to a goal, in order, and the highest load of the nodes between them."""
+        taken, chosen, highest = self._taken[:, goal].tolist(), [], 0
+        time = len(taken) - 1
+        while time >= 0:
+            if taken[time] < 0:
+                highest = max(highest, self._loads[time])
+            else:
+                chosen.append(self._options[taken[time]])
+                time = chosen[-1].first
+            time -= 1
+        return chosen[::-1], highest

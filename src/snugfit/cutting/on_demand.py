@@ -9,8 +9,9 @@ import math
 from collections import defaultdict
 
 from snugfit.cutting.pricing import MAX_PIECES
-from snugfit.cutting.regions import Regions, is_one_run, period_of
+from snugfit.cutting.regions import Regions
 from snugfit.cutting.streaming import Choice
+from snugfit.cutting.walk import End
 from snugfit.ir.merging import copied_parts
 from snugfit.ir.model import Storage
 from snugfit.ops import facts as s
@@ -32,10 +33,9 @@ def on_demand(regions: Regions, peak: float) -> tuple[Choice, ...]:
         if storage.size <= _LEAST_SHARE * peak or max(sizes, default=storage.size) * _FEWEST_SLICES > storage.size:
             continue
         for time in regions.writers.get(storage, [])[:1]:
-            for axis in regions.axes(time):
-                member = regions.member(time, axis)
-                if member and is_one_run(member.result.tensor, period_of(member.result.tensor, axis)):
-                    grain = math.lcm(member.cut.multiple, -(-max(sizes) * member.rows // storage.size))
-                    step = align_up(max(member.cut.fewest_rows, -(-member.rows // MAX_PIECES)), grain)
-                    choices += [Choice(time, time, axis, False, step)] * (step < member.rows)
+            for member in (member for member in regions.members(time) if member.is_one_run):
+                grain = math.lcm(member.cut.multiple, -(-max(sizes) * member.rows // storage.size))
+                step = align_up(max(member.cut.fewest_rows, -(-member.rows // MAX_PIECES)), grain)
+                if step < member.rows:
+                    choices.append(Choice(time, End(time, member.axis), step))
     return tuple(sorted(choices, key=lambda choice: choice.first))

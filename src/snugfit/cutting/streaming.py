@@ -12,7 +12,8 @@ from dataclasses import dataclass, field
 from itertools import count, islice, takewhile
 
 from snugfit.cutting.pieces import Chunk, Pieces, with_rows
-from snugfit.cutting.regions import Member, Regions, is_one_run, period_of, row_elements
+from snugfit.cutting.regions import Member, Regions, row_elements
+from snugfit.cutting.walk import End, Walk
 from snugfit.dtypes import DType
 from snugfit.ir.model import Arg, Graph, Home, Node, Storage, View, described, literal, substitute
 from snugfit.ops import facts as s
@@ -22,12 +23,10 @@ from snugfit.sizes import align_up
 
 @dataclass(frozen=True)
 class Choice:
-    """Nodes [first, last], cut along an axis of the last, `step` of its rows at a time."""
+    """The nodes from `first` to the end, cut so that the last makes `step` of its rows at a time."""
 
     first: int
-    last: int
-    axis: int
-    wide: bool
+    end: End
     step: int
 
 
@@ -47,8 +46,7 @@ def cut_regions(
     nodes: list[Node] = []
     done, at = [], 0
     for choice in choices:
-        backwards = regions.walk(choice.last, choice.axis, wide=choice.wide)
-        walk = list(islice(backwards, choice.last - choice.first + 1))[::-1]
+        walk = list(islice(Walk(regions, choice.end), choice.end.time - choice.first + 1))[::-1]
         region = _Streamer(regions, [member for _, member in walk if member], choice).run()
         if not any((node.name, node.results[0].tensor.dtype) in forbidden for node in region.nodes):
             nodes += [
@@ -57,7 +55,7 @@ def cut_regions(
                 *region.nodes,
             ]
             done.append(region)
-            at = choice.last + 1
+            at = choice.end.time + 1
     graph.nodes = nodes + graph.nodes[at:]
     return done
 
@@ -70,10 +68,10 @@ class _Streamer:
     def __init__(self, regions: Regions, members: list[Member], choice: Choice) -> None:
         self._members, self._step = members, choice.step
         made = {member.result.storage for member in members}
-        followed = ((view, period) for member in members for view, _, period in member.followers)
-        draining = {view.storage for view, period in followed if regions.drains(view, period, choice.last)}
+        followers = (follower for member in members for follower in member.followers)
+        draining = {follower.view.storage for follower in followers if regions.drains(follower, choice.end.time)}
         self._pieces = Pieces(regions.graph, draining - made)
-        self._kept = {m.result.storage for m in members if regions.outlives(m.result.storage, choice.last)}
+        self._kept = {m.result.storage for m in members if regions.outlives(m.result.storage, choice.end.time)}
         self._region = CutRegion(members, -(-members[-1].rows // choice.step))
 
     def run(self) -> CutRegion:
@@ -107,7 +105,7 @@ class _Streamer:
             stop = align_up(-(-wanted.get(result.storage, rows * row) // row), member.cut.multiple)
             is_due = rows >= last.rows and result.storage in self._kept
             frontier.append(member.rows if is_due or member.rows - stop < member.cut.multiple else stop)
-            for view, follow, _ in member.followers:
+            for view, follow, *_ in member.followers:
                 elements = _needed(follow, 0, frontier[-1] // grain)[1] * row_elements(view.tensor, follow.axis)
                 wanted[view.storage] = max(wanted.get(view.storage, elements), elements)
         return frontier[::-1]
@@ -123,8 +121,7 @@ class _Streamer:
             or step[number] == member.rows
             for step in steps
         )
-        exact = not any(follow.padding for _, follow, _ in member.followers)
-        return aligned and exact and is_one_run(result.tensor, period_of(result.tensor, member.axis))
+        return aligned and member.is_one_run and not member.is_padded
 
     def _piece(self, member: Member, first: int, stop: int, in_place: bool) -> None:
         node, cut, result, pieces = member.node, member.cut, member.result, self._pieces

@@ -13,14 +13,15 @@ from snugfit.ir.lower import Lowered, lower, unchanged, with_new_offsets
 from snugfit.ir.model import Graph
 from snugfit.placement.fitting import fit, told_apart
 from snugfit.placement.placer import Placement, Placer
-from snugfit.planner.rewrite import Recipe, Rewritten
+from snugfit.planner.draft import Draft
+from snugfit.planner.stages import Recipe
 from snugfit.target import Target
 
 
 @dataclass
 class Candidate:
     recipe: Recipe
-    rewritten: Rewritten
+    draft: Draft
     placement: Placement
     lowered: dict[str, Lowered]
     program: Program
@@ -28,12 +29,10 @@ class Candidate:
     misfit: str | None = None  # why it does not fit the target's banks; it is then placed as if they were unlimited
 
 
-def build(
-    rewritten: Rewritten, recipe: Recipe, target: Target, weights: Weights, time_limit: float | None
-) -> Candidate:
+def build(draft: Draft, recipe: Recipe, target: Target, weights: Weights, time_limit: float | None) -> Candidate:
     """Raise DoesNotFitError only if the pins cannot be met in banks of any size."""
-    placer = Placer(rewritten, target, time_limit)
-    candidate, misfit = fit(lambda room: _assemble(rewritten, recipe, target, placer.place(room)), target, weights)
+    placer = Placer(draft, target, time_limit)
+    candidate, misfit = fit(lambda room: _assemble(draft, recipe, target, placer.place(room)), target, weights)
     return replace(candidate, misfit=misfit)
 
 
@@ -55,28 +54,28 @@ def _with_arenas(method: Method, placement: Placement, target: Target) -> Method
     return replace(method, arena_sizes=arenas, arena_devices=sparse or None)
 
 
-def lowered_graph(graph: Graph, rewritten: Rewritten, recipe: Recipe, placement: Placement) -> Lowered:
+def lowered_graph(graph: Graph, draft: Draft, recipe: Recipe, placement: Placement) -> Lowered:
     if recipe.offsets_only:
-        return with_new_offsets(graph, placement.places, rewritten.pool)
-    return lower(graph, placement.places, rewritten.pool, share="share" not in recipe.skip)
+        return with_new_offsets(graph, placement.places, draft.pool)
+    return lower(graph, placement.places, draft.pool, share="share" not in recipe.skip)
 
 
-def _assemble(rewritten: Rewritten, recipe: Recipe, target: Target, placement: Placement) -> Candidate:
+def _assemble(draft: Draft, recipe: Recipe, target: Target, placement: Placement) -> Candidate:
     lowered = {}
-    for graph in rewritten.graphs:
-        result = lowered_graph(graph, rewritten, recipe, placement)
+    for graph in draft.graphs:
+        result = lowered_graph(graph, draft, recipe, placement)
         lowered[graph.method.name] = replace(result, method=_with_arenas(result.method, placement, target))
-    lowered = {method.name: lowered.get(method.name) or unchanged(method) for method in rewritten.program.methods}
-    program = rewritten.pool.store([result.method for result in lowered.values()])
-    if not rewritten.shared_bytes and not target.share_arenas:
-        program = told_apart(program, [graph.method.name for graph in rewritten.graphs])
-    return Candidate(recipe, rewritten, placement, lowered, program, measure_ram(program, target))
+    lowered = {method.name: lowered.get(method.name) or unchanged(method) for method in draft.program.methods}
+    program = draft.pool.store([result.method for result in lowered.values()])
+    if not draft.shared_bytes and not target.share_arenas:
+        program = told_apart(program, [graph.method.name for graph in draft.graphs])
+    return Candidate(recipe, draft, placement, lowered, program, measure_ram(program, target))
 
 
-def as_it_was(program: Program, rewritten: Rewritten, recipe: Recipe, target: Target, weights: Weights) -> Candidate:
+def as_it_was(program: Program, draft: Draft, recipe: Recipe, target: Target, weights: Weights) -> Candidate:
     lowered = {method.name: unchanged(method) for method in program.methods}
-    blank = Rewritten(program, rewritten.pool, rewritten.shared_bytes, left_alone=rewritten.left_alone)
+    blank = Draft(program, draft.pool, draft.shared_bytes, left_alone=draft.left_alone)
     ram = measure_ram(program, target)
     misfit = None if all(usage.fits for usage in bank_usage(program, target, weights)) else "it does not fit as it is"
-    placement = Placement(bound=min(rewritten.peak, sum(ram.arenas.values())))
+    placement = Placement(bound=min(draft.peak, sum(ram.arenas.values())))
     return Candidate(recipe, blank, placement, lowered, program, ram, misfit)

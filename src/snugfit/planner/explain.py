@@ -42,12 +42,12 @@ def arena_changes(old: Program, new: Program, target: Target) -> Iterator[ArenaC
 
 def savings(candidate: Candidate, before: Sizes, after: Sizes, target: Target) -> Iterator[Saving]:
     """They add up to all the RAM that was saved."""
-    rewritten, recipe = candidate.rewritten, candidate.recipe
-    passes = [saving for saving in rewritten.savings.values() if saving.name != "pack"]
+    draft, recipe = candidate.draft, candidate.recipe
+    passes = [saving for saving in draft.savings.values() if saving.name != "pack"]
     shared = 0
     if "share" not in recipe.skip and not recipe.offsets_only:
-        for graph in rewritten.graphs:
-            plain = lowered_graph(graph, rewritten, replace(recipe, skip=recipe.skip | {"share"}), candidate.placement)
+        for graph in draft.graphs:
+            plain = lowered_graph(graph, draft, replace(recipe, skip=recipe.skip | {"share"}), candidate.placement)
             for method, sign in ((plain.method, 1), (candidate.lowered[graph.method.name].method, -1)):
                 shared += sign * method_allocator_bytes(
                     method, target.pointer_bits, has_temp_allocator=target.has_temp_allocator
@@ -64,15 +64,15 @@ def savings(candidate: Candidate, before: Sizes, after: Sizes, target: Target) -
 def file_cap_cost(search: Search, candidate: Candidate) -> int:
     if search.options.smallest and search.beyond_file_cap:
         return max(0, candidate.ram.total - min(search.beyond_file_cap))
-    if not candidate.rewritten.folding.declined or candidate.recipe.cutter:
+    if not candidate.draft.folding.declined or candidate.recipe.cuts is not None:
         return 0
-    return max(0, candidate.rewritten.peak - search.uncapped_peak(candidate.recipe))
+    return max(0, candidate.draft.peak - search.uncapped_peak(candidate.recipe))
 
 
 def keep_inputs_cost(search: Search, candidate: Candidate) -> int:
     if not candidate.recipe.keep_inputs:
         return 0
-    return max(0, candidate.rewritten.peak - search.rewrite(replace(candidate.recipe, keep_inputs=False)).peak)
+    return max(0, candidate.draft.peak - search.rewrite(replace(candidate.recipe, keep_inputs=False)).peak)
 
 
 def _at_peak(graph: Graph) -> tuple[int, Counter[Storage]]:
@@ -86,11 +86,11 @@ def _at_peak(graph: Graph) -> tuple[int, Counter[Storage]]:
 
 
 def left_alone(candidate: Candidate, options: Options) -> Iterator[str]:
-    for name, reason in candidate.rewritten.left_alone.items():
+    for name, reason in candidate.draft.left_alone.items():
         yield f"{name}: the whole method, because {reason}"
-    for graph in candidate.rewritten.graphs:
+    for graph in candidate.draft.graphs:
         name = graph.method.name
-        found = obstacles(graph, options.target, to_cuts=options.smallest or bool(candidate.recipe.cutter))
+        found = obstacles(graph, options.target, to_cuts=options.smallest or candidate.recipe.cuts is not None)
         held = _at_peak(graph)[1] if found else Counter()
         for what, storages in found.items():
             cost = sum(held[storage] for storage in storages)
@@ -101,7 +101,7 @@ def left_alone(candidate: Candidate, options: Options) -> Iterator[str]:
 
 def peak_holders(candidate: Candidate, target: Target) -> str:
     """The tensors live at the highest peak, and what keeps them from being cut."""
-    peaks = [(graph, *_at_peak(graph)) for graph in candidate.rewritten.graphs]
+    peaks = [(graph, *_at_peak(graph)) for graph in candidate.draft.graphs]
     if not peaks:
         return "no method could be rewritten"
     graph, time, held = max(peaks, key=lambda peak: peak[2].total())
@@ -124,10 +124,10 @@ def maps(original: Program, repaired: Repaired, candidate: Candidate) -> Iterato
 
 def regions(original: Program, repaired: Repaired, candidate: Candidate) -> Iterator[Region]:
     for method in original.methods:
-        cutting, lowered = candidate.rewritten.cuttings.get(method.name), candidate.lowered[method.name]
+        cut, lowered = candidate.draft.regions.get(method.name, ()), candidate.lowered[method.name]
         count = method.instruction_count
-        olds = {repaired.instruction(method.name, old): old for old in range(count)} if cutting else {}
-        for region in cutting.regions if cutting else ():
+        olds = {repaired.instruction(method.name, old): old for old in range(count)} if cut else {}
+        for region in cut:
             origins = sorted(origin for member in region.members for origin in member.node.origins)
             news = [new for origin in origins for new in lowered.instructions.get(origin, ())]
             last = region.members[-1]
@@ -138,5 +138,5 @@ def regions(original: Program, repaired: Repaired, candidate: Candidate) -> Iter
                 yield Region(method.name, min(news), max(news), numbers, region.pieces, what)
 
 
-def recomputed(candidate: Candidate) -> float:
-    return sum(cutting.repeated_work for cutting in candidate.rewritten.cuttings.values())
+def recomputed(candidate: Candidate, work: int) -> float:
+    return sum(region.repeated_work for cut in candidate.draft.regions.values() for region in cut) / work

@@ -2,21 +2,9 @@
 
 from __future__ import annotations
 
+from snugfit.cutting.permissions import why_not_cut
 from snugfit.ir.model import Graph, Kind, Storage
 from snugfit.target import Target
-from snugfit.verifier.elements import MAX_ELEMENTS
-
-
-def why_not_cut(graph: Graph) -> str | None:
-    """What rules out every cut of a method."""
-    position = {node: time for time, node in enumerate(graph.nodes) if node.kind in (Kind.MARK, Kind.JUMP)}
-    if any(node.label and position[node.label] < time for node, time in position.items()):
-        return "a loop"
-    if graph.kernels == "cadence":
-        return "Cadence kernels"
-    if any(view.nbytes > MAX_ELEMENTS * view.tensor.dtype.itemsize for node in graph.nodes for view in node.results):
-        return "a tensor too large to prove cuts of"
-    return None
 
 
 def obstacles(graph: Graph, target: Target, *, to_cuts: bool) -> dict[str, set[Storage]]:

@@ -23,8 +23,8 @@ from snugfit.formats.writer import encode_program, require_understood
 from snugfit.ops.linked import has_device_kernels, new_element_types
 from snugfit.ops.pins import find_pinned
 from snugfit.planner import explain
-from snugfit.planner.budget import cut_to_fit
 from snugfit.planner.candidate import Candidate, as_it_was
+from snugfit.planner.cut_search import cut_to_fit
 from snugfit.planner.options import Options
 from snugfit.planner.repair import repair
 from snugfit.planner.result import BankFill, PlanResult
@@ -100,9 +100,9 @@ class Planner:
         search, options = self._search, self._options
         options.progress("planning")
         plain = self._within_file_cap(search.refined(search.build(search.first)))
-        if options.moves_kernels and (left := plain.rewritten.left_alone):
+        if options.moves_kernels and (left := plain.draft.left_alone):
             raise UnsupportedError("; ".join(f"{name} cannot be moved, because {why}" for name, why in left.items()))
-        untouched = as_it_was(search.program, plain.rewritten, search.first, options.target, self._weights)
+        untouched = as_it_was(search.program, plain.draft, search.first, options.target, self._weights)
         target = options.target
         free = not (self._faults or options.keep_inputs or options.moves_kernels or target.banks or target.share_arenas)
         if free and (search.grew(plain) or plain.ram.total > untouched.ram.total):
@@ -114,11 +114,11 @@ class Planner:
             remaining = options.time_limit - (time.monotonic() - self._started)
             if remaining > 0:
                 options.progress("searching for tighter offsets")
-                best = search.best_of(best, search.build(best.recipe, best.rewritten, remaining / 2))
+                best = search.best_of(best, search.build(best.recipe, best.draft, remaining / 2))
         if not search.fits(best):
             raise DoesNotFitError(self._why_not(best), max(best.ram.by_device().values()))
         yield best
-        if best.recipe.cutter and search.fits(plain):
+        if best.recipe.cuts is not None and search.fits(plain):
             yield plain
         if not options.moves_kernels:
             cautious = search.build(replace(search.first, offsets_only=True))
@@ -130,7 +130,7 @@ class Planner:
     def _within_file_cap(self, candidate: Candidate) -> Candidate:
         """Folding estimates the growth; padding and tables can tip a small file over."""
         for stricter in ({"file_growth": 0}, {"skip": candidate.recipe.skip | {"fold"}}):
-            if candidate.rewritten.folding.folded and self._search.is_too_large(candidate):
+            if candidate.draft.folding.folded and self._search.is_too_large(candidate):
                 candidate = self._search.build(replace(candidate.recipe, **stricter))
         return candidate
 
@@ -184,7 +184,7 @@ class Planner:
             repairs=tuple(map(str, self._faults)),
             left_alone=tuple(explain.left_alone(candidate, self._options)),
             regions=regions,
-            recomputed=explain.recomputed(candidate),
+            recomputed=explain.recomputed(candidate, self._search.work),
             bit_exact=verification.bit_exact,
             rounding=verification.rounding,
             new_element_types=tuple(new_element_types(self._original, program)),

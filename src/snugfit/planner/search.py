@@ -4,15 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
 
+from snugfit.cutting.permissions import Permissions, permissions_for
 from snugfit.footprint.weights import Weights
 from snugfit.formats.program import Program
 from snugfit.formats.writer import encode_program
 from snugfit.ops.pins import PinnedTensor
 from snugfit.ops.sharing import arena_size
+from snugfit.planner import stages
 from snugfit.planner.candidate import Candidate, build
+from snugfit.planner.draft import Draft
 from snugfit.planner.options import Options
-from snugfit.planner.rewrite import Recipe, Rewritten, rewrite
+from snugfit.planner.stages import Recipe
 from snugfit.sizes import MAX_SIZE
 
 _FILE_BYTES_PER_RAM_BYTE = 50  # a fold that costs more flash than this for the RAM it saves is not worth it
@@ -26,23 +30,52 @@ class Search:
     ) -> None:
         self.program, self.options, self.weights = program, options, weights
         self._pinned, self._file_bytes = pinned, file_bytes
-        self._uncapped_peaks: dict[Recipe, int] = {}
-        self.beyond_file_cap: list[int] = []  # the RAM of each cut that was dropped for its file's size
         self.first = Recipe(options.skip, options.file_growth, options.keep_inputs, options.offsets_only)
+        self.beyond_file_cap: list[int] = []
+        self.work = 1
+        self._lifted: dict[bool, Draft] = {}
+        self._simplified: dict[Recipe, Draft] = {}
+        self._uncapped_peaks: dict[Recipe, int] = {}
 
-    def rewrite(self, recipe: Recipe) -> Rewritten:
-        rewritten = rewrite(self.program, self._pinned, self.options, recipe)
-        if not rewritten.folding.declined:
-            self._uncapped_peaks[replace(recipe, file_growth=MAX_SIZE)] = rewritten.peak
-        return rewritten
+    @cached_property
+    def permissions(self) -> Permissions:
+        options = self.options
+        return permissions_for(self.program, options.target, new_operators=options.new_operators, skip=options.skip)
+
+    def simplified(self, recipe: Recipe) -> Draft:
+        """Every recipe starts from a copy of one of these."""
+        key = Recipe(recipe.skip - {"in-place"}, recipe.file_growth, recipe.keep_inputs, recipe.offsets_only)
+        if key not in self._simplified:
+            if key.offsets_only not in self._lifted:
+                lifted = stages.lifted(self.program, self._pinned, self.options, keep_table=key.offsets_only)
+                self._lifted[key.offsets_only] = lifted
+            draft = stages.simplified(self._lifted[key.offsets_only].copy(), key, self._pinned, self.options)
+            self._simplified[key] = draft
+            if not draft.folding.growth:
+                self._simplified[replace(key, file_growth=0)] = draft
+        return self._simplified[key]
+
+    @cached_property
+    def ready_to_cut(self) -> Draft:
+        """A fill that is cut takes no room, so no fold may grow the file."""
+        return stages.ready_to_cut(self.simplified(replace(self.first, file_growth=0)).copy(), self.first)
+
+    def rewrite(self, recipe: Recipe) -> Draft:
+        if recipe.cuts is not None:
+            draft = self.ready_to_cut.copy({name: cuts.nodes for name, cuts in recipe.cuts.items()})
+            return stages.merged(stages.cut(draft, recipe, self.permissions), recipe)
+        draft = stages.merged(self.simplified(recipe).copy(), recipe)
+        if not draft.folding.declined:
+            self._uncapped_peaks[replace(recipe, file_growth=MAX_SIZE)] = draft.peak
+        return draft
 
     def uncapped_peak(self, recipe: Recipe) -> int:
         """The peak if the file could grow freely; a rewrite that declined no fold has already shown it."""
         uncapped = replace(recipe, file_growth=MAX_SIZE)
         return self._uncapped_peaks[uncapped] if uncapped in self._uncapped_peaks else self.rewrite(uncapped).peak
 
-    def build(self, recipe: Recipe, rewritten: Rewritten | None = None, time_limit: float | None = None) -> Candidate:
-        return build(rewritten or self.rewrite(recipe), recipe, self.options.target, self.weights, time_limit)
+    def build(self, recipe: Recipe, draft: Draft | None = None, time_limit: float | None = None) -> Candidate:
+        return build(draft or self.rewrite(recipe), recipe, self.options.target, self.weights, time_limit)
 
     def excess(self, candidate: Candidate) -> int:
         """Bytes over the budget, on the device where that is worst."""
@@ -69,7 +102,7 @@ class Search:
         """Lower is better: fit first, then traffic in fast banks, then RAM."""
         traffic = [candidate.placement.traffic.get(bank.mem_id, 0) for bank in self.options.target.banks]
         slow = sum(count * place for place, count in enumerate(traffic))
-        cost = candidate.ram.total + candidate.rewritten.folding.growth / _FILE_BYTES_PER_RAM_BYTE
+        cost = candidate.ram.total + candidate.draft.folding.growth / _FILE_BYTES_PER_RAM_BYTE
         return not self.fits(candidate), self.grew(candidate), slow, cost
 
     def best_of(self, *candidates: Candidate) -> Candidate:
@@ -79,12 +112,12 @@ class Search:
         """Undo, one at a time, the choices that can do harm."""
         if best.recipe.offsets_only:
             return best
-        if best.rewritten.folding.growth:
+        if best.draft.folding.growth:
             self.options.progress("planning without the folds that grow the file")
             best = self.best_of(best, self.build(replace(best.recipe, file_growth=0)))
         for change in ({"alias_joins": False}, {"alias_slices": False}, {"alias_joins": False, "alias_slices": False}):
             recipe = replace(best.recipe, **change)  # type: ignore[arg-type]
-            if recipe != best.recipe and "alias" in best.rewritten.savings and self._is_loose(best):
+            if recipe != best.recipe and "alias" in best.draft.savings and self._is_loose(best):
                 self.options.progress("planning with fewer aliases")
                 best = self.best_of(best, self.build(recipe))
         # A chain of in-place operators is one storage, which must be in one bank from end to end.
@@ -92,13 +125,13 @@ class Search:
             self.options.progress("planning with fewer in-place operators")
             fewer = replace(best.recipe, whole_chains=False), replace(best.recipe, skip=best.recipe.skip | {"in-place"})
             best = self.best_of(best, *map(self.build, fewer))
-        if self.grew(best) and not best.recipe.cutter:
+        if self.grew(best) and best.recipe.cuts is None:
             best = self.best_of(best, self.build(replace(self.first, offsets_only=True)))
         return best
 
     def _is_loose(self, candidate: Candidate) -> bool:
         gap = (
             sum(candidate.ram.arenas.values())
-            > min(candidate.placement.bound, candidate.rewritten.peak + _SLACK) * _NEAR_BOUND
+            > min(candidate.placement.bound, candidate.draft.peak + _SLACK) * _NEAR_BOUND
         )
         return gap or any(self.rank(candidate)[1:3]) or bool(candidate.misfit)

@@ -1,0 +1,45 @@
+"""What a graph needs if it is not cut, once later passes have run its nodes in place or removed them."""
+
+from __future__ import annotations
+
+import math
+
+from snugfit.cutting.regions import Regions
+from snugfit.ir.liveness import Liveness
+from snugfit.ir.merging import can_overwrite, copied_parts
+from snugfit.ir.model import Home, Storage
+from snugfit.ops import facts as s
+
+
+def arena_bytes(storage: Storage) -> int:
+    """What cutting could save of it."""
+    return storage.size if storage.home is Home.ARENA and not storage.persistent else 0
+
+
+class Loads:
+    """Bytes in use during and after each node."""
+
+    def __init__(self, regions: Regions, *, in_place: bool) -> None:
+        graph = regions.graph
+        self.during = Liveness(graph).load(graph.storages())
+        self.after = list(self.during)
+        self.overwrites = [False] * len(graph.nodes)  # its result will lie on an operand
+        for time, (node, results) in enumerate(zip(graph.nodes, regions.results, strict=True)):
+            touched = {view.storage for view, role, _ in node.operands if role != s.SHAPE}
+            dying = {storage for storage in touched if arena_bytes(storage) and not regions.outlives(storage, time)}
+            self.after[time] -= sum(storage.size for storage in dying)
+            spent = (operand for operand in node.operands if operand.view.storage in dying)
+            if in_place and results and any(can_overwrite(graph, node, results[0], operand) for operand in spent):
+                self.overwrites[time] = True
+                self.during[time] -= arena_bytes(results[0].storage)
+            elif copied_parts(node):
+                self.during[time] -= sum(arena_bytes(view.storage) for view in results)
+
+
+def work_of(regions: Regions) -> int:
+    """Roughly, multiplications in one run."""
+    total = 0
+    for time, results in enumerate(regions.results):
+        each = max((member.cut.work for member in regions.members(time)), default=1)
+        total += each * math.prod(results[0].tensor.sizes) if results else 0
+    return max(total, 1)

@@ -1,0 +1,71 @@
+"""All the ways to cut one graph that are worth building."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import NamedTuple
+
+from snugfit.cutting.ladder import Rung, ladder
+from snugfit.cutting.loads import Loads, work_of
+from snugfit.cutting.on_demand import on_demand
+from snugfit.cutting.operand_order import last_operands_first
+from snugfit.cutting.options import find_options
+from snugfit.cutting.permissions import Permissions, why_not_cut
+from snugfit.cutting.pieces import SLICE
+from snugfit.cutting.pricing import Prices
+from snugfit.cutting.regions import Regions
+from snugfit.cutting.splits import splits_to_slices
+from snugfit.cutting.streaming import Choice
+from snugfit.ir.model import Graph, Node
+
+_MAX_REORDERED = 1500  # nodes; a second order doubles the search
+_LARGE_SPLIT = 0.2  # of the peak
+
+
+class Cuts(NamedTuple):
+    """Regions of a graph that has these nodes, in this order."""
+
+    nodes: list[Node]
+    choices: tuple[Choice, ...]
+
+
+@dataclass(frozen=True)
+class Menu:
+    work: int  # multiplications in one run
+    nodes: list[Node]  # the graph's, or others that do the same and can be cut further
+    rungs: list[Rung]
+    on_demand: Cuts | None = None
+
+    @property
+    def least_bytes(self) -> float:
+        return min(rung.bytes for rung in self.rungs)
+
+
+def survey(graph: Graph, permissions: Permissions, pointer_bits: int) -> Menu:
+    """The graph is left as it is."""
+
+    def menu_of(regions: Regions) -> Menu:
+        loads, work = Loads(regions, in_place=permissions.in_place), work_of(regions)
+        uncopied = frozenset(dtype for _, dtype in permissions.forbidden)
+        options = [] if why_not_cut(graph) else list(find_options(regions, loads, Prices(pointer_bits), uncopied))
+        return Menu(work, regions.graph.nodes, ladder(loads.during, options, work))
+
+    regions = Regions(graph, permissions.rules)
+    best = first = menu_of(regions)
+    if why_not_cut(graph):
+        return first
+    peak = first.rungs[0].peak
+    unsliced = frozenset(dtype for name, dtype in permissions.forbidden if name == SLICE)
+    preparations: list[Callable[[Graph], int]] = [
+        partial(splits_to_slices, least_bytes=_LARGE_SPLIT * peak, unsliced=unsliced)
+    ]
+    if permissions.reorders and len(graph.nodes) <= _MAX_REORDERED:
+        preparations.append(last_operands_first)
+    for prepare in preparations:
+        variant = replace(graph, nodes=best.nodes)
+        if prepare(variant):
+            best = min(best, menu_of(Regions(variant, permissions.rules)), key=lambda menu: menu.least_bytes)
+    lazy = on_demand(regions, peak)
+    return replace(best, work=first.work, on_demand=Cuts(graph.nodes, lazy) if lazy else None)

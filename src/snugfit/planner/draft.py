@@ -1,0 +1,69 @@
+"""A program on its way through the passes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from snugfit.cutting.streaming import CutRegion
+from snugfit.formats.constants import ConstantPool
+from snugfit.formats.program import Program
+from snugfit.ir.clone import clone
+from snugfit.ir.liveness import Liveness
+from snugfit.ir.model import Graph, Node, Storage
+from snugfit.passes.fold import Folding, fold_constants
+from snugfit.placement.claims import Claim, remapped
+from snugfit.planner.result import Saving
+
+
+@dataclass
+class Draft:
+    program: Program  # as it was before
+    pool: ConstantPool  # it only grows, so copies share it
+    shared_bytes: int
+    graphs: list[Graph] = field(default_factory=list)
+    left_alone: dict[str, str] = field(default_factory=dict)  # method: why
+    claims: list[Claim] = field(default_factory=list)
+    folding: Folding = field(default_factory=Folding)
+    regions: dict[str, list[CutRegion]] = field(default_factory=dict)  # by method
+    peak: int = 0  # bytes in use, summed over methods
+    instructions: int = 0
+    savings: dict[str, Saving] = field(default_factory=dict)
+
+    def copy(self, nodes: Mapping[str, Sequence[Node]] | None = None) -> Draft:
+        """With `nodes`, the graphs of those methods get these in place of their own."""
+        graphs = []
+        storages: dict[Storage, Storage] = {}
+        for graph in self.graphs:
+            twin, copied = clone(graph, (nodes or {}).get(graph.method.name))
+            graphs.append(twin)
+            storages |= copied
+        claims = remapped(self.claims, storages)
+        return replace(self, graphs=graphs, claims=claims, regions=dict(self.regions), savings=dict(self.savings))
+
+    def run(self, name: str, rewrite: Callable[[Graph], int]) -> int:
+        """Apply a pass to every graph, and credit what it saves to `name`."""
+        changes = sum(map(rewrite, self.graphs))
+        if changes:
+            self._credit(name)
+        return changes
+
+    def fold(self, name: str, allowance: int) -> Folding:
+        """Methods share weights, so this pass takes all graphs at once."""
+        frozen = (method for method in self.program.methods if method.name in self.left_alone)
+        needed = {constant for method in frozen for constant in self.pool.used_by(method)}
+        folding = fold_constants(self.graphs, self.pool, allowance, needed)
+        if folding.folded:
+            self._credit(name)
+        return folding
+
+    def measure(self) -> None:
+        self.peak = sum(max(Liveness(graph).load(graph.storages())) for graph in self.graphs)
+        self.instructions = sum(bool(node.origins) for graph in self.graphs for node in graph.nodes)
+
+    def _credit(self, name: str) -> None:
+        peak, instructions, old = self.peak, self.instructions, self.savings.get(name, Saving(name))
+        self.measure()
+        self.savings[name] = Saving(
+            name, old.bytes + peak - self.peak, old.instructions + instructions - self.instructions
+        )

@@ -1,0 +1,198 @@
+"""The stages of a rewrite, in order. Each takes a draft that is its own to change, and returns it.
+
+lifted -> simplified -> [ready_to_cut -> cut] -> merged
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+from snugfit.cutting.permissions import Permissions
+from snugfit.cutting.streaming import cut_regions
+from snugfit.cutting.survey import Cuts
+from snugfit.errors import UnsupportedError
+from snugfit.formats.constants import ConstantPool
+from snugfit.formats.program import Method, Program
+from snugfit.ir.lift import lift
+from snugfit.ir.liveness import Liveness
+from snugfit.ir.lower import planned_anchor
+from snugfit.ir.model import ALIGNMENT, Graph, View
+from snugfit.ops import facts as s
+from snugfit.ops.facts import kernel_library
+from snugfit.ops.pins import PinnedTensor
+from snugfit.ops.sharing import SHARED_MEM_ID, shared_state_bytes
+from snugfit.passes.alias import remove_copies
+from snugfit.passes.branches import share_branch_results
+from snugfit.passes.dead import drop_dead
+from snugfit.passes.devices import assign_devices
+from snugfit.passes.fills import shrink_fills
+from snugfit.passes.in_place import run_in_place
+from snugfit.passes.schedule import reorder
+from snugfit.passes.separate import separate_storages
+from snugfit.passes.state import update_state_in_place
+from snugfit.passes.transfers import drop_repeated_transfers
+from snugfit.placement.claims import Claim, Extent, find_claims, graph_usage, joint_storages, unknown_usage
+from snugfit.placement.pins import attach_pins
+from snugfit.planner.draft import Draft
+from snugfit.planner.options import Options
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """The choices that the planner tries in several ways."""
+
+    skip: frozenset[str]
+    file_growth: int
+    keep_inputs: bool
+    offsets_only: bool = False
+    alias_slices: bool = True
+    alias_joins: bool = True
+    whole_chains: bool = True
+    cuts: Mapping[str, Cuts] | None = None  # by method
+
+    def runs(self, name: str) -> bool:
+        return name not in self.skip and (name == "in-place" or not self.offsets_only)
+
+
+def lifted(program: Program, pinned: Sequence[PinnedTensor], options: Options, *, keep_table: bool) -> Draft:
+    draft = Draft(program, ConstantPool(program), shared_state_bytes(program))
+    kernels = kernel_library(program, options.target.kernels)
+    for method in program.methods:
+        try:
+            draft.graphs.append(_graph_of(draft, method, options, kernels, keep_table=keep_table))
+        except UnsupportedError as error:
+            draft.left_alone[method.name] = str(error)
+    draft.claims = _claims(draft, options)
+    draft.measure()
+    for graph in draft.graphs:
+        attach_pins(graph, pinned, share_branch_results)
+    return draft
+
+
+def simplified(draft: Draft, recipe: Recipe, pinned: Sequence[PinnedTensor], options: Options) -> Draft:
+    """Without needless work, and on its devices. A constant is folded before it can be moved to one."""
+    if recipe.runs("dead"):
+        draft.run("dead", drop_dead)
+    if recipe.runs("fold"):
+        draft.run("fold", shrink_fills)
+        draft.folding = draft.fold("fold", recipe.file_growth)
+    if not recipe.offsets_only:
+        _move_to_devices(draft, pinned, options)
+    if recipe.keep_inputs:
+        draft.run("keep-inputs", _keep_inputs)
+    return draft
+
+
+def ready_to_cut(draft: Draft, recipe: Recipe) -> Draft:
+    """Regions are found while each storage still has one writer, so only the passes that keep it so come first."""
+    if recipe.runs("state"):
+        draft.run("state", update_state_in_place)
+    if recipe.runs("alias"):
+        draft.run("alias", partial(remove_copies, in_place=False, slices=False, joins=False))
+    _reorder(draft, recipe)
+    return draft
+
+
+def cut(draft: Draft, recipe: Recipe, permissions: Permissions) -> Draft:
+    """The graphs have the nodes that the recipe's cuts count."""
+
+    def in_pieces(graph: Graph) -> int:
+        name, cuts = graph.method.name, recipe.cuts or {}
+        if name in cuts:
+            draft.regions[name] = cut_regions(graph, cuts[name].choices, permissions.rules, permissions.forbidden)
+        return len(draft.regions.get(name, ()))
+
+    if draft.run("cut", in_pieces) and recipe.runs("fold"):
+        draft.fold("cut", 0)  # slices of weights
+    return draft
+
+
+def merged(draft: Draft, recipe: Recipe) -> Draft:
+    """With tensors laid over each other, and calls in the order that needs least."""
+    _remove_copies(draft, recipe)
+    if recipe.cuts is not None:
+        draft.run("cut", separate_storages)
+    if _reorder(draft, recipe):
+        _remove_copies(draft, recipe)
+    draft.run("pack", share_branch_results)
+    if recipe.runs("in-place"):
+        draft.run("in-place", partial(run_in_place, whole_chains=recipe.whole_chains))
+    return draft
+
+
+def _reorder(draft: Draft, recipe: Recipe) -> int:
+    return recipe.runs("schedule") and draft.run("schedule", partial(reorder, in_place=recipe.runs("in-place")))
+
+
+def _remove_copies(draft: Draft, recipe: Recipe) -> None:
+    if recipe.runs("state"):
+        draft.run("state", update_state_in_place)
+    if recipe.runs("alias"):
+        in_place, slices, joins = recipe.runs("in-place"), recipe.alias_slices, recipe.alias_joins
+        draft.run("alias", partial(remove_copies, in_place=in_place, slices=slices, joins=joins))
+
+
+def _graph_of(draft: Draft, method: Method, options: Options, kernels: str, *, keep_table: bool) -> Graph:
+    target = options.target
+    graph = lift(draft.program, method, draft.pool, shared_bytes=draft.shared_bytes, keep_table=keep_table)
+    graph.kernels = kernels
+    graph.alignment = max([ALIGNMENT, *(bank.alignment for bank in target.banks)])
+    graph.keeps_banks = not target.banks
+    for output in graph.outputs:
+        if isinstance(output, View) and output.targets and output.tensor.allocation and not planned_anchor(output):
+            raise UnsupportedError("an output is the result of a cond whose arms leave nothing in an arena")
+    if any(view.targets for view in graph.views()):
+        Liveness(graph)  # raises if a cond result may be read before it is assigned
+    return graph
+
+
+def _claims(draft: Draft, options: Options) -> list[Claim]:
+    methods = [method for method in draft.program.methods if any(method.arena_sizes[1:])]
+    if len(methods) < 2:
+        return []
+    shared = Extent(SHARED_MEM_ID, 0, draft.shared_bytes)
+    usages = [graph_usage(graph) for graph in draft.graphs if any(graph.method.arena_sizes[1:])]
+    usages += (unknown_usage(method, shared) for method in methods if method.name in draft.left_alone)
+    # A target that shares arenas asks for each method's own state to be kept apart.
+    return find_claims(usages, join_unnamed=not options.target.share_arenas)
+
+
+def _move_to_devices(draft: Draft, pinned: Sequence[PinnedTensor], options: Options) -> None:
+    def move(graph: Graph) -> int:
+        rules, before = options.target.rules, graph.storages()
+        changes = assign_devices(graph, options.device, rules, io_on_device=options.io_on_device)
+        if changes and pinned:
+            for storage in before:
+                storage.pins.clear()
+            attach_pins(graph, pinned, share_branch_results)
+        if any(node.name in s.TRANSFERS for node in graph.nodes) and (
+            dropped := drop_repeated_transfers(graph) + changes
+        ):
+            return dropped + drop_dead(graph)
+        return changes
+
+    # State that methods hold jointly must be on one device in all of them, so it stays put as shared state does.
+    joint = joint_storages(draft.claims)
+    for storage in joint:
+        storage.shared = True
+    draft.run("devices", move)
+    for storage in joint:
+        storage.shared = False
+
+
+def _keep_inputs(graph: Graph) -> int:
+    inputs = [operand.view for operand in graph.nodes[0].operands]
+    # A method may change its own input. Under another name, it was an earlier plan that chose to.
+    for node in graph.nodes[1:]:
+        for view, role, _ in node.operands:
+            surely_writes = role in s.WRITES and not (node.signature.opaque and role == s.MODIFY)
+            if surely_writes and view not in inputs and any(map(view.overlaps, inputs)):
+                raise UnsupportedError(
+                    f"{graph.method.name}: {node.name} writes over an input in a way that cannot be undone; "
+                    "plan the file as it was exported"
+                )
+    for view in inputs:
+        view.storage.persistent = True
+    return len(graph.inputs)
