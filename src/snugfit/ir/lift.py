@@ -9,11 +9,11 @@ from snugfit.dtypes import BY_NAME
 from snugfit.errors import UnsupportedError
 from snugfit.formats import program as p
 from snugfit.formats.constants import Constant, ConstantPool
+from snugfit.formats.delegates import arena_padding
 from snugfit.ir.model import ALIGNMENT, Arg, Graph, Home, Items, Kind, Node, Scalar, Storage, View
 from snugfit.ir.survey import Line, Survey
 from snugfit.ir.webs import Step, Touch, Webs, address
 from snugfit.ops import facts as s
-from snugfit.ops.delegates import arena_padding
 from snugfit.ops.sharing import SHARED_MEM_ID, arena_size
 
 _SHARED_STATE = "shared state"
