@@ -28,6 +28,15 @@ class Device:
     def is_cpu(self) -> bool:
         return self.type == "cpu"
 
+    def __eq__(self, other: object) -> bool:
+        """Nearly every comparison is of CPU with itself."""
+        if self is other:
+            return True
+        return self.type == other.type and self.index == other.index if isinstance(other, Device) else NotImplemented
+
+    def __ne__(self, other: object) -> bool:
+        return self is not other and not self == other
+
     def __str__(self) -> str:
         return "cpu" if self == CPU else f"{self.type}:{self.index}"
 

@@ -13,6 +13,9 @@ class DType:
     code: int
     itemsize: int
 
+    def __hash__(self) -> int:
+        return self.code
+
     def __str__(self) -> str:
         return self.name
 

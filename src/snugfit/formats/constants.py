@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -23,7 +24,12 @@ class Constant:
 
 
 def _is_stored(value: Value) -> TypeGuard[Tensor]:
-    return isinstance(value, Tensor) and value.is_constant and not value.is_external
+    return isinstance(value, Tensor) and value.data_index > 0 and value.allocation is None and not value.is_external
+
+
+def _stored(methods: Sequence[Method]) -> list[Tensor]:
+    """Most values have no data, and the first test spares them a call."""
+    return [v for method in methods for v in method.values if getattr(v, "data_index", 0) and _is_stored(v)]
 
 
 class ConstantPool:
@@ -37,11 +43,10 @@ class ConstantPool:
         self._numbers: dict[tuple[Constant, int], int] = {}
         self._count = 0
         spans: dict[int, Span] = {}
-        for method in program.methods:
-            for tensor in method.values:
-                if _is_stored(tensor):
-                    span = program.constant(tensor)
-                    spans[tensor.data_index] = max(span, spans.get(tensor.data_index, span), key=lambda s: s.size)
+        for tensor in _stored(program.methods):
+            if tensor.data_index not in spans or tensor.nbytes > spans[tensor.data_index].size:
+                spans[tensor.data_index] = program.constant(tensor)
+        self._original_numbers = frozenset(spans)
         extents = merged(((span.start, span.start + span.size) for span in spans.values()), touching=False)
         source = next((span.source for span in spans.values()), b"")
         constants = [self.add(Span(source, start, stop - start)) for start, stop in extents]
@@ -54,6 +59,12 @@ class ConstantPool:
         self._next_number = max(spans, default=0) + 1
         self.alignment = constant_alignment(program, extents, inline=self._inline)
 
+    def copy(self) -> ConstantPool:
+        """It has the same constants and numbers. What either gains later, the other does not."""
+        twin = copy.copy(self)
+        twin._parts, twin._numbers = self._parts.copy(), self._numbers.copy()
+        return twin
+
     def add(self, data: Blob) -> Constant:
         self._count += 1
         return Constant(data, self._count)
@@ -63,7 +74,7 @@ class ConstantPool:
         return self._parts[tensor.data_index]
 
     def used_by(self, method: Method) -> set[Constant]:
-        return {self.find(value)[0] for value in method.values if _is_stored(value)}
+        return {self.find(tensor)[0] for tensor in _stored([method])}
 
     def number(self, constant: Constant, offset: int) -> int:
         if (constant, offset) not in self._numbers:
@@ -75,21 +86,20 @@ class ConstantPool:
     def store(self, methods: Sequence[Method]) -> Program:
         """The original program with these methods, and exactly the constants that they use."""
         program = replace(self._program, methods=tuple(methods))
-        used = {v.data_index for method in methods for v in method.values if _is_stored(v)}
-        constants = {self._parts[number][0] for number in used}
-        if used == {v.data_index for m in self._program.methods for v in m.values if _is_stored(v)}:
+        used = {tensor.data_index for tensor in _stored(methods)}
+        if used == self._original_numbers:
             return program
         order = sorted(used, key=lambda number: (self._parts[number][0].order, self._parts[number][1]))
         renumbered = {number: new for new, number in enumerate(order, 1)}
 
         def renumber(value: Value) -> Value:
-            return replace(value, data_index=renumbered[value.data_index]) if _is_stored(value) else value
+            return value.placed(None, renumbered[value.data_index]) if _is_stored(value) else value
 
         program = replace(program, methods=tuple(replace(m, values=tuple(map(renumber, m.values))) for m in methods))
         parts = [self._parts[number] for number in order]
         if self._inline:
             return replace(program, inline_constants=(Span.of(b""), *(_tail(c.data, at) for c, at in parts)))
-        kept = sorted(constants, key=lambda constant: constant.order)
+        kept = list(dict.fromkeys(constant for constant, _ in parts))
         alignment = self.alignment.affordable([constant.data.size for constant in kept])
         starts, end = {}, 0
         for constant in kept:

@@ -6,11 +6,14 @@ told of, and builds in memory, inline weights included.
 
 from __future__ import annotations
 
+import functools
 import struct
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from itertools import chain, repeat
+from operator import itemgetter, sub, truth
+from typing import Any, NamedTuple
 
 from snugfit.errors import InputError, UnsupportedError
 from snugfit.formats.blob import Blob, Span, join
@@ -19,7 +22,15 @@ from snugfit.sizes import align_up
 
 _U32, _I32, _U16 = struct.Struct("<I"), struct.Struct("<i"), struct.Struct("<H")
 _SCALARS = {code: struct.Struct("<" + code) for code in "?bBhHiIqQd"}
+_WRAPPER = struct.Struct("<i4xB")  # a table that holds only a union: the reference, then the tag
+_PADDING = [bytes(size) for size in range(8)]
 MAX_BYTES = 2**31 - 1
+_MOST_PLANS = 4096  # kept for one Table; a real file has a few dozen vtables
+
+_Reader = Callable[[int], Any]  # from a position in the buffer
+# For one vtable: what reads the scalars, what puts them among the defaults, and (field, offset, reader) for the rest.
+_Plan = tuple[Callable[..., tuple[Any, ...]], Callable[[Any], Any], list[tuple[int, int, _Reader]]]
+_Writer = Callable[[Any], int]  # gives the position that it wrote at
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +46,16 @@ class Table:
     build: Callable[..., Any] = lambda *fields: fields
     split: Callable[[Any], Sequence[Any]] = lambda fields: fields
     limit: tuple[int, str] = (MAX_ENTRIES, "entries of one kind")  # checked before they are read
+    repeats: bool = False  # equal fields are built once; never with floats, since 0.0 equals -0.0
+
+
+def unwrapped(inner: Any) -> Any:
+    """With `wrapped`, the `build` and `split` of a table that stands for its only field."""
+    return inner
+
+
+def wrapped(inner: Any) -> tuple[Any]:
+    return (inner,)
 
 
 class Union:
@@ -45,8 +66,38 @@ class Union:
         self.tags = {kind: number for number, (kind, _) in enumerate(members, 1)}
 
 
+def _is_scalar(field: Any) -> bool:
+    return type(field) is str and len(field) == 1
+
+
+def _wraps_union(table: Table) -> bool:
+    """Every value and instruction has such a table, so it gets a shorter way."""
+    return table.build is unwrapped and len(table.fields) == 1 and type(table.fields[0]) is Union
+
+
+def _picker(indices: Sequence[int]) -> Callable[[Any], Any]:
+    """Gives a sequence, however few the indices."""
+    if len(indices) > 1:
+        return itemgetter(*indices)
+    return itemgetter(slice(indices[0], indices[0] + 1) if indices else slice(0))
+
+
+def _unpacker(scalars: Sequence[tuple[int, str]]) -> Callable[[memoryview, int], tuple[Any, ...]]:
+    """For (offset, code) in rising order. One call reads them all, unless they overlap."""
+    ends = [0, *(offset + _SCALARS[code].size for offset, code in scalars)]
+    gaps = [offset - end for (offset, _), end in zip(scalars, ends, strict=False)]
+    if any(gap < 0 for gap in gaps):
+        return lambda data, at: tuple(_SCALARS[code].unpack_from(data, at + offset)[0] for offset, code in scalars)
+    return struct.Struct(
+        "<" + "".join(f"{gap}x{code}" for gap, (_, code) in zip(gaps, scalars, strict=True))
+    ).unpack_from
+
+
 class Decoder:
-    """Reads one buffer. Absent scalars are zero and absent references None."""
+    """Reads one buffer. Absent scalars are zero and absent references None.
+
+    What depends only on a field or a vtable is worked out once, and kept.
+    """
 
     def __init__(self, span: Span, *, strict: bool = True) -> None:
         self.unknown: dict[str, None] = {}
@@ -54,82 +105,162 @@ class Decoder:
         self._span = span
         self._data = span.view()
         self._strict = strict
-        self._vtables: dict[tuple[int, Table], list[int]] = {}
         # References may be shared, so a small file could otherwise unfold into a huge one.
         self._allowance = 8 * span.size + 4096
         self._counts: Counter[Table] = Counter()
+        self._followers: dict[Table | str, _Reader] = {}
 
     def root(self, table: Table) -> Any:
         try:
-            return self._table(self._follow(0), table)
+            return self._follower(table)(0)
         except (struct.error, IndexError) as error:
             raise InputError("a reference points outside the file; it is truncated or damaged") from error
-
-    def _follow(self, position: int) -> int:
-        offset: int = _U32.unpack_from(self._data, position)[0]
-        return position + offset
-
-    def _slots(self, vtable: int, table: Table) -> list[int]:
-        if vtable < 0:
-            raise IndexError(vtable)
-        count = max(_U16.unpack_from(self._data, vtable)[0] - 4, 0) // 2
-        self._spend(count)
-        slots = list(struct.unpack_from(f"<{count}H", self._data, vtable + 4))
-        known = sum(2 if isinstance(field, Union) else 1 for field in table.fields)
-        if self._strict and any(slots[known:]):
-            first = next(slot for slot in range(known, count) if slots[slot])
-            self.unknown[f"field {first} of {table.name}"] = None
-        return self._vtables.setdefault((vtable, table), slots[:known] + [0] * (known - count))
+        finally:
+            self._followers.clear()  # they make a cycle, which would keep the file mapped
 
     def _spend(self, count: int) -> None:
         self._allowance -= count
         if self._allowance < 0:
             raise InputError("it holds far more entries than its size allows; it is damaged")
 
-    def _table(self, position: int, table: Table) -> Any:
-        data = self._data
-        vtable = position - _I32.unpack_from(data, position)[0]
-        slots = iter(self._vtables.get((vtable, table)) or self._slots(vtable, table))
-        fields: list[Any] = []
-        for field in table.fields:
-            slot = next(slots)
-            if type(field) is str and len(field) == 1:
-                fields.append(_SCALARS[field].unpack_from(data, position + slot)[0] if slot else 0)
-            elif type(field) is Union:
-                tag, slot = data[position + slot] if slot else 0, next(slots)
-                if not tag or not slot:
-                    raise InputError(f"an entry of kind {table.name} is empty; the file is damaged")
-                if tag > len(field.tables):
-                    raise UnsupportedError(f"it has a kind of {table.name} ({tag}) that this snugfit does not know")
-                fields.append(self._table(self._follow(position + slot), field.tables[tag - 1]))
-            else:
-                fields.append(self._reference(self._follow(position + slot), field) if slot else None)
-        return table.build(*fields)
+    def _follower(self, field: Any) -> _Reader:
+        """Reads what the reference at a position points to."""
+        if type(field) is list:
+            return functools.partial(self._tables, field[0])
+        if field in ("blob", "bytes", "text"):
+            return {"blob": self._blob, "bytes": self._bytes, "text": self._text}[field]
+        if field not in self._followers:
+            self._followers[field] = self._table(field) if type(field) is Table else self._numbers(field[1])
+        return self._followers[field]
 
-    def _reference(self, position: int, field: Any) -> Any:
-        if type(field) is Table:
-            return self._table(position, field)
-        count = _U32.unpack_from(self._data, position)[0]
-        position += 4
-        if field == "blob":
-            if count:
-                self.blob_positions.append(position)
-            return self._span.part(position, count)
+    def _table(self, table: Table) -> _Reader:
+        data, u32, i32 = self._data, _U32.unpack_from, _I32.unpack_from
+        build = functools.cache(table.build) if table.repeats else table.build
+        defaults = tuple(0 if _is_scalar(field) else None for field in table.fields)
+        plans: dict[int, _Plan] = {}
+
+        def follow(position: int) -> Any:
+            position += u32(data, position)[0]
+            vtable = position - i32(data, position)[0]
+            unpack, arrange, references = plans.get(vtable) or self._plan(table, vtable, plans)
+            fields = arrange(defaults + unpack(data, position))
+            if references:
+                fields = [*fields]
+                for index, slot, follow_field in references:
+                    fields[index] = follow_field(position + slot)
+            return build(*fields)
+
+        def follow_wrapper(position: int) -> Any:
+            position += u32(data, position)[0]
+            vtable = position - i32(data, position)[0]
+            _, _, ((_, _, read_union),) = plans.get(vtable) or self._plan(table, vtable, plans)
+            return read_union(position)
+
+        return follow_wrapper if _wraps_union(table) else follow
+
+    def _slots(self, vtable: int, table: Table) -> Iterator[int]:
+        if vtable < 0:
+            raise IndexError(vtable)
+        count = max(_U16.unpack_from(self._data, vtable)[0] - 4, 0) // 2
+        self._spend(count)
+        slots = struct.unpack_from(f"<{count}H", self._data, vtable + 4)
+        known = sum(2 if isinstance(field, Union) else 1 for field in table.fields)
+        if self._strict and any(slots[known:]):
+            first = next(slot for slot in range(known, count) if slots[slot])
+            self.unknown[f"field {first} of {table.name}"] = None
+        return chain(slots, repeat(0))
+
+    def _plan(self, table: Table, vtable: int, plans: dict[int, _Plan]) -> _Plan:
+        slots = self._slots(vtable, table)
+        scalars: list[tuple[int, str, int]] = []
+        references: list[tuple[int, int, _Reader]] = []
+        for index, field in enumerate(table.fields):
+            slot = next(slots)
+            if type(field) is Union:
+                references.append((index, 0, self._union(table, field, slot, next(slots))))
+            elif slot and _is_scalar(field):
+                scalars.append((slot, field, index))
+            elif slot:
+                references.append((index, slot, self._follower(field)))
+        scalars.sort()
+        found = {index: len(table.fields) + place for place, (_, _, index) in enumerate(scalars)}
+        arrange = _picker([found.get(index, index) for index in range(len(table.fields))])
+        if len(plans) > _MOST_PLANS:
+            plans.clear()
+        plans[vtable] = _unpacker([(slot, code) for slot, code, _ in scalars]), arrange, references
+        return plans[vtable]
+
+    def _union(self, table: Table, union: Union, tag_slot: int, slot: int) -> _Reader:
+        data, members = self._data, list(map(self._follower, union.tables))
+
+        def read(position: int) -> Any:
+            tag = data[position + tag_slot] if tag_slot else 0
+            if not tag or not slot:
+                raise InputError(f"an entry of kind {table.name} is empty; the file is damaged")
+            if tag > len(members):
+                raise UnsupportedError(f"it has a kind of {table.name} ({tag}) that this snugfit does not know")
+            return members[tag - 1](position + slot)
+
+        return read
+
+    def _vector(self, position: int) -> tuple[int, int]:
+        """Where its items start, and their count."""
+        position += _U32.unpack_from(self._data, position)[0] + 4
+        count = _U32.unpack_from(self._data, position - 4)[0]
         if position + count > self._span.size:
             raise IndexError(position + count)
-        if type(field) is list:
-            self._counts[field[0]] += count
-            check_limit(self._counts[field[0]], *field[0].limit)
-            self._spend(32 * count)
-            offsets = struct.unpack_from(f"<{count}I", self._data, position)
-            return tuple([self._table(position + 4 * i + offset, field[0]) for i, offset in enumerate(offsets)])
+        return position, count
+
+    def _numbers(self, code: str) -> _Reader:
+        data, u32 = self._data, _U32.unpack_from
+        unpackers: dict[int, Callable[[memoryview, int], Any]] = {}
+
+        def follow(reference: int) -> Any:
+            position = reference + u32(data, reference)[0]
+            (count,) = u32(data, position)
+            if count in unpackers and count <= self._allowance:
+                self._allowance -= count
+            else:
+                self._spend(self._vector(reference)[1])
+                check_limit(count, MAX_ENTRIES, "numbers in one list")
+                unpackers[count] = struct.Struct(f"<4x{count}{code}").unpack_from
+            return unpackers[count](data, position)
+
+        return follow
+
+    def _tables(self, table: Table, position: int) -> tuple[Any, ...]:
+        start, count = self._vector(position)
+        self._counts[table] += count
+        check_limit(self._counts[table], *table.limit)
+        self._spend(32 * count)
+        if start + 4 * count > self._span.size:
+            raise IndexError(start + 4 * count)
+        return tuple(map(self._follower(table), range(start, start + 4 * count, 4)))
+
+    def _blob(self, position: int) -> Span:
+        start, count = self._vector(position)
+        if count:
+            self.blob_positions.append(start)
+        return self._span.part(start, count)
+
+    def _bytes(self, position: int) -> bytes:
+        start, count = self._vector(position)
         self._spend(count)
-        if field == "text":
-            return bytes(self._data[position : position + count]).decode(errors="surrogateescape")
-        if field == "bytes":
-            return bytes(self._data[position : position + count])
-        check_limit(count, MAX_ENTRIES, "numbers in one list")
-        return struct.unpack_from(f"<{count}{field[1]}", self._data, position)
+        return bytes(self._data[start : start + count])
+
+    def _text(self, position: int) -> str:
+        return self._bytes(position).decode(errors="surrogateescape")
+
+
+class _Layout(NamedTuple):
+    """How a table is written when these of its fields are present."""
+
+    vtable: int
+    alignment: int  # of its fields, which start 4 bytes in
+    pack: Callable[..., bytes]
+    pick: Callable[[Any], Any]  # what `pack` takes, out of (the distance to the vtable, *the fields, *tags)
+    tags: tuple[int, ...]
+    children: tuple[tuple[int, int, _Writer | None], ...]  # field, offset of its reference; a blob has no writer
 
 
 class Encoder:
@@ -139,11 +270,11 @@ class Encoder:
         self.head = bytearray(prefix_size)  # the root offset, then room for the caller's identifier and header
         self._blob_alignment, self._stricter = blob_alignment, stricter or {}
         self._blobs: list[tuple[int, Blob]] = []
-        self._layouts: dict[tuple[str, ...], tuple[int, struct.Struct, list[int], list[int]]] = {}
+        self._vtables: dict[tuple[str, ...], int] = {}
 
     def root(self, item: Any, table: Table) -> Blob:
         """The whole buffer. The prefix of `head` may still be filled in afterwards."""
-        self._link(0, self._table(item, table))
+        _U32.pack_into(self.head, 0, self._table(table)(item))
         parts: list[tuple[int, Blob]] = [(0, Span(self.head, 0, len(self.head)))]  # type: ignore[arg-type]
         end = len(self.head)
         for reference, blob in self._blobs:
@@ -152,69 +283,121 @@ class Encoder:
             end = start + blob.size
             if end > MAX_BYTES:
                 raise UnsupportedError("the program's inline data would pass the format's limit of 2 GiB")
-            self._link(reference, start - 4)
+            _U32.pack_into(self.head, reference, start - 4 - reference)
             parts += [(start - 4, Span.of(_U32.pack(blob.size))), (start, blob)]
         return join(parts)
 
-    def _link(self, reference: int, target: int) -> None:
-        _U32.pack_into(self.head, reference, target - reference)
+    def _append(self, data: bytes, alignment: int) -> int:
+        self.head += _PADDING[-len(self.head) % alignment] + data
+        return len(self.head) - len(data)
 
-    def _pad(self, alignment: int, ahead: int = 0) -> int:
-        self.head += bytes(-(len(self.head) + ahead) % alignment)
-        return len(self.head)
+    def _writer(self, field: Any) -> _Writer:
+        if type(field) is Table:
+            return self._table(field)
+        if type(field) is list:
+            return functools.partial(self._tables, self._table(field[0]))
+        if field == "text":
+            return lambda text: self._bytes(text.encode(errors="surrogateescape"))
+        return self._bytes if field == "bytes" else self._numbers(field[1])
 
-    def _layout(self, codes: tuple[str, ...]) -> tuple[int, struct.Struct, list[int], list[int]]:
-        """Write the vtable for slots with these codes ("" is absent); widest first needs no padding."""
-        order = sorted((slot for slot, code in enumerate(codes) if code), key=lambda s: -_SCALARS[codes[s]].size)
+    def _table(self, table: Table) -> _Writer:
+        if _wraps_union(table):
+            return self._union(table)
+        head, split, link = self.head, table.split, _U32.pack_into
+        layouts: dict[tuple[object, ...], tuple[Any, ...]] = {}  # a plain tuple unpacks faster than a _Layout
+
+        def write(item: Any) -> int:
+            nonlocal head
+            fields = split(item)
+            present = (*map(type, fields), *map(truth, fields))
+            layout = layouts.get(present) or layouts.setdefault(present, tuple(self._layout(table, fields)))
+            vtable, alignment, pack, pick, tags, children = layout
+            padding = -(len(head) + 4) % alignment
+            position = len(head) + padding
+            head += _PADDING[padding] + pack(*pick((position - vtable, *fields, *tags)))
+            for index, offset, write_child in children:
+                if write_child:
+                    link(head, position + offset, write_child(fields[index]) - position - offset)
+                else:
+                    self._blobs.append((position + offset, fields[index]))
+            return position
+
+        return write
+
+    def _union(self, table: Table) -> _Writer:
+        head, link = self.head, _U32.pack_into
+        layouts: dict[type, tuple[int, int, Any]] = {}
+
+        def write(item: Any) -> int:
+            nonlocal head
+            if type(item) not in layouts:
+                layout = self._layout(table, (item,))
+                layouts[type(item)] = layout.vtable, layout.tags[0], layout.children[0][2]
+            vtable, tag, write_member = layouts[type(item)]
+            padding = -len(head) % 4
+            position = len(head) + padding
+            head += _PADDING[padding] + _WRAPPER.pack(position - vtable, tag)
+            link(head, position + 4, write_member(item) - position - 4)
+            return position
+
+        return write
+
+    def _layout(self, table: Table, fields: Sequence[Any]) -> _Layout:
+        """Also writes the vtable, if it is new. Widest first needs no padding."""
+        codes: list[str] = []  # by slot; "" is absent
+        sources: dict[int, int] = {}
+        references: dict[int, tuple[int, Any]] = {}
+        tags: list[int] = []
+        for index, (field, value) in enumerate(zip(table.fields, fields, strict=True)):
+            if _is_scalar(field):
+                sources[len(codes)] = 1 + index
+                codes.append(field if value or field == "d" else "")  # -0.0 is not the default
+                continue
+            if type(field) is Union:
+                tags.append(field.tags[type(value)])
+                sources[len(codes)] = len(fields) + len(tags)
+                codes.append("B")
+                field = field.tables[tags[-1] - 1]
+            if value is not None:
+                references[len(codes)] = index, field
+            codes.append("" if value is None else "I")
+        order = sorted((slot for slot, code in enumerate(codes) if code), key=lambda slot: -_SCALARS[codes[slot]].size)
         offsets, end = [0] * len(codes), 4
         for slot in order:
             offsets[slot], end = end, end + _SCALARS[codes[slot]].size
-        vtable = self._pad(2)
-        self.head += struct.pack(f"<{len(codes) + 2}H", 4 + 2 * len(codes), end, *offsets)
-        packer = struct.Struct("<i" + "".join(codes[slot] for slot in order))
-        return self._layouts.setdefault(codes, (vtable, packer, order, offsets))
+        if tuple(codes) not in self._vtables:
+            vtable = struct.pack(f"<{len(codes) + 2}H", 4 + 2 * len(codes), end, *offsets)
+            self._vtables[tuple(codes)] = self._append(vtable, 2)
+        return _Layout(
+            vtable=self._vtables[tuple(codes)],
+            alignment=8 if order and codes[order[0]] in "qQd" else 4,
+            pack=struct.Struct("<i" + "".join("4x" if slot in references else codes[slot] for slot in order)).pack,
+            pick=_picker([0, *(sources[slot] for slot in order if slot in sources)]),
+            tags=tuple(tags),
+            children=tuple(
+                (index, offsets[slot], None if field == "blob" else self._writer(field))
+                for slot, (index, field) in references.items()
+            ),
+        )
 
-    def _table(self, item: Any, table: Table) -> int:
-        codes: list[str] = []
-        scalars: list[Any] = []
-        children = []
-        for field, value in zip(table.fields, table.split(item), strict=True):
-            if type(field) is str and len(field) == 1:
-                codes.append(field if value or field == "d" else "")  # -0.0 is not the default
-                scalars.append(value)
-                continue
-            if type(field) is Union:
-                tag = field.tags[type(value)]
-                codes.append("B")
-                scalars.append(tag)
-                field = field.tables[tag - 1]
-            if value is not None:
-                children.append((len(codes), field, value))
-            codes.append("" if value is None else "I")
-            scalars.append(0)
-        vtable, packer, order, offsets = self._layouts.get(tuple(codes)) or self._layout(tuple(codes))
-        position = self._pad(8, 4) if order and codes[order[0]] in "qQd" else self._pad(4)
-        self.head += packer.pack(position - vtable, *[scalars[slot] for slot in order])
-        for slot, field, value in children:
-            if field == "blob":
-                self._blobs.append((position + offsets[slot], value))
-            else:
-                self._link(position + offsets[slot], self._child(value, field))
+    def _tables(self, write: _Writer, items: Sequence[Any]) -> int:
+        position = self._append(bytes(4 + 4 * len(items)), 4)
+        references = range(position + 4, position + 4 + 4 * len(items), 4)
+        struct.pack_into(f"<I{len(items)}I", self.head, position, len(items), *map(sub, map(write, items), references))
         return position
 
-    def _child(self, value: Any, field: Any) -> int:
-        if type(field) is Table:
-            return self._table(value, field)
-        if type(field) is list:
-            position = self._pad(4)
-            self.head += _U32.pack(len(value)) + bytes(4 * len(value))
-            for index, item in enumerate(value):
-                self._link(position + 4 + 4 * index, self._table(item, field[0]))
-        elif field in ("text", "bytes"):
-            encoded = value.encode(errors="surrogateescape") if field == "text" else value
-            position = self._pad(4)
-            self.head += _U32.pack(len(encoded)) + encoded + b"\0"
-        else:
-            position = self._pad(max(4, _SCALARS[field[1]].size), 4)
-            self.head += struct.pack(f"<I{len(value)}{field[1]}", len(value), *value)
-        return position
+    def _bytes(self, data: bytes) -> int:
+        return self._append(_U32.pack(len(data)) + data + b"\0", 4)
+
+    def _numbers(self, code: str) -> _Writer:
+        head, alignment = self.head, max(4, _SCALARS[code].size)
+        packer = functools.cache(lambda count: struct.Struct(f"<I{count}{code}").pack)
+
+        def write(numbers: Sequence[Any]) -> int:
+            nonlocal head
+            padding = -(len(head) + 4) % alignment
+            position = len(head) + padding
+            head += _PADDING[padding] + packer(len(numbers))(len(numbers), *numbers)
+            return position
+
+        return write

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from snugfit.device import CPU, Device
@@ -43,10 +43,15 @@ class Tensor:
     requires_grad: bool = False
     layout: int = 0
     storage_offset: int = 0
+    nbytes: int = field(init=False, repr=False, compare=False)
 
-    @property
-    def nbytes(self) -> int:
-        return math.prod(self.sizes) * self.dtype.itemsize
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "nbytes", math.prod(self.sizes) * self.dtype.itemsize)
+
+    def __hash__(self) -> int:
+        """Of the fields that tell most tensors apart, with no call to another class's hash."""
+        place, info = self.allocation, self.info
+        return hash((self.sizes, self.data_index, place and place.offset, info and info.name))
 
     @property
     def device(self) -> Device:
@@ -72,6 +77,11 @@ class Tensor:
     @property
     def is_static(self) -> bool:
         return self.dynamism == STATIC
+
+    def placed(self, allocation: Allocation | None, data_index: int) -> Tensor:
+        """The same tensor with its bytes elsewhere. Several times as quick as `dataclasses.replace`."""
+        rest = (self.dynamism, self.info, self.requires_grad, self.layout, self.storage_offset)
+        return Tensor(self.dtype, self.sizes, self.dim_order, allocation, data_index, *rest)
 
     def describe(self) -> str:
         return f"{self.dtype}[{', '.join(map(str, self.sizes))}]{'' if self.is_static else ' at most'}"

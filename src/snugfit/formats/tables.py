@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from operator import attrgetter
 from typing import Any, TypeVar
 
 from snugfit import dtypes
-from snugfit.device import Device
+from snugfit.device import CPU, Device
 from snugfit.errors import InputError, UnsupportedError
 from snugfit.formats import limits
 from snugfit.formats import program as p
 from snugfit.formats.blob import Span
-from snugfit.formats.flat import Table, Union
+from snugfit.formats.flat import Table, Union, unwrapped, wrapped
 
 T = TypeVar("T")
 
@@ -35,6 +36,8 @@ def dtype_of(code: int) -> dtypes.DType:
 
 
 def _device(code: int, index: int) -> Device:
+    if not code and not index:
+        return CPU
     return Device(p.DEVICE_TYPES[_known(code, len(p.DEVICE_TYPES), "device type")], index)
 
 
@@ -46,6 +49,7 @@ def _device_fields(device: Device) -> tuple[int, int]:
 
 def _tensor(*fields: Any) -> p.Tensor:
     code, storage_offset, sizes, dim_order, requires_grad, data_index, allocation, layout, dynamism, info = fields
+    limits.check_limit(len(sizes or ()), limits.MAX_RANK, "dimensions in one tensor")  # before they are multiplied
     return p.Tensor(
         dtype_of(code),
         required(sizes, "a tensor's shape"),
@@ -60,9 +64,10 @@ def _tensor(*fields: Any) -> p.Tensor:
     )
 
 
-def _tensor_fields(t: p.Tensor) -> tuple[Any, ...]:
-    shape = (t.dtype.code, t.storage_offset, t.sizes, t.dim_order)
-    return (*shape, t.requires_grad, t.data_index, t.allocation, t.layout, t.dynamism, t.info)
+_TENSOR_FIELDS = attrgetter(
+    *("dtype.code", "storage_offset", "sizes", "dim_order", "requires_grad"),
+    *("data_index", "allocation", "layout", "dynamism", "info"),
+)
 
 
 def _method(*fields: Any) -> p.Method:
@@ -93,7 +98,9 @@ def _delegate(backend: str | None, data: tuple[int, int] | None, specs: Any) -> 
 
 
 def _literal(kind: Any, field: str, convert: Any) -> tuple[type, Table]:
-    return kind, Table(kind.__name__, [field], lambda value: kind(convert(value)), lambda item: (item.value,))
+    return kind, Table(
+        kind.__name__, [field], lambda value: kind(convert(value)), lambda item: (item.value,), repeats="d" not in field
+    )
 
 
 def _index_list(kind: Any, field: str) -> tuple[type, Table]:
@@ -101,7 +108,9 @@ def _index_list(kind: Any, field: str) -> tuple[type, Table]:
 
 
 def _wrapper(name: str, field: Any, absent: Any = None) -> Table:
-    return Table(name, [field], lambda inner: absent if inner is None else inner, lambda inner: (inner,))
+    return Table(
+        name, [field], unwrapped if absent is None else lambda inner: absent if inner is None else inner, wrapped
+    )
 
 
 _ALLOCATION = Table(
@@ -109,6 +118,7 @@ _ALLOCATION = Table(
     "III",
     lambda mem_id, low, high: p.Allocation(mem_id, low | high << 32),
     lambda a: (a.mem_id, a.offset & 0xFFFF_FFFF, a.offset >> 32),
+    repeats=True,
 )
 _TENSOR_INFO = Table(
     "a tensor's extra info",
@@ -119,7 +129,11 @@ _TENSOR_INFO = Table(
     lambda i: (i.mutable_segment, i.name, i.external, *_device_fields(i.device)),
 )
 _TENSOR = Table(
-    "a tensor", ["b", "i", "[i", "[B", "?", "I", _ALLOCATION, "b", "b", _TENSOR_INFO], _tensor, _tensor_fields
+    "a tensor",
+    ["b", "i", "[i", "[B", "?", "I", _ALLOCATION, "b", "b", _TENSOR_INFO],
+    _tensor,
+    _TENSOR_FIELDS,
+    repeats=True,
 )
 _VALUE = _wrapper(
     "value",
@@ -138,9 +152,9 @@ _VALUE = _wrapper(
     ),
 )
 _VALUE = replace(_VALUE, limit=(limits.MAX_VALUES, "values"))
-_KERNEL_CALL = Table("a call", ["i", "[i"], lambda i, a: p.KernelCall(i, a or ()), lambda c: (c.operator, c.args))
+_KERNEL_CALL = Table("a call", ["i", "[i"], lambda i, a: p.KernelCall(i, a or ()), attrgetter("operator", "args"))
 _DELEGATE_CALL = Table(
-    "a delegate call", ["i", "[i"], lambda i, a: p.DelegateCall(i, a or ()), lambda c: (c.delegate, c.args)
+    "a delegate call", ["i", "[i"], lambda i, a: p.DelegateCall(i, a or ()), attrgetter("delegate", "args")
 )
 _INSTRUCTION = _wrapper(
     "instruction",

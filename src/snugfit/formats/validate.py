@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterable
 from typing import Any
 
 from snugfit.errors import InputError, UnsupportedError
 from snugfit.formats import program as p
-from snugfit.formats.limits import MAX_ARENAS, MAX_BYTES, MAX_OPERANDS, MAX_RANK, check_limit
+from snugfit.formats.limits import MAX_ARENAS, MAX_BYTES, MAX_OPERANDS, check_limit
 
 
 def validate(program: p.Program) -> None:
@@ -28,11 +29,11 @@ def validate(program: p.Program) -> None:
 
 def _count_operands(method: p.Method) -> int:
     """Many calls may name one long list, so the work that a method takes is not bounded by its size."""
-    lengths = [1 + len(value.items) if isinstance(value, p.IndexList) else 1 for value in method.values]
+    lengths = [1 + len(getattr(value, "items", ())) for value in method.values]
     named = [method.inputs, method.outputs]
     for chain in method.chains:
         named += (chain.inputs, chain.outputs, *(getattr(step, "args", ()) for step in chain.instructions))
-    return sum(lengths[index] for indices in named for index in indices)
+    return sum(map(lengths.__getitem__, itertools.chain.from_iterable(named)))
 
 
 def _within(indices: Iterable[int], count: int, what: str) -> None:
@@ -53,7 +54,11 @@ def _validate_method(program: p.Program, method: p.Method) -> None:
     for delegate in method.delegates:
         blobs = program.segments if delegate.in_segment else program.inline_delegate_data
         _within([delegate.data_index], len(blobs), "delegate data")
+    seen: set[int] = set()  # the reader makes equal values one object
     for index, value in enumerate(values):
+        if id(value) in seen:
+            continue
+        seen.add(id(value))
         if isinstance(value, p.Tensor):
             _validate_tensor(program, value, index)
         elif isinstance(value, p.IntList):
@@ -64,8 +69,14 @@ def _validate_method(program: p.Program, method: p.Method) -> None:
             _validate_members(values, [item for item in value.items if item != -1], (p.Tensor, p.Null), index)
     for chain in method.chains:
         _within((*chain.inputs, *chain.outputs), len(values), "value")
+        calls = [step for step in chain.instructions if isinstance(step, p.KernelCall)]
+        _within({call.operator for call in calls}, len(method.operators), "operator")
+        if not all(call.args for call in calls):  # even one that returns nothing has a slot for that
+            raise InputError("a kernel call has no arguments; the file is damaged")
+        _within({index for call in calls for index in call.args}, len(values), "value")
         for instruction in chain.instructions:
-            _validate_instruction(method, instruction, len(chain.instructions))
+            if not isinstance(instruction, p.KernelCall):
+                _validate_instruction(method, instruction, len(chain.instructions))
 
 
 def _validate_members(values: tuple[p.Value, ...], items: Iterable[int], kinds: Any, index: int) -> None:
@@ -75,8 +86,7 @@ def _validate_members(values: tuple[p.Value, ...], items: Iterable[int], kinds: 
 
 
 def _validate_tensor(program: p.Program, tensor: p.Tensor, index: int) -> None:
-    check_limit(len(tensor.sizes), MAX_RANK, "dimensions in one tensor")
-    if sorted(tensor.dim_order) != list(range(len(tensor.sizes))) or any(size < 0 for size in tensor.sizes):
+    if sorted(tensor.dim_order) != list(range(len(tensor.sizes))) or min(tensor.sizes, default=0) < 0:
         raise InputError(f"tensor {index} has an impossible shape or dim order; the file is damaged")
     if tensor.nbytes > MAX_BYTES or (tensor.allocation and tensor.allocation.offset > MAX_BYTES):
         raise UnsupportedError(f"tensor {index} reaches beyond the limit of {MAX_BYTES:,} bytes")
@@ -88,12 +98,7 @@ def _validate_tensor(program: p.Program, tensor: p.Tensor, index: int) -> None:
 
 def _validate_instruction(method: p.Method, instruction: p.Instruction, chain_length: int) -> None:
     count = len(method.values)
-    if isinstance(instruction, p.KernelCall):
-        _within([instruction.operator], len(method.operators), "operator")
-        if not instruction.args:  # even one that returns nothing has a slot for that
-            raise InputError("a kernel call has no arguments; the file is damaged")
-        _within(instruction.args, count, "value")
-    elif isinstance(instruction, p.DelegateCall):
+    if isinstance(instruction, p.DelegateCall):
         _within([instruction.delegate], len(method.delegates), "delegate")
         _within(instruction.args, count, "value")
     elif isinstance(instruction, p.Move):
@@ -101,5 +106,5 @@ def _validate_instruction(method: p.Method, instruction: p.Instruction, chain_le
     elif isinstance(instruction, p.JumpFalse):
         _within([instruction.condition], count, "value")
         _within([instruction.destination], chain_length + 1, "instruction")
-    else:
+    elif isinstance(instruction, p.Free):
         _within([instruction.value], count, "value")
