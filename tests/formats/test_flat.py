@@ -1,6 +1,6 @@
 """What the decoder's caches must not change."""
 
-import math
+import copy
 import struct
 from dataclasses import replace
 
@@ -19,7 +19,6 @@ def test_values_that_only_compare_equal_stay_apart():
     values = (p.Double(0.0), p.Double(-0.0), p.DoubleList((0.0,)), p.DoubleList((-0.0,)), p.Int(1), p.Bool(True))
     read = read_program(Builder().build(*values)).methods[0].values
     assert repr(read) == repr(values)
-    assert math.copysign(1, read[1].value) == -1
 
 
 def test_fields_that_overlap_are_each_read():
@@ -41,7 +40,7 @@ def test_a_tensor_keeps_every_other_field_when_placed_and_its_size_follows_its_s
     tensor = b.values[b.tensor([2, 3], dynamic=True, order=(1, 0), **fields)]
     place = p.Allocation(1, 16)
     assert {tensor.placed(place, 4)} == {replace(tensor, allocation=place, data_index=4)}
-    assert (tensor.nbytes, replace(tensor, sizes=(5, 1)).nbytes) == (24, 20)
+    assert (copy.deepcopy(tensor).nbytes, replace(tensor, sizes=(5, 1)).nbytes) == (24, 20)
 
 
 def test_a_copy_of_a_pool_shares_its_constants_but_not_what_is_added():

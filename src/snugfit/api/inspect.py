@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from snugfit.api.collector import collecting_rarely
 from snugfit.api.source import ProgramSource, open_and_read
 from snugfit.footprint import causes
 from snugfit.footprint.causes import ArenaInspection, DelegateBoundary, DynamicBound, InputFate
@@ -43,6 +44,7 @@ class Inspection:
     _timelines: tuple[Timeline, ...] = field(repr=False)
 
 
+@collecting_rarely()
 def inspect(
     program: ProgramSource, *, target: TargetSource = None, data: Source | Sequence[Source] | None = None
 ) -> Inspection:

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 from snugfit.api.check import Inputs, Subject, data_sources, input_files, read_calls, require_check_for, run_check
+from snugfit.api.collector import collecting_rarely
 from snugfit.api.source import ProgramSource, open_and_read
 from snugfit.check.result import Difference
 from snugfit.device import Device
@@ -25,6 +26,7 @@ from snugfit.target_file import TargetSource, load_target
 MAP_FORMAT = 1
 
 
+@collecting_rarely()
 def plan(
     program: ProgramSource,
     output: PathLike | None = None,

@@ -9,6 +9,7 @@ from typing import Annotated
 
 import typer
 
+from snugfit.api.collector import RARELY
 from snugfit.cli import diff, estimate, inspect, plan, run, solve, verify
 from snugfit.errors import SnugfitError
 from snugfit.report.text import plain
@@ -39,8 +40,7 @@ def _options(
         bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version and exit.")
     ] = False,
 ) -> None:
-    # A program is millions of small objects with few cycles; at the default rate, collection takes a third of a run.
-    gc.set_threshold(200_000, 20, 50)
+    gc.set_threshold(*RARELY)
 
 
 def run_app() -> None:

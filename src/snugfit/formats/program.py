@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, fields
 from functools import cached_property
 
 from snugfit.device import CPU, Device
@@ -29,8 +29,15 @@ class TensorInfo:
     device: Device = CPU
 
 
+class _Sized:
+    """A slot that is no field, so that `replace` and comparisons pass it by."""
+
+    __slots__ = ("nbytes",)
+    nbytes: int
+
+
 @dataclass(frozen=True, slots=True)
-class Tensor:
+class Tensor(_Sized):
     """With a dynamic shape, `sizes` are upper bounds."""
 
     dtype: DType
@@ -43,10 +50,12 @@ class Tensor:
     requires_grad: bool = False
     layout: int = 0
     storage_offset: int = 0
-    nbytes: int = field(init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "nbytes", math.prod(self.sizes) * self.dtype.itemsize)
+
+    def __reduce__(self) -> tuple[type[Tensor], tuple[object, ...]]:
+        return Tensor, tuple(getattr(self, field.name) for field in fields(self))
 
     def __hash__(self) -> int:
         """Of the fields that tell most tensors apart, with no call to another class's hash."""
