@@ -42,19 +42,40 @@ class RangeMap(Generic[T]):
 
     def gaps(self, start: int, stop: int) -> list[tuple[int, int]]:
         """What is not mapped in [start, stop)."""
-        found = []
-        for low, high, _ in [*self.within(start, stop), (stop, stop, None)]:
-            if start < low:
-                found.append((start, low))
-            start = high
+        starts, stops, found = self._starts, self._stops, []
+        for i in range(bisect_right(stops, start), bisect_left(starts, stop)):
+            if start < starts[i]:
+                found.append((start, starts[i]))
+            start = stops[i]
+        if start < stop:
+            found.append((start, stop))
+        return found
+
+    def take(self, start: int, stop: int) -> list[tuple[int, int, T]]:
+        """Unmap [start, stop), and return what was mapped there."""
+        starts, stops = self._starts, self._stops
+        i = bisect_right(stops, start)
+        if i == len(starts) or stop <= starts[i]:
+            return []
+        if starts[i] == start and stops[i] == stop:
+            return [(starts.pop(i), stops.pop(i), self._values.pop(i))]
+        found = self.within(start, stop)
+        self.clear(start, stop)
         return found
 
     def assign(self, start: int, stop: int, value: T) -> None:
-        if start < stop:
-            index = self.clear(start, stop)
-            self._starts.insert(index, start)
-            self._stops.insert(index, stop)
-            self._values.insert(index, value)
+        if start >= stop:
+            return
+        starts, stops = self._starts, self._stops
+        i = bisect_right(stops, start)
+        if i < len(starts) and starts[i] < stop:
+            if starts[i] == start and stops[i] == stop:
+                self._values[i] = value
+                return
+            i = self.clear(start, stop)
+        starts.insert(i, start)
+        stops.insert(i, stop)
+        self._values.insert(i, value)
 
     def clear(self, start: int, stop: int) -> int:
         """Unmap [start, stop); return the position that such a range would take."""

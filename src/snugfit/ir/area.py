@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from bisect import bisect_left, insort
+from collections.abc import Iterable
 
 Rectangle = tuple[int, int, int, int]  # ticks from first to last, both included, and bytes [start, stop)
 
@@ -10,11 +11,10 @@ Rectangle = tuple[int, int, int, int]  # ticks from first to last, both included
 class Area:
     __slots__ = ("_rows",)
 
-    def __init__(self) -> None:
+    def __init__(self, rectangles: Iterable[Rectangle] = ()) -> None:
         self._rows: dict[int, list[tuple[int, int, int]]] = {}  # by size: (start, last, first), sorted
-
-    def add(self, first: int, last: int, start: int, stop: int) -> None:
-        insort(self._rows.setdefault(stop - start, []), (start, last, first))
+        for first, last, start, stop in rectangles:
+            insort(self._rows.setdefault(stop - start, []), (start, last, first))
 
     def include(self, other: Area, shift: int) -> None:
         for size, row in other._rows.items():

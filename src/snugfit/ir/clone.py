@@ -66,5 +66,6 @@ class _Copier:
         new.args = tuple([self.arg(arg) for arg in old.args])
         new.in_flight = tuple(map(self.view, old.in_flight))
         new.operands = [Operand(self.view(view), role, position) for view, role, position in old.operands]
+        new.results = [self._views[view] for view in old.results]
         new.variables = [(self.view(v) if isinstance(v, View) else v, is_set) for v, is_set in old.variables]
         return new

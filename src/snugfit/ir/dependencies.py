@@ -4,14 +4,15 @@ from __future__ import annotations
 
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
 from functools import partial
+from itertools import pairwise
 from typing import Any
 
 from snugfit.ir.liveness import Liveness
 from snugfit.ir.merging import can_overwrite
-from snugfit.ir.model import Home, Node, Storage, View
+from snugfit.ir.model import Graph, Home, Node, Storage, View
 from snugfit.ops import facts as s
 
 
@@ -21,35 +22,29 @@ class Cell:
 
     size: int
     writer: int | None
-    readers: list[int] = field(default_factory=list)
+    readers: list[int]
     outlives: bool = False  # still needed after the stretch
 
 
 @dataclass(slots=True)
 class Task:
-    after: set[int] = field(default_factory=set)
-    reads: list[Cell] = field(default_factory=list)
-    writes: list[Cell] = field(default_factory=list)
+    after: set[int]
+    reads: list[Cell]
+    writes: list[Cell]
+    reusable: list[list[Cell]]  # operands that its result could overwrite
+    result_bytes: int = 0
     claims: int = 0
     overlap: int = 0  # what it claims that it already holds as an operand
-    reusable: list[list[Cell]] = field(default_factory=list)  # operands that its result could overwrite
-    result_bytes: int = 0
 
 
 def tasks_of(live: Liveness, first: int, stop: int, *, in_place: bool) -> list[Task]:
     """One for each of the nodes [first, stop), numbered from 0."""
     nodes = live.nodes[first:stop]
-    edges: dict[Storage, set[int]] = defaultdict(set)
-    for node in nodes:
-        for operand in node.operands:
-            for view in operand.view.targets or (operand.view,):
-                edges[view.storage].update((view.offset, view.stop))
-    builder = _Builder({storage: sorted(offsets) for storage, offsets in edges.items()})
-    tasks = [builder.task(live, number, node, in_place) for number, node in enumerate(nodes)]
-    for key, cell in builder.cells.items():
-        if cell.size and isinstance(key, tuple):
-            storage, atom = key
-            cell.outlives = live.is_live_after(stop - 1, storage, *builder.edges[storage][atom : atom + 2])
+    builder = _Builder(live.graph, nodes, in_place)
+    tasks = [builder.task(number, node) for number, node in enumerate(nodes)]
+    for cell, (storage, start, end) in zip(builder.cells, builder.extents, strict=False):
+        if cell.size:
+            cell.outlives = live.is_live_after(stop - 1, storage, start, end)
     return tasks
 
 
@@ -58,65 +53,94 @@ def depth_first(tasks: list[Task], rank: Callable[[int, int], Any]) -> list[int]
     needed = {number for task in tasks for number in task.after}
     order: list[int] = []
     seen: set[int] = set()
-    stack: list[tuple[int, Iterator[int]]] = [(-1, (n for n in range(len(tasks)) if n not in needed))]
+    stack = [number for number in reversed(range(len(tasks))) if number not in needed]
     while stack:
-        following = next((number for number in stack[-1][1] if number not in seen), None)
-        if following is None:
-            order.append(stack.pop()[0])
-        else:
-            seen.add(following)
-            stack.append((following, iter(sorted(tasks[following].after, key=partial(rank, following)))))
-    return order[:-1]
+        number = stack.pop()
+        if number < 0:  # its prerequisites are done
+            order.append(~number)
+        elif number not in seen:
+            seen.add(number)
+            after = tasks[number].after
+            stack.append(~number)
+            stack += sorted(after, key=partial(rank, number))[::-1] if len(after) > 1 else after
+    return order
 
 
 class _Builder:
-    def __init__(self, edges: dict[Storage, list[int]]) -> None:
-        self.edges = edges
-        self.cells: dict[Hashable, Cell] = {}  # by (storage, atom), by variable, or by "effects"
+    """An atom is a run of a storage's bytes that no view divides. Each variable, and all effects, are one too."""
 
-    def _atoms(self, view: View) -> dict[Hashable, int]:
-        """The stretches of its storage that no view of it divides, with the arena bytes of each."""
-        storage = view.storage
-        if storage.home in (Home.FILE, Home.EXTERNAL):
-            return {}
-        edges, counted = self.edges[storage], storage.home is Home.ARENA and not storage.persistent
-        atoms = range(bisect_left(edges, view.offset), bisect_left(edges, view.stop))
-        return {(storage, atom): counted * (edges[atom + 1] - edges[atom]) for atom in atoms}
+    def __init__(self, graph: Graph, nodes: list[Node], in_place: bool) -> None:
+        self._graph, self._in_place = graph, in_place
+        self.cells: list[Cell] = []  # the latest of each atom
+        self.extents: list[tuple[Storage, int, int]] = []  # of the atoms that are bytes, which come first
+        self._atoms: dict[View, range] = {}
+        self._variables: dict[Hashable, int] = {}
+        views: dict[Storage, list[View]] = defaultdict(list)
+        for used in {operand.view: None for node in nodes for operand in node.operands}:
+            for view in used.targets or (used,):
+                views[view.storage].append(view)
+        arena, constant = Home.ARENA, (Home.FILE, Home.EXTERNAL)
+        for storage, own in views.items():
+            if storage.home not in constant:
+                self._divide(storage, own, counted=storage.home is arena and not storage.persistent)
 
-    def task(self, live: Liveness, number: int, node: Node, in_place: bool) -> Task:
-        read: dict[Hashable, int] = {}
-        written: dict[Hashable, int] = {"effects": 0} if node.signature.ordered else {}
-        for variable, is_set in node.variables:
-            read[variable] = 0
-            if is_set:
-                written[variable] = 0
+    def _divide(self, storage: Storage, views: list[View], *, counted: bool) -> None:
+        edges, base = set(), len(self.cells)
+        for view in views:
+            edges.update((view.offset, view.offset + view.nbytes))
+        offsets = sorted(edges)
+        for start, stop in pairwise(offsets):
+            self.cells.append(Cell(stop - start if counted else 0, None, []))
+            self.extents.append((storage, start, stop))
+        for view in views:
+            first, stop = bisect_left(offsets, view.offset), bisect_left(offsets, view.offset + view.nbytes)
+            self._atoms[view] = range(base + first, base + stop)
+
+    def _variable(self, key: Hashable) -> int:
+        if key not in self._variables:
+            self._variables[key] = len(self.cells)
+            self.cells.append(Cell(0, None, []))
+        return self._variables[key]
+
+    def task(self, number: int, node: Node) -> Task:
+        cells, atoms = self.cells, self._atoms
+        read = [self._variable(variable) for variable, _ in node.variables] if node.variables else []
+        written = [self._variable(variable) for variable, is_set in node.variables if is_set] if read else []
+        if node.signature.ordered:
+            written.append(self._variable("effects"))
         for view, role, _ in node.operands:
-            for target in (view.targets or (view,)) if role not in (s.SHAPE, s.ALIAS) else ():
-                atoms = self._atoms(target)
+            for target in view.targets or (view,):
                 if role in s.READS:
-                    read.update(atoms)
+                    read += atoms.get(target, ())
                 if role in s.WRITES:
-                    written.update(atoms)
+                    written += atoms.get(target, ())
 
-        task = Task()
-        for key, size in read.items():
-            cell = self.cells.get(key) or self.cells.setdefault(key, Cell(size, None))
-            cell.readers.append(number)
-            task.reads += [cell] * bool(size)
-            if cell.writer is not None:
-                task.after.add(cell.writer)
-        task.overlap = sum(size for key, size in written.items() if key in read)
-        if in_place and node.signature.in_place and not task.overlap and (results := node.results):
-            task.result_bytes = sum(self._atoms(results[0]).values())
-            for operand in node.operands:
-                if not operand.view.targets and can_overwrite(live.graph, node, results[0], operand):
-                    cells = [self.cells[key] for key in self._atoms(operand.view)]
-                    task.reusable += [cells] * (bool(cells) and all(cell.size for cell in cells))
-        for key, size in written.items():
-            if old := self.cells.get(key):
-                task.after.update(old.readers, () if old.writer is None else (old.writer,))
-            self.cells[key] = Cell(size, number)
-            task.writes += [self.cells[key]] * bool(size)
-            task.claims += size
+        task, held = Task(set(), [], [], []), {}
+        for atom in read:
+            if atom not in held:
+                cell = held[atom] = cells[atom]
+                cell.readers.append(number)
+                if cell.size:
+                    task.reads.append(cell)
+                if cell.writer is not None:
+                    task.after.add(cell.writer)
+        for atom in written:
+            if (old := cells[atom]).writer == number:
+                continue
+            task.after.update(old.readers)
+            if old.writer is not None:
+                task.after.add(old.writer)
+            cells[atom] = Cell(old.size, number, [])
+            if old.size:
+                task.writes.append(cells[atom])
+                task.claims += old.size
+                task.overlap += old.size if atom in held else 0
         task.after.discard(number)
+        if self._in_place and node.signature.in_place and not task.overlap and node.results:
+            task.result_bytes = sum([cells[atom].size for atom in atoms.get(node.results[0], ())])
+            for operand in node.operands:
+                if operand.view in atoms and can_overwrite(self._graph, node, node.results[0], operand):
+                    group = [held[atom] for atom in atoms[operand.view]]
+                    if group and group[0].size:
+                        task.reusable.append(group)
         return task

@@ -11,10 +11,12 @@ from collections import defaultdict
 from copy import copy
 from functools import cached_property
 from itertools import accumulate, groupby
+from operator import itemgetter
 from typing import NamedTuple
 
 from snugfit.errors import UnsupportedError
 from snugfit.formats.program import Bool
+from snugfit.ir.area import Area
 from snugfit.ir.model import Graph, Home, Kind, Node, Scalar, Storage, View
 from snugfit.ops import facts as s
 from snugfit.ranges import RangeMap, merged
@@ -22,6 +24,7 @@ from snugfit.ranges import RangeMap, merged
 Ranges = list[tuple[int, int]]
 Span = tuple[int, int, int, int]  # first node, node after the last, start, stop
 
+_FEW = 16  # entries that are quicker to read through than to index
 _TOUCHES = s.READS + s.WRITES
 
 
@@ -60,6 +63,7 @@ class Liveness:
         self.accesses: dict[Storage, list[Access]] = defaultdict(list)  # in running order
         self._lives: dict[Storage, list[Live]] = {}
         self._spans: dict[Storage, list[Span]] = {}
+        self._areas: dict[Storage, Area] = {}
         self._held: dict[Storage, list[Live]] = defaultdict(list)  # by a pointer that may lead there
         self._arena_storages = graph.storages()
         self._find_blocks()
@@ -75,6 +79,7 @@ class Liveness:
                         accesses[target.storage].append(Access(time, target.offset, target.stop, role, False))
                 elif view.nbytes and role in _TOUCHES and storage.constant is None:
                     accesses[storage].append(Access(time, view.offset, view.offset + view.nbytes, role))
+        self._pointed_at = {target.storage for pointer in pointers for target in pointer.targets}
         for pointer in pointers:
             for first, last, _, _ in self.of(pointer.storage):
                 if first == 0:
@@ -89,8 +94,15 @@ class Liveness:
         return self._lives[storage]
 
     def is_live_after(self, time: int, storage: Storage, start: int, stop: int) -> bool:
-        tick = 2 * time + 1
-        return any(e.first <= tick < e.last and e.start < stop and start < e.stop for e in self.of(storage))
+        tick, entries = 2 * time + 1, self.of(storage)
+        if len(entries) > _FEW:
+            if storage not in self._areas:
+                self._areas[storage] = Area(entries)
+            return bool(self._areas[storage].meeting(tick + 1, tick, start, stop))
+        for first, last, low, high in entries:  # noqa: SIM110  any() takes three times as long
+            if first <= tick < last and low < stop and start < high:
+                return True
+        return False
 
     def spans(self, storage: Storage) -> list[Span]:
         """What no other storage may use; they do not overlap."""
@@ -131,19 +143,20 @@ class Liveness:
                 self._predecessors[successor].append(block)
 
     def _compute(self, storage: Storage) -> list[Live]:
-        accesses = [access for access in self.accesses.get(storage, ()) if access.direct]
-        if len(self._starts) == 1 and not storage.persistent and _is_written_once(accesses):
-            first, last = accesses[0], accesses[-1]
-            return [Live(2 * first.time + 1, 2 * last.time, first.start, first.stop)]
+        accesses = self.accesses.get(storage, [])
+        if storage in self._pointed_at:
+            accesses = [access for access in accesses if access.direct]
         if storage.persistent:
-            accesses.append(Access(len(self.nodes) - 1, 0, storage.size, s.READ))
+            accesses = [*accesses, Access(len(self.nodes) - 1, 0, storage.size, s.READ)]
+        if len(self._starts) == 1:
+            return _written_once(accesses) or self._sweep(0, accesses, [])[0]
         by_block = {
             block: list(group) for block, group in groupby(accesses, lambda a: bisect_right(self._starts, a.time) - 1)
         }
         if len(by_block) == 1:
             [(block, local)] = by_block.items()
             entries, needed = self._sweep(block, local, [])
-            if not needed or len(self._starts) == 1:
+            if not needed:
                 return entries
         live_in: dict[int, Ranges] = defaultdict(list)
         found: dict[int, list[Live]] = {}
@@ -164,15 +177,18 @@ class Liveness:
         for start, stop in live_out:
             until.assign(start, stop, 2 * self._stops[block])
         # Backwards in time, so a node's writes come before its reads.
-        for time, start, stop, role, _ in sorted(accesses, key=lambda a: (a.time, a.role not in s.READS), reverse=True):
-            tick = 2 * time + (role != s.READ)
+        order = [(2 * time + (role not in s.READS), start, stop, role) for time, start, stop, role, _ in accesses]
+        for tick, start, stop, role in sorted(order, key=itemgetter(0), reverse=True):
             if role in s.READS:
                 for low, high in until.gaps(start, stop):
-                    until.assign(low, high, tick)
+                    until.assign(low, high, tick + (role == s.MODIFY))
                 continue
-            entries += [Live(tick, last, low, high) for low, high, last in until.within(start, stop)]
-            entries += [Live(tick, tick, low, high) for low, high in until.gaps(start, stop)]
-            until.clear(start, stop)
+            for low, high, last in [*until.take(start, stop), (stop, stop, tick)]:
+                if start < low:  # nothing reads these
+                    entries.append(Live(tick, tick, start, low))
+                if low < high:
+                    entries.append(Live(tick, last, low, high))
+                start = high
         entries += [Live(2 * self._starts[block], last, low, high) for low, high, last in until]
         return entries, merged((low, high) for low, high, _ in until)
 
@@ -181,27 +197,32 @@ class Thinned(Liveness):
     """What a liveness would be without some of its nodes. The one that it starts from stays as it is."""
 
     def __init__(self, live: Liveness) -> None:
-        vars(self).update(vars(live), accesses=copy(live.accesses), _lives=copy(live._lives), _spans={})
+        vars(self).update(vars(live), accesses=copy(live.accesses), _lives=copy(live._lives), _spans={}, _areas={})
         vars(self).pop("arena_load", None)
 
     def forget(self, time: int) -> None:
         for storage in {operand.view.storage for operand in self.nodes[time].operands}:
             old = self.accesses[storage]
             self.accesses[storage] = old[: bisect_left(old, (time,))] + old[bisect_left(old, (time + 1,)) :]
-            self._lives.pop(storage, None)
-            self._spans.pop(storage, None)
+            for known in (self._lives, self._spans, self._areas):
+                known.pop(storage, None)
 
 
-def _is_written_once(accesses: list[Access]) -> bool:
+def _written_once(accesses: list[Access]) -> list[Live] | None:
     """And then read, all of it each time. Most tensors are, and need no sweep."""
-    if len(accesses) < 2 or accesses[0].role != s.WRITE or accesses[0].time == accesses[1].time:
-        return False
-    read = (accesses[0].start, accesses[0].stop, s.READ)
-    return all(access[1:4] == read for access in accesses[1:])
+    if len(accesses) < 2:
+        return None
+    written, start, stop, role, _ = accesses[0]
+    if role != s.WRITE:
+        return None
+    for time, low, high, role, _ in accesses[1:]:
+        if role != s.READ or low != start or high != stop or time == written:
+            return None
+    return [Live(2 * written + 1, 2 * time, start, stop)]
 
 
 def _starts_block(node: Node) -> bool:
-    return node.kind is Kind.MARK and node.name == "block"
+    return node.name == "block" and node.kind is Kind.MARK
 
 
 def _always_jumps(node: Node) -> bool:

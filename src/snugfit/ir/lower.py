@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import struct
 from collections import defaultdict
-from collections.abc import Hashable, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Hashable, Iterable, Mapping
+from dataclasses import dataclass, fields, replace
+from operator import attrgetter
 
 from snugfit.formats import program as p
 from snugfit.formats.constants import ConstantPool
-from snugfit.ir.model import Arg, Graph, Home, Items, Kind, Node, Scalar, Storage, View, leaves
+from snugfit.ir.model import Arg, Graph, Home, Kind, Node, Scalar, Storage, View, leaves
 
 Places = Mapping[Storage, p.Allocation]
+
+_fields = attrgetter(*(field.name for field in fields(p.Tensor)))
 
 
 @dataclass(frozen=True)
@@ -29,18 +32,25 @@ def planned_anchor(pointer: View) -> View | None:
     return next(fitting, None)
 
 
+def _stored(tensor: p.Tensor, allocation: p.Allocation | None, data_index: int) -> p.Tensor:
+    if tensor.allocation is allocation and tensor.data_index == data_index:
+        return tensor
+    dtype, sizes, dim_order, _, _, *rest = _fields(tensor)  # `replace` takes twice as long
+    return p.Tensor(dtype, sizes, dim_order, allocation, data_index, *rest)
+
+
 def _tensor(view: View, places: Places, pool: ConstantPool, outputs: set[Arg]) -> p.Tensor:
     tensor, storage = view.tensor, view.storage
     if view.redirected:
         anchor = planned_anchor(view) if storage.home is Home.POINTER else view
         if view not in outputs or not tensor.allocation or not anchor or anchor.storage.home is not Home.ARENA:
-            return tensor if tensor.is_external else replace(tensor, allocation=None, data_index=0)
+            return tensor if tensor.is_external else _stored(tensor, None, 0)
         view, storage = anchor, anchor.storage
     if storage.home is Home.ARENA:
         place = places[storage]
-        return replace(tensor, allocation=p.Allocation(place.mem_id, place.offset + view.offset))
+        return _stored(tensor, p.Allocation(place.mem_id, place.offset + view.offset), tensor.data_index)
     if storage.constant:
-        return replace(tensor, allocation=None, data_index=pool.number(storage.constant, view.offset))
+        return _stored(tensor, None, pool.number(storage.constant, view.offset))
     return tensor
 
 
@@ -62,16 +72,18 @@ def unchanged(method: p.Method) -> Lowered:
 def lower(graph: Graph, places: Places, pool: ConstantPool, *, share: bool) -> Lowered:
     """With `share`, equal entries of the value table become one, unless they have an identity at run time."""
     table = _Table(places, pool, set(graph.outputs), share)
-    for view in _leading(graph):
-        table.number(view)
-    inputs = tuple(map(table.number, graph.inputs))
+    table.numbers(_leading(graph))
+    inputs = table.numbers(graph.inputs)
     operators: dict[str, int] = {}
-    positions, count = {}, 0
+    positions: dict[Node, int] = {}  # of the marks, where jumps go
+    emitted: list[Node] = []
     for node in graph.nodes:
-        positions[node], count = count, count + (node.kind is not Kind.MARK)
-    emitted = [node for node in graph.nodes if node.kind is not Kind.MARK]
+        if node.kind is Kind.MARK:
+            positions[node] = len(emitted)
+        else:
+            emitted.append(node)
     instructions = tuple(_instruction(node, table, operators, positions) for node in emitted)
-    outputs = tuple(map(table.number, graph.outputs))
+    outputs = table.numbers(graph.outputs)
 
     method, chain = graph.method, graph.method.chains[0]
     retained = {arg.origin: arg for arg in graph.retained}
@@ -84,8 +96,8 @@ def lower(graph: Graph, places: Places, pool: ConstantPool, *, share: bool) -> L
         )
     chain = p.Chain(
         instructions,
-        tuple(table.number(ends[index]) for index in chain.inputs if index in ends),
-        tuple(table.number(ends[index]) for index in chain.outputs if index in ends),
+        table.numbers(ends[index] for index in chain.inputs if index in ends),
+        table.numbers(ends[index] for index in chain.outputs if index in ends),
         frames,
     )
     known = {str(operator): operator for operator in method.operators}
@@ -97,7 +109,7 @@ def lower(graph: Graph, places: Places, pool: ConstantPool, *, share: bool) -> L
     for position, node in enumerate(emitted):
         for origin in node.origins:
             moved[origin].append(position)
-    return Lowered(method, moved, {origin: sorted(numbers) for origin, numbers in table.origins.items()})
+    return Lowered(method, moved, table.origins())
 
 
 def _leading(graph: Graph) -> list[View]:
@@ -112,7 +124,7 @@ def _leading(graph: Graph) -> list[View]:
 
 
 def _instruction(node: Node, table: _Table, operators: dict[str, int], positions: dict[Node, int]) -> p.Instruction:
-    args = tuple([table.number(arg) for arg in node.args])
+    args = table.numbers(node.args)
     if node.kind is Kind.KERNEL:
         return p.KernelCall(operators.setdefault(node.name, len(operators)), args)
     if node.kind is Kind.DELEGATE:
@@ -126,33 +138,46 @@ class _Table:
     def __init__(self, places: Places, pool: ConstantPool, outputs: set[Arg], share: bool) -> None:
         self._places, self._pool, self._outputs, self._share = places, pool, outputs, share
         self.values: list[p.Value] = []
-        self.origins: dict[int, set[int]] = defaultdict(set)
-        self._numbers: dict[Arg, int] = {}
+        self._numbers: dict[Arg | None, int] = {None: -1}
         self._by_content: dict[Hashable, int] = {}
 
-    def number(self, arg: Arg) -> int:
-        if (known := self._numbers.get(arg)) is not None:
-            return known
-        value, key = self._entry(arg)
-        number = self._by_content.setdefault(key, len(self.values)) if self._share and key else len(self.values)
-        if number == len(self.values):
+    def numbers(self, args: Iterable[Arg | None]) -> tuple[int, ...]:
+        known = self._numbers
+        return tuple([known[arg] if arg in known else self._add(arg) for arg in args])
+
+    def origins(self) -> dict[int, list[int]]:
+        """The new numbers of each old value."""
+        found: dict[int, list[int]] = {}
+        for arg, number in self._numbers.items():
+            if arg and arg.origin is not None:
+                known = found.get(arg.origin)
+                found[arg.origin] = sorted({*known, number}) if known else [number]
+        return found
+
+    def _add(self, arg: Arg | None) -> int:
+        value: p.Value
+        key: Hashable  # None if it may not be shared
+        if isinstance(arg, Scalar):
+            value, key = arg.value, None if arg.variable else _literal_key(arg.value)
+        elif isinstance(arg, View):
+            value = _tensor(arg, self._places, self._pool, self._outputs)
+            key = None if arg.unique else value
+        else:
+            assert arg
+            value = arg.kind(self.numbers(arg.members))
+            private = [m for m in arg.members if m and (m.variable if isinstance(m, Scalar) else m.unique)]
+            key = None if private else (arg.kind, value.items)
+        count = len(self.values)
+        number = self._numbers[arg] = self._by_content.setdefault(key, count) if self._share and key else count
+        if number == count:
             self.values.append(value)
-        self._numbers[arg] = number
-        if arg.origin is not None:
-            self.origins[arg.origin].add(number)
         return number
 
-    def _entry(self, arg: Arg) -> tuple[p.Value, Hashable | None]:
-        """The value, and a key if it may be shared."""
-        if isinstance(arg, View):
-            tensor = _tensor(arg, self._places, self._pool, self._outputs)
-            return tensor, None if arg.unique else tensor
-        if isinstance(arg, Items):
-            listed = arg.kind(tuple([self.number(member) if member else -1 for member in arg.members]))
-            private = any(m.variable if isinstance(m, Scalar) else m.unique for m in leaves(arg))
-            return listed, None if private else listed
-        value = arg.value
-        if isinstance(value, p.Double | p.DoubleList):
-            numbers = value.value if isinstance(value, p.DoubleList) else (value.value,)
-            return value, None if arg.variable else (type(value).__name__, struct.pack(f"{len(numbers)}d", *numbers))
-        return value, None if arg.variable else value
+
+def _literal_key(value: p.Null | p.Literal) -> Hashable:
+    if isinstance(value, p.Int):
+        return p.Int, value.value  # hashes faster than the value does
+    if isinstance(value, p.Double | p.DoubleList):  # by bits, since -0.0 == 0.0
+        numbers = value.value if isinstance(value, p.DoubleList) else (value.value,)
+        return type(value), struct.pack(f"{len(numbers)}d", *numbers)
+    return value

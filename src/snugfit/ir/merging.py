@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import cached_property
 from itertools import combinations
+from typing import NamedTuple
 
 from snugfit.ir.area import Area
 from snugfit.ir.liveness import liveness_of
@@ -21,7 +22,9 @@ from snugfit.ops.facts import may_overwrite
 def can_overwrite(graph: Graph, node: Node, result: View, operand: Operand) -> bool:
     """Would the kernel be right with its result exactly on this operand?"""
     view = operand.view
-    if operand.role != s.READ or node.results[:1] != [result] or view.nbytes != view.tensor.nbytes:
+    if operand.position not in node.signature.in_place or operand.role != s.READ:
+        return False
+    if node.results[:1] != [result] or view.nbytes != view.tensor.nbytes:
         return False
     others = [other.view.tensor for other in node.operands if other.role == s.READ and other.view is not view]
     return may_overwrite(node.signature, operand.position, view.tensor, result.tensor, others, graph.kernels)
@@ -38,20 +41,19 @@ def copied_parts(node: Node) -> tuple[View, list[tuple[View, int]]] | None:
     return whole, [(part, offset) for part, offset in parts if isinstance(part, View) and part.nbytes]
 
 
-class _Use:
+class _Use(NamedTuple):
     """What happens to the bytes of a storage, and of those that it has absorbed."""
 
-    __slots__ = ("lives", "opaque", "outputs", "writes")
-
-    def __init__(self) -> None:
-        self.lives, self.writes, self.outputs = Area(), Area(), Area()
-        self.opaque: list[Node] = []  # these may not even read two operands that overlap
+    lives: Area
+    writes: Area
+    outputs: Area
+    opaque: list[Node]  # these may not even read two operands that overlap
 
     def add(self, other: _Use, start: int) -> None:
         self.lives.include(other.lives, start)
         self.writes.include(other.writes, start)
         self.outputs.include(other.outputs, start)
-        self.opaque += other.opaque
+        self.opaque.extend(other.opaque)
 
 
 class Merger:
@@ -134,23 +136,21 @@ class Merger:
     def _use(self, storage: Storage) -> _Use:
         if storage in self._uses:
             return self._uses[storage]
-        use = self._uses[storage] = _Use()
-        for entry in self._live.of(storage):
-            use.lives.add(*entry)
+        nodes, writes, opaque = self._live.nodes, [], []
         for time, start, stop, role, _ in self._live.accesses.get(storage, ()):
             if role != s.READ:
-                use.writes.add(2 * time + 1, 2 * time + 1, start, stop)
-            if self._live.nodes[time].signature.opaque:
-                use.opaque.append(self._live.nodes[time])
-        for view in self._outputs.get(storage, ()):
-            use.outputs.add(0, 0, view.offset, view.stop)
+                writes.append((2 * time + 1, 2 * time + 1, start, stop))
+            if nodes[time].signature.opaque:
+                opaque.append(nodes[time])
+        outputs = [(0, 0, view.offset, view.stop) for view in self._outputs.get(storage, ())]
+        use = self._uses[storage] = _Use(Area(self._live.of(storage)), Area(writes), Area(outputs), opaque)
         return use
 
     def _interferes(
         self, host: Storage, guests: list[Storage], frame: dict[Storage, int], copy: Node | None, exclusive: bool
     ) -> bool:
         nodes, removed = self._live.nodes, self._removed
-        settled = [self._use(host)] if len(guests) == 1 else [self._use(host), _Use()]
+        settled = [self._use(host)] if len(guests) == 1 else [self._use(host), _Use(Area(), Area(), Area(), [])]
         suspects: set[Node] = set()
         for guest in guests:
             use, start = self._use(guest), frame[guest]

@@ -79,7 +79,7 @@ class View:
     @property
     def is_plain(self) -> bool:
         """Nothing but its bytes changes at run time."""
-        return self.tensor.is_static and not self.redirected
+        return self.tensor.dynamism == p.STATIC and not self.redirected
 
     def overlaps(self, other: View) -> bool:
         return self.storage is other.storage and max(self.offset, other.offset) < min(self.stop, other.stop)
@@ -130,6 +130,10 @@ class Kind(enum.Enum):
     MARK = enum.auto()  # no instruction: the entry, the exit, the start of a block, or a tensor's start of life
 
 
+_KERNEL, _FREE = Kind.KERNEL, Kind.FREE  # looking up a member is slow
+_SETS = s.WRITES + s.ALIAS
+
+
 class Operand(NamedTuple):
     view: View
     role: str
@@ -148,39 +152,38 @@ class Node:
     in_flight: tuple[View, ...] = ()
     kept: bool = False  # a pin names it or its tensor, so it is not removed or cut
     operands: list[Operand] = field(init=False)
+    results: list[View] = field(init=False)  # the operands that it writes whole
     variables: list[tuple[Scalar | View, bool]] = field(init=False)  # scalars, shapes and pointers; is it set?
 
     def __post_init__(self) -> None:
         self.rebind(self.args)
 
     def rebind(self, args: tuple[Arg, ...]) -> None:
-        self.args, self.operands, self.variables = args, [], []
+        self.args, self.operands, self.results, self.variables = args, [], [], []
         for position, (arg, role) in enumerate(zip(args, self.signature.roles, strict=True)):
             if role == s.UNUSED or (role == s.ALIAS and arg is args[0]):
                 continue
-            for member in leaves(arg):
-                if isinstance(member, Scalar):
-                    if member.variable:
-                        self.variables.append((member, role in s.WRITES + s.ALIAS and member is arg))
-                    continue
-                constant = member.storage.home in (Home.FILE, Home.EXTERNAL)
-                self.operands.append(Operand(member, s.READ if constant and role == s.MODIFY else role, position))
-                if not member.is_plain or self.kind is Kind.FREE:
-                    self.variables.append((member, role in s.WRITES + s.ALIAS))
-        self.operands += (Operand(view, s.READ, len(args)) for view in self.in_flight)
+            for member in arg.members if isinstance(arg, Items) else (arg,):
+                if isinstance(member, View):
+                    is_constant = role == s.MODIFY and member.storage.home in (Home.FILE, Home.EXTERNAL)
+                    self.operands.append(Operand(member, s.READ if is_constant else role, position))
+                    if role == s.WRITE:
+                        self.results.append(member)
+                    if not member.is_plain or self.kind is _FREE:
+                        self.variables.append((member, role in _SETS))
+                elif member and member.variable:
+                    self.variables.append((member, role in _SETS and member is arg))
+        for view in self.in_flight:
+            self.operands.append(Operand(view, s.READ, len(args)))
 
     @property
     def is_call(self) -> bool:
-        return self.kind in (Kind.KERNEL, Kind.DELEGATE)
+        return self.kind is _KERNEL or self.kind is Kind.DELEGATE
 
     @property
     def is_rewritable(self) -> bool:
         """A known kernel whose arguments are all fixed before the run."""
-        return self.kind is Kind.KERNEL and not (self.signature.ordered or self.kept or self.variables)
-
-    @property
-    def results(self) -> list[View]:
-        return [operand.view for operand in self.operands if operand.role == s.WRITE]
+        return self.kind is _KERNEL and not (self.signature.ordered or self.kept or self.variables)
 
     def plain_args(self) -> list[Any]:
         """The arguments as operator rules take them: tensor descriptions, numbers, tuples and None."""

@@ -7,10 +7,14 @@ from dataclasses import dataclass, field
 
 from snugfit.errors import UnsupportedError
 from snugfit.formats import program as p
+from snugfit.formats.methods import flat_instructions, members
 from snugfit.ir.model import Kind
 from snugfit.ops import facts as s
-from snugfit.ops.calls import Call, members, operands, resolve_calls
+from snugfit.ops.calls import Call, resolve_calls
 from snugfit.ops.facts import Signature
+
+_EXPOSING = (Kind.MARK, Kind.FREE)
+_TENSOR_LISTS = (p.TensorList, p.OptionalTensorList)
 
 
 @dataclass(slots=True)
@@ -22,7 +26,7 @@ class Line:
     origin: int | None = None
     delegate: int = 0
     jumps_to: int | None = None  # an instruction; on a block's mark, the instruction that it precedes
-    uses: list[tuple[int, int, str]] = field(default_factory=list)
+    uses: list[tuple[int, str]] = field(default_factory=list)  # each tensor among the arguments, and its role
 
 
 def _other(kind: Kind, name: str, roles: str, args: tuple[int, ...], origin: int | None = None) -> Line:
@@ -30,29 +34,28 @@ def _other(kind: Kind, name: str, roles: str, args: tuple[int, ...], origin: int
 
 
 class Survey:
+    """`obstacle` says why the method cannot be rewritten, though its bytes can be followed."""
+
     def __init__(self, program: p.Program, method: p.Method) -> None:
-        if len(method.chains) != 1:
-            raise UnsupportedError(f"it has {len(method.chains)} chains of instructions")
         self.method, self.values = method, method.values
+        self.tensors = {index: value for index, value in enumerate(self.values) if isinstance(value, p.Tensor)}
         self.lines = self._lines(program)
+        mark = Kind.MARK
+        self.blocks = {line.jumps_to: at for at, line in enumerate(self.lines) if line.kind is mark}
+        self.obstacle = None if len(method.chains) == 1 else f"it has {len(method.chains)} chains of instructions"
         self.variables: set[int] = set()  # scalars written at run time, or seen by the caller
         self.unique: set[int] = set()  # tensors whose entry in the value table must stay their own
         self.sources: dict[int, list[int]] = defaultdict(list)  # what each redirected tensor is pointed at
         self._moved: set[int] = set()
         for line in self.lines:
             self._note(line)
-        for index, value in enumerate(self.values):
-            if isinstance(value, p.Tensor):
-                self._note_tensor(index, value)
+        for index, tensor in self.tensors.items():
+            self._note_tensor(index, tensor)
         self.bases = {index: base for index in self.sources if (base := self._base(index)) is not None}
         self.pointers = self.sources.keys() - self.bases.keys()
-        if any(role in (s.WRITE, s.SCRATCH) and i in self.pointers for line in self.lines for _, i, role in line.uses):
+        uses = (use for line in self.lines for use in line.uses) if self.pointers else ()
+        if any(role in (s.WRITE, s.SCRATCH) and index in self.pointers for index, role in uses):
             raise UnsupportedError("it overwrites the result of a cond")
-
-    def tensor(self, index: int) -> p.Tensor:
-        value = self.values[index]
-        assert isinstance(value, p.Tensor)
-        return value
 
     def targets(self, pointer: int) -> list[int]:
         """The tensors that a pointer may turn out to be."""
@@ -65,7 +68,7 @@ class Survey:
         return [index for index in found if index not in self.pointers]
 
     def _lines(self, program: p.Program) -> list[Line]:
-        method, instructions = self.method, self.method.chains[0].instructions
+        method, instructions = self.method, flat_instructions(self.method)
         calls = resolve_calls(program, method)
         jumps = {at: jump for at, jump in enumerate(instructions) if isinstance(jump, p.JumpFalse)}
         block_starts = {at + 1 for at in jumps} | {jump.destination for jump in jumps.values()}
@@ -92,6 +95,8 @@ class Survey:
         return [*lines, _other(Kind.MARK, "exit", s.READ * len(method.outputs), method.outputs)]
 
     def _line(self, instruction: p.Instruction, call: Call | None, at: int) -> Line:
+        if call and isinstance(instruction, p.KernelCall):
+            return Line(Kind.KERNEL, call, at)
         if isinstance(instruction, p.Move):
             ends = (instruction.source, instruction.destination)
             kinds = {type(self.values[index]) for index in ends}
@@ -104,34 +109,43 @@ class Survey:
             return line
         if isinstance(instruction, p.Free):
             return _other(Kind.FREE, "free", s.SHAPE, (instruction.value,), at)
-        assert call
-        if isinstance(instruction, p.DelegateCall):
-            return Line(Kind.DELEGATE, call, at, instruction.delegate)
-        return Line(Kind.KERNEL, call, at)
+        assert call and isinstance(instruction, p.DelegateCall)
+        return Line(Kind.DELEGATE, call, at, instruction.delegate)
 
     def _note(self, line: Line) -> None:
-        line.uses = list(operands(self.values, line.call))
-        exposed = line.kind in (Kind.MARK, Kind.FREE)
-        for _, index, role in line.uses:
-            if not isinstance(self.values[index], p.Tensor):
-                if exposed or role in s.WRITES + s.ALIAS:
-                    self.variables.add(index)
+        call, values, tensors, uses = line.call, self.values, self.tensors, line.uses
+        exposed = line.kind in _EXPOSING
+        for arg, role in zip(call.args, call.signature.roles, strict=True):
+            if role == s.UNUSED or (role == s.ALIAS and arg == call.args[0]):
                 continue
-            if exposed or line.call.signature.opaque:
-                self.unique.add(index)
+            if arg in tensors:
+                uses.append((arg, role))
+            elif exposed or role != s.READ or isinstance(values[arg], _TENSOR_LISTS):
+                is_set = exposed or (role in s.WRITES + s.ALIAS and not isinstance(values[arg], p.IntList))
+                for index in members(values, arg):
+                    if index in tensors:
+                        uses.append((index, role))
+                    elif is_set and isinstance(values[index], p.Int | p.Bool | p.Double):
+                        self.variables.add(index)
+        if exposed or call.signature.opaque:
+            self.unique.update(index for index, _ in uses)
+            self.unique.update(index for index in call.in_flight if index in tensors)
+        for at, (index, role) in enumerate(uses):
             if role == s.ALIAS:
-                self.sources[index].append(line.call.args[0])
-                self.unique.update((index, line.call.args[0]) if line.kind is not Kind.MOVE else (index,))
+                self.sources[index].append(call.args[0])
+                self.unique.update((index, call.args[0]) if line.kind is not Kind.MOVE else (index,))
                 if line.kind is Kind.MOVE:
                     self._moved.add(index)
-            elif role in s.WRITES and self.tensor(index).is_constant and line.kind is not Kind.MARK:
-                raise UnsupportedError(f"instruction {line.origin} writes to a constant")
+            elif role in s.WRITES and tensors[index].is_constant:
+                if role == s.MODIFY:
+                    uses[at] = (index, s.READ)
+                elif line.kind is not Kind.MARK:
+                    self.obstacle = self.obstacle or f"instruction {line.origin} writes to a constant"
 
     def _note_tensor(self, index: int, tensor: p.Tensor) -> None:
         if tensor.dynamism == p.DYNAMIC_UNBOUND or tensor.storage_offset or tensor.layout:
-            raise UnsupportedError(f"tensor {index} is unbounded, sparse or has a storage offset")
-        unplanned = not tensor.allocation and not tensor.is_constant
-        if unplanned or tensor.name or tensor.is_initialised or not tensor.is_static:
+            self.obstacle = self.obstacle or f"tensor {index} is unbounded, sparse or has a storage offset"
+        if _is_reachable(tensor) or not (tensor.allocation or tensor.is_constant) or not tensor.is_static:
             self.unique.add(index)
 
     def _base(self, index: int) -> int | None:
@@ -146,6 +160,10 @@ class Survey:
 
     def retained(self) -> list[int]:
         """Values that the caller or the chain can reach without any instruction."""
-        chain = self.method.chains[0]
-        named = (i for i, v in enumerate(self.values) if isinstance(v, p.Tensor) and (v.name or v.is_initialised))
-        return [*named, *(index for arg in (*chain.inputs, *chain.outputs) for index in members(self.values, arg))]
+        listed = (arg for chain in self.method.chains for arg in (*chain.inputs, *chain.outputs))
+        named = [index for index in sorted(self.unique & self.tensors.keys()) if _is_reachable(self.tensors[index])]
+        return named + [index for arg in listed for index in members(self.values, arg)]
+
+
+def _is_reachable(tensor: p.Tensor) -> bool:
+    return bool(tensor.name or tensor.is_initialised)

@@ -6,30 +6,20 @@ bytes: a sweep against the running order carries the reads that still wait for a
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 
-from snugfit.ops import facts as s
 from snugfit.ranges import RangeMap, merged
 
-_MEM_ID_SHIFT = 60  # all arenas in one address space
+Mention = int
+Touch = tuple[Mention, int, int]  # and the start and stop of its bytes
 
 
-def address(mem_id: int, offset: int) -> int:
-    return (mem_id << _MEM_ID_SHIFT) + offset
-
-
-class Touch(NamedTuple):
-    mention: Hashable
-    start: int
-    stop: int
-    role: str
-
-
-@dataclass
+@dataclass(slots=True)
 class Step:
-    touches: list[Touch] = field(default_factory=list)
+    reads: list[Touch]
+    writes: list[Touch]  # whatever was there before
+    others: list[Touch]  # named, but their bytes are left alone
     jumps_to: int | None = None
     falls_through: bool = True
 
@@ -38,65 +28,63 @@ class Webs:
     """`steps` start with the write of the inputs. `lasting` bytes matter after the call, whoever reads them."""
 
     def __init__(self, steps: Sequence[Step], lasting: Sequence[Touch]) -> None:
-        self._parents: dict[Hashable, Hashable] = {}
-        self.unread: set[tuple[int, Hashable]] = set()  # (step, mention) of writes that nothing reads
+        self._parents: dict[Mention, Mention] = {}
+        self.unread: set[tuple[int, Mention]] = set()  # (step, mention) of writes that nothing reads
         self._steps = steps
-        self._waiting_at: dict[int, RangeMap[Hashable]] = {step.jumps_to: RangeMap() for step in steps if step.jumps_to}
-        at_exit: RangeMap[Hashable] = RangeMap()
-        for touch in lasting:
-            self._read(at_exit, touch)
+        self._waiting_at: dict[int, RangeMap[Mention]] = {step.jumps_to: RangeMap() for step in steps if step.jumps_to}
+        at_exit: RangeMap[Mention] = RangeMap()
+        self._read(at_exit, lasting)
         # What is read before it is written was left by the previous call, as if the exit jumped to the entry.
         while True:
             before = self._coverage(at_exit)
-            self._join(at_exit, self._sweep(at_exit.copy()))
+            self._read(at_exit, _touches(self._sweep(at_exit.copy())))
             if self._coverage(at_exit) == before:
                 break
-        self.state = [mention for _, _, mention in at_exit]
+        self.state = _touches(at_exit)
 
-    def root(self, mention: Hashable) -> Hashable:
+    def root(self, mention: Mention) -> Mention:
         parents = self._parents
-        while (parent := parents.get(mention, mention)) != mention:
-            parents[mention] = parents.get(parent, parent)
-            mention = parents[mention]
+        while mention in parents:
+            parent = parents[mention]
+            parents[mention] = mention = parents.get(parent, parent)
         return mention
 
-    def unite(self, first: Hashable, second: Hashable) -> None:
-        self._parents[self.root(first)] = self.root(second)
+    def unite(self, first: Mention, second: Mention) -> None:
+        if (first := self.root(first)) != (second := self.root(second)):
+            self._parents[first] = second
 
-    def _coverage(self, at_exit: RangeMap[Hashable]) -> list[list[tuple[int, int]]]:
+    def _coverage(self, at_exit: RangeMap[Mention]) -> list[list[tuple[int, int]]]:
         return [merged(entry[:2] for entry in waiting) for waiting in (at_exit, *self._waiting_at.values())]
 
-    def _meet(self, waiting: RangeMap[Hashable], touch: Touch) -> bool:
-        readers = waiting.within(touch.start, touch.stop)
-        for _, _, reader in readers:
-            self.unite(reader, touch.mention)
-        return bool(readers)
+    def _read(self, waiting: RangeMap[Mention], touches: Iterable[Touch]) -> None:
+        for mention, start, stop in touches:
+            for _, _, reader in waiting.take(start, stop):
+                self.unite(mention, reader)
+            waiting.assign(start, stop, mention)
 
-    def _read(self, waiting: RangeMap[Hashable], touch: Touch) -> None:
-        self._meet(waiting, touch)
-        waiting.assign(touch.start, touch.stop, touch.mention)
-
-    def _join(self, waiting: RangeMap[Hashable], other: RangeMap[Hashable]) -> None:
-        for start, stop, mention in other:
-            self._read(waiting, Touch(mention, start, stop, s.READ))
-
-    def _sweep(self, waiting: RangeMap[Hashable]) -> RangeMap[Hashable]:
+    def _sweep(self, waiting: RangeMap[Mention]) -> RangeMap[Mention]:
         self.unread.clear()
         for index in reversed(range(len(self._steps))):
             step = self._steps[index]
             if not step.falls_through:
                 waiting = RangeMap()
             if step.jumps_to:
-                self._join(waiting, self._waiting_at[step.jumps_to])
-            writes = [touch for touch in step.touches if touch.role in (s.WRITE, s.SCRATCH)]
-            for touch in writes:
-                if not self._meet(waiting, touch):
-                    self.unread.add((index, touch.mention))
-            for touch in writes:
-                waiting.clear(touch.start, touch.stop)
-            for touch in step.touches:
-                if touch.role in s.READS:
-                    self._read(waiting, touch)
+                self._read(waiting, _touches(self._waiting_at[step.jumps_to]))
+            # Results that overlap each other may each be what a reader sees.
+            find = waiting.take if len(step.writes) == 1 else waiting.within
+            for mention, start, stop in step.writes:
+                readers = find(start, stop)
+                for _, _, reader in readers:
+                    self.unite(mention, reader)
+                if not readers:
+                    self.unread.add((index, mention))
+            for _, start, stop in step.writes if len(step.writes) > 1 else ():
+                waiting.clear(start, stop)
+            self._read(waiting, step.reads)
             if index in self._waiting_at:
                 self._waiting_at[index] = waiting.copy()
         return waiting
+
+
+def _touches(waiting: RangeMap[Mention]) -> list[Touch]:
+    return [(mention, start, stop) for start, stop, mention in waiting]

@@ -9,10 +9,9 @@ from snugfit.ir.model import Graph
 def run_in_place(graph: Graph, *, whole_chains: bool = True) -> int:
     """Without `whole_chains`, the last operator of each chain keeps its own result, free to be in another bank."""
     merger = Merger(graph, in_place=True)
-    continued = {o.view for node in graph.nodes for o in node.operands if o.position in node.signature.in_place}
-    for node in graph.nodes:
-        if not node.signature.in_place or not node.results:
-            continue
+    nodes = [node for node in graph.nodes if node.signature.in_place]
+    continued = {o.view for node in nodes for o in node.operands if o.position in node.signature.in_place}
+    for node in (node for node in nodes if node.results):
         result = node.results[0]
         if not whole_chains and result not in continued:
             continue

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import heapq
-from collections import Counter
+from collections.abc import Iterable
+from functools import reduce
 from itertools import groupby
+from operator import or_
+from typing import NamedTuple
 
-from snugfit.ir.dependencies import Cell, Task, depth_first, tasks_of
+from snugfit.ir.dependencies import Task, depth_first, tasks_of
 from snugfit.ir.liveness import liveness_of
 from snugfit.ir.model import Graph, Node
 from snugfit.ops.facts import is_cadence
@@ -15,14 +18,21 @@ _REACHES = (6, 16, 40)  # calls on each side of the peak
 _STATES_PER_WINDOW = 600
 _STATES_PER_CALL = 60
 
-# A task within a window: prerequisites, bytes claimed at its height and afterwards, (readers, size) of the cells
-# that it may free, the readers of each operand that it could overwrite, and what that would save.
-_Move = tuple[int, int, int, tuple[tuple[int, int], ...], tuple[int, ...], int]
+
+class _Move(NamedTuple):
+    """A task within a window. A set of tasks is a mask of bits."""
+
+    after: int
+    claims: int  # bytes, at its height
+    kept: int  # and afterwards
+    frees: tuple[tuple[int, int], ...]  # the readers and size of each cell that it may free
+    reusable: tuple[int, ...]  # the readers of each operand that it could overwrite
+    saving: int  # if it does
 
 
 def reorder(graph: Graph, *, in_place: bool) -> int:
     """`in_place` says that results will later be laid over operands where they can."""
-    if any(is_cadence(node.name) for node in graph.nodes):
+    if any(map(is_cadence, {node.name for node in graph.nodes})):
         return 0  # its order overlaps transfers with work
     live = liveness_of(graph)
     nodes, moved, first = list(graph.nodes), 0, 0
@@ -50,136 +60,142 @@ def _loop_counting(nodes: list[Node]) -> set[Node]:
 
 
 class _Run:
-    """Bytes in use as tasks are done, counted from what is in use at the start."""
+    """An order in the making, and the bytes in use along it, counted from what is in use at the start."""
 
-    def __init__(self) -> None:
+    def __init__(self, tasks: list[Task], kept: list[int]) -> None:
+        self.tasks, self.kept = tasks, kept
+        self.order: list[int] = []
+        self.heights: list[int] = []  # during each task
+        self.levels: list[int] = []  # before it
         self.level = 0
-        self.done: Counter[Cell] = Counter()
+        self.unread = {cell: len(cell.readers) for task in tasks for cell in task.reads}
 
-    def _is_last(self, cell: Cell) -> bool:
-        return not cell.outlives and self.done.get(cell, 0) == len(cell.readers) - 1
-
-    def weigh(self, task: Task) -> tuple[int, int]:
+    def weigh(self, number: int) -> tuple[int, int]:
         """Bytes in use during the task, and after it."""
-        saved = task.result_bytes if any(all(map(self._is_last, cells)) for cells in task.reusable) else task.overlap
-        freed = sum([cell.size for cell in task.reads if self._is_last(cell)])
-        return self.level + task.claims - saved, self.level + _kept(task) - freed
-
-    def do(self, task: Task) -> int:
-        during, self.level = self.weigh(task)
+        task, unread = self.tasks[number], self.unread
+        saved, freed, after = task.overlap, set(), self.level + self.kept[number]
         for cell in task.reads:
-            self.done[cell] = self.done.get(cell, 0) + 1
-        return during
+            if unread[cell] == 1 and not cell.outlives:
+                freed.add(cell)
+                after -= cell.size
+        for cells in task.reusable:
+            if freed.issuperset(cells):
+                saved = task.result_bytes
+        return self.level + task.claims - saved, after
 
-
-def _kept(task: Task) -> int:
-    return sum([cell.size for cell in task.writes if cell.readers or cell.outlives])
-
-
-def _profile(tasks: list[Task], order: list[int]) -> tuple[list[int], list[int]]:
-    """Bytes in use during each task, and before it."""
-    run, heights, levels = _Run(), [], []
-    for number in order:
-        levels.append(run.level)
-        heights.append(run.do(tasks[number]))
-    return heights, levels
+    def do(self, number: int, during: int, after: int) -> None:
+        self.order.append(number)
+        self.heights.append(during)
+        self.levels.append(self.level)
+        self.level = after
+        for cell in self.tasks[number].reads:
+            self.unread[cell] -= 1
 
 
 def _best_order(tasks: list[Task]) -> list[int]:
-    given = list(range(len(tasks)))
-    starts = [
-        given,
-        _freeing_first(tasks, given),
-        _freeing_first(tasks, depth_first(tasks, lambda _, earlier: -earlier)),
-    ]
-    profiles = [_profile(tasks, order) for order in starts]
-    before = max(profiles[0][0])
-    best = min(range(len(starts)), key=lambda at: (max(profiles[at][0]), sum(profiles[at][0])))
-    order, (heights, levels) = list(starts[best]), profiles[best]
-    _Peaks(tasks, order, heights, levels).lower()
-    return order if max(heights) < before else given
-
-
-def _freeing_first(tasks: list[Task], preferred: list[int]) -> list[int]:
-    """The preferred order, but a task that frees at least what it keeps runs as soon as it can."""
-    waiting = [len(task.after) for task in tasks]
+    kept = [sum([cell.size for cell in task.writes if cell.readers or cell.outlives]) for task in tasks]
     followers: list[list[int]] = [[] for _ in tasks]
+    given = _Run(tasks, kept)
     for number, task in enumerate(tasks):
+        given.do(number, *given.weigh(number))
         for earlier in task.after:
             followers[earlier].append(number)
-    run, peak = _Run(), 0
-    order: dict[int, None] = {}
+    order, before = list(given.order), max(given.heights)
+    deep = depth_first(tasks, lambda _, earlier: -earlier)
+    starts = (order,) if deep == order else (order, deep)
+    runs = [given, *(_freeing_first(_Run(tasks, kept), preferred, followers) for preferred in starts)]
+    best = min(runs, key=lambda run: (max(run.heights), sum(run.heights)))
+    _Peaks(best).lower()
+    return best.order if max(best.heights) < before else order
+
+
+def _freeing_first(run: _Run, preferred: list[int], followers: list[list[int]]) -> _Run:
+    """The preferred order, but a task that frees at least what it keeps runs as soon as it can."""
+    waiting, peak = [len(task.after) for task in run.tasks], 0  # -1 once it is done
     for forced in preferred:
         candidates = [forced]
         while candidates:
             number = candidates.pop()
-            if number in order or waiting[number]:
+            if waiting[number]:
                 continue
-            if number != forced and ((weights := run.weigh(tasks[number]))[0] > peak or weights[1] > run.level):
+            during, after = run.weigh(number)
+            if number != forced and (during > peak or after > run.level):
                 continue
-            peak = max(peak, run.do(tasks[number]))
-            order[number] = None
-            for follower in followers[number]:
+            run.do(number, during, after)
+            waiting[number] = -1
+            if during > peak:
+                peak = during
+            for follower in reversed(followers[number]):
                 waiting[follower] -= 1
-            candidates += reversed(followers[number])
-            for cell in tasks[number].reads:
-                if run.done[cell] == len(cell.readers) - 1:
+                candidates.append(follower)
+            for cell in run.tasks[number].reads:
+                if run.unread[cell] == 1:
                     candidates += cell.readers
-    return list(order)
+    return run
 
 
 class _Peaks:
-    """Improves `order`, and its profile, in place."""
+    """Improves a run's order, heights and levels in place."""
 
-    def __init__(self, tasks: list[Task], order: list[int], heights: list[int], levels: list[int]) -> None:
-        self._tasks, self._order, self._heights, self._levels = tasks, order, heights, levels
-        self._position = {number: position for position, number in enumerate(order)}
-        self._budget = _STATES_PER_CALL * len(tasks) + 20 * _STATES_PER_WINDOW
+    def __init__(self, run: _Run) -> None:
+        self._run = run
+        self._position = {number: position for position, number in enumerate(run.order)}
+        self._highest = sorted((-height, position) for position, height in enumerate(run.heights))  # a heap
+        self._budget = _STATES_PER_CALL * len(run.order) + 20 * _STATES_PER_WINDOW
         self._solved: dict[tuple[tuple[_Move, ...], int], list[tuple[int, int, int]] | None] = {}  # layers repeat
 
     def lower(self) -> None:
         while self._budget > 0:
-            peak = max(self._heights)
-            at = self._heights.index(peak)
-            if not any(self._improve(max(at - reach, 0), at + reach + 1, peak) for reach in _REACHES):
+            negated, at = heapq.heappop(self._highest)
+            if self._run.heights[at] != -negated:
+                continue  # it has changed since
+            if not any(self._improve(max(at - reach, 0), at + reach + 1, -negated) for reach in _REACHES):
                 return
 
     def _improve(self, first: int, stop: int, peak: int) -> bool:
-        window, base = self._order[first:stop], self._levels[first]
-        key = (tuple(self._move(self._tasks[number], first, stop) for number in window), peak - base)
+        run = self._run
+        window, base = run.order[first:stop], run.levels[first]
+        key = (tuple([self._move(number, first, stop) for number in window]), peak - base)
         if key not in self._solved:
             self._solved[key] = self._search(*key)
         self._budget -= len(window)
-        for position, (local, height, level) in enumerate(self._solved[key] or (), first):
-            self._order[position], self._position[window[local]] = window[local], position
-            self._heights[position], self._levels[position] = base + height, base + level
-        return bool(self._solved[key])
+        steps = self._solved[key] or []
+        for position, (local, height, level) in enumerate(steps, first):
+            run.order[position], self._position[window[local]] = window[local], position
+            run.heights[position], run.levels[position] = base + height, base + level
+            heapq.heappush(self._highest, (-base - height, position))
+        return bool(steps)
 
-    def _mask(self, numbers: list[int] | set[int], first: int) -> int:
-        return sum(1 << position - first for number in numbers if (position := self._position[number]) >= first)
+    def _mask(self, numbers: Iterable[int], first: int, stop: int) -> int | None:
+        """Those in the window, a bit for each; None if one comes after it."""
+        mask = 0
+        for number in numbers:
+            if (position := self._position[number]) >= stop:
+                return None
+            if position >= first:
+                mask |= 1 << position - first
+        return mask
 
-    def _move(self, task: Task, first: int, stop: int) -> _Move:
-        def ends_here(cell: Cell) -> bool:
-            return not cell.outlives and all(self._position[reader] < stop for reader in cell.readers)
-
-        frees = tuple((self._mask(cell.readers, first), cell.size) for cell in task.reads if ends_here(cell))
-        reusable = tuple(
-            self._mask({reader for cell in cells for reader in cell.readers}, first)
-            for cells in task.reusable
-            if all(map(ends_here, cells))
-        )
-        return (
-            self._mask(task.after, first),
-            task.claims - task.overlap,
-            _kept(task),
-            frees,
-            reusable,
-            task.result_bytes,
+    def _move(self, number: int, first: int, stop: int) -> _Move:
+        task, ending = self._run.tasks[number], {}
+        for cell in task.reads:
+            if not cell.outlives and (readers := self._mask(reversed(cell.readers), first, stop)):
+                ending[cell] = readers
+        return _Move(
+            after=self._mask(task.after, first, stop) or 0,
+            claims=task.claims - task.overlap,
+            kept=self._run.kept[number],
+            frees=tuple([(readers, cell.size) for cell, readers in ending.items()]),
+            reusable=tuple(
+                [reduce(or_, map(ending.__getitem__, cells)) for cells in task.reusable if ending.keys() >= set(cells)]
+            ),
+            saving=task.result_bytes,
         )
 
     def _search(self, moves: tuple[_Move, ...], limit: int) -> list[tuple[int, int, int]] | None:
         """The order with the lowest peak, if that is below `limit`: (task, height, level before) for each."""
         queue, reached = [(0, 0, 0, 0)], {0: (0, (0, 0, 0))}
+        ready_when = [(move.after | 1 << local, move.after) for local, move in enumerate(moves)]
         for _ in range(_STATES_PER_WINDOW):
             if not queue:
                 break
@@ -192,13 +208,15 @@ class _Peaks:
                     steps.append(step)
                 return steps[::-1]
             options = []
-            for local, (after, claims, kept, frees, reusable, saving) in enumerate(moves):
-                then = done | 1 << local
-                if then == done or after & ~done:
-                    continue
-                height = level + claims - (saving if any(not readers & ~then for readers in reusable) else 0)
+            for local in [local for local, (wanted, after) in enumerate(ready_when) if done & wanted == after]:
+                _, claims, kept, frees, reusable, saving = moves[local]
+                then, height, later = done | 1 << local, level + claims, level + kept
+                if reusable and any(not readers & ~then for readers in reusable):
+                    height -= saving
                 if height < limit:
-                    later = level + kept - sum([size for readers, size in frees if not readers & ~then])
+                    for readers, size in frees:
+                        if not readers & ~then:
+                            later -= size
                     if later <= level and height <= peak:  # it cannot be better to wait
                         options = [(local, then, height, later)]
                         break
