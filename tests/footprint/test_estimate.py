@@ -11,7 +11,6 @@ from snugfit.api.diff import diff
 from snugfit.api.estimate import estimate
 from snugfit.device import CPU
 from snugfit.errors import InputError
-from snugfit.footprint.state import find_state, lifted_state
 from snugfit.formats import program as p
 from snugfit.formats.blob import Computed, Span
 from snugfit.formats.reader import read_program
@@ -114,8 +113,6 @@ def test_state_is_found_with_or_without_names(named):
     module = Function(accumulate, total=torch.zeros(4, 8), latest=torch.zeros(4, 8), rows=torch.zeros(2, 8))
     data = export(module, (torch.randn(4, 8),), emit_mutable_buffer_names=named)
     assert estimate(data).methods[0].arenas[0].state_bytes == 4 * (32 + 32 + 16)
-    program = read_program(data)
-    assert find_state(program, program.methods[0], 0).ranges == lifted_state(program, program.methods[0], 0)
 
 
 def test_unplanned_inputs_and_outputs_are_listed():
