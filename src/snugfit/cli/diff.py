@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from snugfit.cli.common import JsonFlag, TargetOption, print_json, warn
+from snugfit.cli.progress import showing_progress
 
 
 def diff(
@@ -32,7 +33,8 @@ def diff(
     from snugfit.api.diff import diff
     from snugfit.report.diff import diff_text
 
-    result = diff(old, new, max_growth=max_growth, target=target, old_data=old_data or data, new_data=data)
+    with showing_progress("comparing"):
+        result = diff(old, new, max_growth=max_growth, target=target, old_data=old_data or data, new_data=data)
     for warning in result.warnings:
         warn(warning)
     if json:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from snugfit.cli.common import DataOption, JsonFlag, ModelArgument, TargetOption, print_json, warn
+from snugfit.cli.progress import showing_progress
 
 if TYPE_CHECKING:
     from snugfit.api.estimate import Estimate
@@ -40,16 +41,17 @@ def estimate(
     from snugfit.report.header import c_header
     from snugfit.report.save import save_report
 
-    result = estimate(
-        model,
-        target=target,
-        budget=budget,
-        gpu_memory=gpu_memory,
-        pointer_bits=pointer_bits,
-        share_arenas=share_arenas or None,
-        data=data,
-        verify=header is not None,
-    )
+    with showing_progress("estimating"):
+        result = estimate(
+            model,
+            target=target,
+            budget=budget,
+            gpu_memory=gpu_memory,
+            pointer_bits=pointer_bits,
+            share_arenas=share_arenas or None,
+            data=data,
+            verify=header is not None,
+        )
     for warning in result.warnings:
         warn(warning)
     if header and result.fits is False:

@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from snugfit.cli.common import DataOption, JsonFlag, ModelArgument, TargetOption, print_json
+from snugfit.cli.progress import showing_progress
 
 
 def inspect(
@@ -24,9 +25,10 @@ def inspect(
     from snugfit.report.inspect import inspection_text
     from snugfit.report.save import save_report
 
-    result = inspect(model, target=target, data=data)
-    if html:
-        save_report(html, inspection_page(result, title=model.name), inputs=[model, target, *(data or ())])
+    with showing_progress("inspecting"):
+        result = inspect(model, target=target, data=data)
+        if html:
+            save_report(html, inspection_page(result, title=model.name), inputs=[model, target, *(data or ())])
     if json:
         print_json(result)
     else:

@@ -6,10 +6,31 @@ import contextlib
 import os
 import signal
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from types import FrameType
 
 from snugfit.cli import INTERRUPTED
+
+_tidiers: list[Callable[[], None]] = []
+
+
+@contextlib.contextmanager
+def tidying(tidy: Callable[[], None]) -> Iterator[None]:
+    """Call `tidy` afterwards, even if Ctrl-C ends the process on the spot."""
+    _tidiers.append(tidy)
+    try:
+        yield
+    finally:
+        tidy()
+        _tidiers.remove(tidy)
+
+
+def _exit_now() -> None:
+    try:
+        for tidy in _tidiers:
+            tidy()
+    finally:
+        os._exit(INTERRUPTED)
 
 
 @contextlib.contextmanager
@@ -24,11 +45,11 @@ def ending_on_interrupt() -> Iterator[None]:
         nonlocal interrupted
         interrupted = True
         if finished or _is_importing(frame):  # nothing is half written, and an extension module might abort
-            os._exit(INTERRUPTED)
+            _exit_now()
         raise KeyboardInterrupt
 
     report = sys.unraisablehook
-    sys.unraisablehook = lambda failure: os._exit(INTERRUPTED) if interrupted else report(failure)
+    sys.unraisablehook = lambda failure: _exit_now() if interrupted else report(failure)
     signal.signal(signal.SIGINT, interrupt)
     try:
         yield

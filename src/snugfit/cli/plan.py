@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from snugfit.cli.check import CheckFlag, InputsOption, named_calls
-from snugfit.cli.common import DataOption, JsonFlag, ModelArgument, TargetOption, print_json, progress_line, warn
+from snugfit.cli.common import DataOption, JsonFlag, ModelArgument, TargetOption, print_json, warn
+from snugfit.cli.progress import showing_progress
 from snugfit.errors import CheckError, DoesNotFitError, ProofError
 
 if TYPE_CHECKING:
@@ -66,9 +67,9 @@ def plan(
 
     calls = named_calls(inputs)
     check_destinations([html], [model, output, map_file, target, *(data or ()), *input_files(calls)])
-    before = read_program(model) if html else None  # the output may replace it
     try:
-        with progress_line() as progress:
+        with showing_progress("reading") as progress:
+            before = read_program(model) if html else None  # the output may replace it
             result = plan(
                 model,
                 output,
@@ -89,13 +90,14 @@ def plan(
                 check=check,
                 inputs=calls,
             )
+            if html and before:
+                progress("drawing")
+                _draw(html, before, result, target, model.name)
     except (DoesNotFitError, ProofError) as error:
         if json:
             failure = {"error": str(error), "smallest_ram": getattr(error, "smallest_ram", None)}
             print_json(failure | {"check": error.check} if isinstance(error, CheckError) else failure)
         raise
-    if html and before:
-        _draw(html, before, result, target, model.name)
     for warning in result.warnings:
         warn(warning)
     if json:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from snugfit.cli.common import DataOption, JsonFlag, ModelArgument, print_json, warn
+from snugfit.cli.progress import showing_progress
 from snugfit.errors import InputError
 from snugfit.report.layout import table
 from snugfit.report.text import plain
@@ -35,11 +36,12 @@ def run(
     json: JsonFlag = False,
 ) -> None:
     """Run a method once, and print its memory as predicted and as measured."""
-    from snugfit.api.run import run
+    with showing_progress("running"):
+        from snugfit.api.run import run
 
-    for name in plugin or ():
-        _load_plugin(name)
-    result = run(model, inputs=inputs, outputs=outputs, method=method, data=data, emulate=emulate, checked=checked)
+        for name in plugin or ():
+            _load_plugin(name)
+        result = run(model, inputs=inputs, outputs=outputs, method=method, data=data, emulate=emulate, checked=checked)
     if result.sample_inputs:
         warn("no --inputs were given, so floats were random and integers 0")
     if json:

@@ -7,13 +7,15 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from snugfit.cli.common import JsonFlag, print_json, progress_line, warn
+from snugfit.cli.common import JsonFlag, print_json, warn
+from snugfit.cli.progress import showing_progress
+from snugfit.progress import Progress
 from snugfit.report.text import plain
 from snugfit.sizes import format_size
 
 if TYPE_CHECKING:
+    from snugfit import solver
     from snugfit.api.solve import SolveResult
-    from snugfit.solver import Progress
 
 _INTERRUPTED = 130
 
@@ -40,7 +42,7 @@ def solve(
     """Give offsets to the buffers in a CSV file, in minimalloc's format."""
     from snugfit.api.solve import solve
 
-    with progress_line() as show:
+    with showing_progress("solving") as show:
         result = solve(
             problem,
             output=output,
@@ -49,7 +51,7 @@ def solve(
             time_limit=time_limit,
             threads=threads,
             catch_interrupt=True,
-            progress=lambda state: show(_progress_text(state)),
+            progress=lambda state: show(_progress_text(state, time_limit)),
         )
     for warning in result.warnings:
         warn(warning)
@@ -63,9 +65,9 @@ def solve(
         raise typer.Exit(_INTERRUPTED if result.interrupted else 1)
 
 
-def _progress_text(state: Progress) -> str:
+def _progress_text(state: solver.Progress, time_limit: float | None) -> Progress:
     best = "no plan yet" if state.height is None else f"height {state.height:,}"
-    return f"{state.seconds:.0f} s: {best}, bound {state.bound:,}"
+    return Progress(f"{best}, bound {state.bound:,}", state.seconds / time_limit if time_limit else None)
 
 
 def _bytes(count: int) -> str:

@@ -9,6 +9,7 @@ import typer
 
 from snugfit.cli.check import CheckFlag, InputsOption, named_calls
 from snugfit.cli.common import DataOption, JsonFlag, ModelArgument, TargetOption, print_json, warn
+from snugfit.cli.progress import showing_progress
 
 
 def verify(
@@ -26,7 +27,8 @@ def verify(
     from snugfit.api.verify import verify
     from snugfit.report.verify import verify_text
 
-    result = verify(model, against=against, target=target, data=data, check=check, inputs=named_calls(inputs))
+    with showing_progress("verifying"):
+        result = verify(model, against=against, target=target, data=data, check=check, inputs=named_calls(inputs))
     for warning in result.warnings:
         warn(str(warning))
     if json:
