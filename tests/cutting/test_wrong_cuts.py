@@ -12,7 +12,7 @@ from snugfit.dtypes import BY_NAME
 from snugfit.formats import program as p
 from snugfit.ops.cuts import pointwise
 from snugfit.ops.table import SIGNATURES
-from snugfit.verifier import fingerprints
+from snugfit.verifier import reading_rules
 from tests.cutting.forcing import cut_at_random, worst_error
 from tests.cutting.networks import random_network
 from tests.support.builder import Builder
@@ -109,7 +109,7 @@ def test_pieces_are_proved_though_another_call_has_their_shape():
 def test_the_cutters_flag_does_not_make_an_operator_pointwise(monkeypatch):
     name = "aten::cumsum.out"
     monkeypatch.setitem(SIGNATURES, name, replace(SIGNATURES[name], broadcasts=True))
-    importlib.reload(fingerprints)  # its tables are made when it is imported
+    importlib.reload(reading_rules)  # its tables are made when it is imported
     b = Builder()
     program = b.build(b.op("neg.out", b.op(name, b.op("sin.out", b.input([64])), 0, None)))
     cuts = (cut_at_random(program, seed, rules={name: pointwise})[0] for seed in range(5))

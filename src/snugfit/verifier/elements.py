@@ -1,296 +1,279 @@
-"""Prove a program that computes tensors in pieces, by comparing the fingerprint of every element."""
+"""Prove a program that computes tensors in pieces, over ranges of indices and backwards from what can be observed.
+
+A goal links bytes of the two programs. Moves are looked through, until each side is at an input, a constant, state or
+the result of a call. Two results make a claim: that a box of the new one is a box of the old. It holds if the calls
+have one recipe and the boxes read equal elements, which makes further goals. No claim is made of an element that
+nothing needs, such as the wrong rows of a padded band. State is proved by induction, as in prover.py.
+"""
 
 from __future__ import annotations
 
-import contextlib
-import hashlib
-import math
-from collections import Counter
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+import copy
+import heapq
+from collections import ChainMap
+from collections.abc import Hashable, Iterator
+from typing import NamedTuple
 
-import numpy as np
-
-from snugfit.formats.blob import CHUNK
 from snugfit.verifier import terms
-from snugfit.verifier.arrays import Array, Evaluator, NotExact, in_memory_order, rearranged, through
+from snugfit.verifier.arrays import NotExact
+from snugfit.verifier.constants import Constants
 from snugfit.verifier.findings import UNPROVEN, Mismatch
-from snugfit.verifier.fingerprints import first_result, recipe_of_constant
-from snugfit.verifier.hashing import counted, mix, seed, summed, summed_down
+from snugfit.verifier.links import NEW, OLD, Link, simplest, without_carries
 from snugfit.verifier.moved import Moved
 from snugfit.verifier.paths import Paths
 from snugfit.verifier.prover import Goal
-from snugfit.verifier.state_blocks import StateBlocks, reached
-from snugfit.verifier.terms import Application, Carried, Choice, Content, Operand, Place, Result, Symbol, Term
+from snugfit.verifier.readings import Box, Readings, are_alike, linked_operands
+from snugfit.verifier.sources import Layout, Sources, is_move, layout_of
+from snugfit.verifier.state_blocks import StatePairs
+from snugfit.verifier.terms import Application, Carried, Choice, Content, Place, Result, Stored, Symbol, Term
 from snugfit.verifier.trace import Trace
-from snugfit.verifier.vouching import Evidence, fails_on_some_data, require_no_new_refusals, require_vouched
-from snugfit.verifier.windows import Window
 
-MAX_ELEMENTS = 1 << 28  # in one tensor; each takes eight bytes here
-_BLOCK = 1 << 16  # elements
+# Links that a proof may look at. Only reshapes that keep cutting across each other's rows come near it.
+_WORK, _WORK_PER_WRITE = 2_000_000, 500
+_REMEMBERED = 1 << 17  # links; forgetting one costs only time
+
+_Meeting = tuple[Term, Term, Link]
+
+
+class Origin(NamedTuple):
+    """Element i of a new call's first result is element `i + shift` of this call's. With no shift, it is this call."""
+
+    call: Application
+    shift: tuple[int, ...] | None = None
+
+
+_ALL = Box((), ())  # for an origin with no shift
 
 
 class ElementProver:
-    """For methods without loops. Two different expressions share a fingerprint with a chance of about 2 ** -64."""
+    """For methods without loops. One that has raised Mismatch is of no further use."""
 
-    def __init__(
-        self, old: Trace, new: Trace, shared_bytes: int, paths: Paths, blocks: tuple[StateBlocks, ...] = ()
-    ) -> None:
-        self._traces, self._shared_bytes, self._paths, self._blocks = (old, new), shared_bytes, paths, blocks
+    def __init__(self, old: Trace, new: Trace) -> None:
+        self._old, self._new = old, new
+        self.readings, self.paths = Readings(), Paths(new.kernels)
+        self._sources, self._constants = Sources(), Constants()
+        self.claims: ChainMap[Application, dict[Origin, Box]] = ChainMap()
+        self._state = StatePairs()
+        self._start()
+
+    def _start(self) -> None:
+        self._goals: list[Goal] = []
+        self._open: dict[int, tuple[Application, set[Origin]]] = {}  # claims to be proved, by instruction
+        self._latest: list[int] = []  # a heap of those instructions, negated
+        self._seen: set[Hashable] = set()
+        self._work = _WORK + _WORK_PER_WRITE * (len(self._old.writes) + len(self._new.writes))
 
     def fresh(self) -> ElementProver:
-        return ElementProver(*self._traces, self._shared_bytes, self._paths, self._blocks)
+        """One that knows what this one does, for a question whose failure must leave this one as it is."""
+        trial = copy.copy(self)
+        trial.claims, trial._state = self.claims.new_child(), self._state.copy()
+        trial._start()
+        return trial
 
     def moved(self) -> list[Moved]:
-        return list(map(Moved, *(blocks.places for blocks in self._blocks)))
+        return self._state.moved()
 
     def state(self) -> list[Place]:
-        return self._blocks[1].places
+        return [moved.new for moved in self.moved() if isinstance(moved.new.space, int)]
 
     def prove(self, goals: list[Goal]) -> None:
-        if self._blocks:  # a later question about the same two programs
-            self._follow(goals, ([], []))
+        """Raise Mismatch unless every goal holds."""
+        self._goals += goals
+        while self._goals or self._latest:
+            goals, self._goals = self._goals, []
+            for goal in goals:
+                self._compare_all(goal)
+            # The latest first, so that all that is needed of a call is known before it is looked at.
+            while self._latest:
+                call, origins = self._open.pop(-heapq.heappop(self._latest))
+                for origin in sorted(origins, key=lambda each: (each.call.instruction, each.shift or ())):
+                    self._prove_claim(call, origin)
+        for call, origins in self.claims.maps[0].items():
+            for origin in origins:
+                if origin.shift is not None:
+                    self.paths.require_same(origin.call, call)
+
+    def admits(self, call: Application, origin: Origin) -> bool:
+        """Is all of the call what the origin says? If so, that is known from now on."""
+        trial, tensor = self.fresh(), call.results[0].tensor if origin.shift is not None else None
+        trial._claim(call, origin, Box((0,) * len(tensor.sizes), tensor.sizes) if tensor else _ALL)
+        try:
+            trial.prove([])
+        except Mismatch:
+            return False
+        self.claims.update(trial.claims.maps[0])
+        self._state = trial._state
+        return True
+
+    def _claim(self, call: Application, origin: Origin, box: Box) -> None:
+        """Boxes with one origin are claimed as their hull. Claiming more can fail a proof, never pass one."""
+        own = self.claims.maps[0]
+        if (origins := own.get(call)) is None:
+            origins = own[call] = dict(self.claims.get(call, {}))
+        if (known := origins.get(origin)) and (box := known.hull(box)) == known:
             return
-        require_no_new_refusals(*self._traces)
-        calls = [call for call in self._traces[1].applications if not call.only_moves]
-        names = {call.name for call in calls}
-        originals = [call for call in self._traces[0].applications if call.name in names and not call.only_moves]
-        old, new = self._follow(goals, (originals, calls))
-        if new.unfollowed:
-            # Some calls read state that no output depends on, so that has to be paired too.
-            wider = ElementProver(*self._traces, self._shared_bytes, self._paths)
-            old, new = wider._follow(goals, (originals, calls), new.unfollowed)
-        if new.unfollowed:
-            raise next(iter(new.unfollowed.values()))
-        require_vouched(old.evidence, new.evidence)
+        origins[origin] = box
+        if call.instruction not in self._open:
+            self._open[call.instruction] = call, set()
+            heapq.heappush(self._latest, -call.instruction)
+        self._open[call.instruction][1].add(origin)
 
-    def _follow(
-        self, goals: list[Goal], witnessed: Sequence[list[Application]], lost: Iterable[Application] = ()
-    ) -> tuple[_Side, _Side]:
-        """Prove the goals. The state that calls like the `lost` ones read is paired, with all that the goals need."""
-        if not self._blocks:
-            names = {call.name for call in lost}
-            roots = [[goal.old for goal in goals], [goal.new for goal in goals]]
-            for contents, calls in zip(roots, witnessed, strict=True):
-                contents += (content for call in calls if call.name in names for content in call.contents())
-            self._blocks = tuple(map(StateBlocks, self._traces, roots, [self._shared_bytes] * 2))
-            goals = [*goals, *self._state_goals()]
-        loose = {call.name for call in witnessed[1] if call.loose}
-        old = _Side(self._traces[0], self._blocks[0], [goal.old for goal in goals], witnessed[0], loose, self._paths)
-        new = _Side(self._traces[1], self._blocks[1], [goal.new for goal in goals], witnessed[1], loose, self._paths)
-        self._compare(old, new, goals)
-        return old, new
+    def _prove_claim(self, call: Application, origin: Origin) -> None:
+        where = f"instruction {call.instruction} ({call.name})"
+        if origin.shift is None:
+            self._prove_same_call(origin.call, call, where)
+            return
+        old, new = self.readings.of(origin.call), self.readings.of(call)
+        assert old and new
+        where += f", as a piece of the original's instruction {origin.call.instruction},"
+        for slot, link in linked_operands(old, new, self.claims.maps[0][call][origin], origin.shift):
+            before, after = origin.call.operands[slot], call.operands[slot]
+            if not link:
+                message = f"{where} pads or groups {self._new.tensors.label(after.value)} otherwise than the whole"
+                raise Mismatch(UNPROVEN, message, call.instruction, (after.value,))
+            self._compare(Goal(before.content or (), after.content or (), where, call.instruction, after.value), link)
 
-    def _compare(self, old: _Side, new: _Side, goals: list[Goal]) -> None:
-        for goal in goals:
-            if terms.size_of(goal.old) != terms.size_of(goal.new):
-                raise Mismatch(UNPROVEN, f"{goal.what} has another size than in the original")
-            for position, size, a, at_a, b, at_b in terms.aligned_pieces(goal.old, goal.new):
-                unit = max(_unit(a), _unit(b))
-                unit = 1 if size % unit else unit
-                for start in range(0, size, CHUNK):
-                    count = min(CHUNK, size - start)
-                    wrong = np.flatnonzero(
-                        old.piece(a, at_a + start, count, unit) != new.piece(b, at_b + start, count, unit)
-                    )
-                    if wrong.size:
-                        low, high = (position + start + int(at) * unit for at in (wrong[0], wrong[-1] + 1))
-                        raise self._mismatch(goal, low, high, b)
+    def _prove_same_call(self, old: Application, new: Application, where: str) -> None:
+        if old.world or new.world:
+            self._compare_all(Goal(old.world, new.world, f"the call before {where}", new.instruction))
+        for a, b in zip(old.operands, new.operands, strict=True):
+            if new.is_delegate and a.tensor and b.tensor and b.tensor.device not in (a.tensor.device, new.device):
+                raise Mismatch(UNPROVEN, f"{where} gets value {b.value} on another device", new.instruction, (b.value,))
+            if a.content or b.content:
+                self._compare_all(Goal(a.content or (), b.content or (), where, new.instruction, b.value))
+            if a.shape or b.shape:
+                self._compare_all(Goal(a.shape or (), b.shape or (), f"a shape at {where}", new.instruction, b.value))
 
-    def _mismatch(self, goal: Goal, start: int, stop: int, found: Term) -> Mismatch:
-        value = "" if goal.value is None else f", {self._traces[1].tensors.label(goal.value)},"
-        message = (
-            f"{goal.what}{value} holds {terms.describe(found)} in its bytes {start} to {stop}, and that is not made "
-            "of the same operations on the same elements as in the original"
-        )
-        instruction = found.call.instruction if isinstance(found, Result) else None
-        return Mismatch(UNPROVEN, message, instruction, () if goal.value is None else (goal.value,))
+    def _compare_all(self, goal: Goal) -> None:
+        size = terms.size_of(goal.old)
+        if size != terms.size_of(goal.new):
+            raise Mismatch(UNPROVEN, f"{goal.what} has another size than in the original", goal.instruction)
+        if size:
+            self._compare(goal, Link(((size, 1, 1),) if size > 1 else (), 0, 0))
 
-    def _state_goals(self) -> Iterator[Goal]:
-        before, after = (blocks.places for blocks in self._blocks)
-        if [place.stop - place.start for place in before] != [place.stop - place.start for place in after]:
-            raise Mismatch(UNPROVEN, "its state could not be paired with the original's")
-        old, new = (trace.loops[0] for trace in self._traces)
-        for here, there in zip(before, after, strict=True):
-            yield Goal(old.before.read(here), new.before.read(there), f"the state in {there} at first")
-            yield Goal(old.after.read(here), new.after.read(there), f"the state in {there} at the end")
-
-
-def _unit(term: Term) -> int:
-    if isinstance(term, Choice):
-        return max(_unit(inner) for inner, _, _ in (*term.yes, *term.no))
-    return term.tensor.dtype.itemsize if isinstance(term, Result) and term.tensor else 1
-
-
-def _results_in(contents: Iterable[Content]) -> set[Result]:
-    return {term for term, _, _ in reached(contents, through_calls=False) if isinstance(term, Result)}
-
-
-class _Side:
-    """Runs the calls that `roots` depend on, in order, and forgets each result after its last reader.
-
-    It also runs the `witnessed` calls, and keeps evidence of them, with the identity of those that are `identified`.
-    """
-
-    def __init__(
-        self,
-        trace: Trace,
-        blocks: StateBlocks,
-        roots: list[Content],
-        witnessed: list[Application],
-        identified: set[str],
-        paths: Paths,
-    ) -> None:
-        self._paths = paths
-        self.evidence: list[Evidence] = []
-        self.unfollowed: dict[Application, Mismatch] = {}  # calls that no root needs
-        self._witnessed, self._identified = set(witnessed), identified
-        self._blocks, self._evaluator = blocks, Evaluator()
-        self._arrays: dict[Result, Array] = {}
-        self._digests: dict[Content, int] = {}
-        self._columns: dict[tuple[Content, int, int], Array] = {}
-        self._operands: dict[Operand, Array] = {}
-        needed = {term.call for term, _, _ in reached(roots) if isinstance(term, Result)}
-        feeding = reached(content for call in self._witnessed - needed for content in call.contents())
-        run = needed | self._witnessed | {term.call for term, _, _ in feeding if isinstance(term, Result)}
-        calls = [(call, _results_in(call.contents())) for call in trace.applications if call in run]
-        readers = Counter([*_results_in(roots), *(result for _, inputs in calls for result in inputs)])
-        wanted: dict[Application, list[Result]] = {}
-        for result in readers:
-            wanted.setdefault(result.call, []).append(result)
-        self._constant: set[Result] = set()
-        lost: set[Result] = set()
-        for call, inputs in calls:
-            try:
-                if not inputs.isdisjoint(lost):
-                    raise next(iter(self.unfollowed.values()))
-                self._run(call, wanted.get(call, []))
-            except Mismatch as mismatch:
-                if call in needed:
-                    raise
-                self.unfollowed[call] = mismatch
-                lost.update(wanted.get(call, ()))
-            self._operands.clear()
-            readers.subtract(inputs)
-            for result in inputs:
-                if not readers[result]:
-                    self._arrays.pop(result, None)
-
-    def _run(self, call: Application, results: list[Result]) -> None:
-        sizes = (math.prod(result.tensor.sizes) for result in call.results if result.tensor)
-        if max(sizes, default=0) > MAX_ELEMENTS and not call.is_constant:
-            raise Mismatch(UNPROVEN, f"the result of instruction {call.instruction} is too large to follow by element")
-        if call.is_constant and call.results:
-            with contextlib.suppress(NotExact):
-                self._evaluator.bytes_of((results or call.results)[0], 0, 0)
-                self._constant.update(results)
-                self._witness(call, recipe_of_constant(call))
-                return
-        found = rearranged(call, self._flat) if call.is_static and call.only_moves else None
-        tensor = call.results[0].tensor if call.results and call.is_static else None
-        if not found and tensor and (first := first_result(call, self, tensor, self._paths)):
-            found = [first.elements]
-            self._witness(call, first.recipe, first.elements)
-        elif call in self._witnessed:
-            self._witness(call, self._digest_of_call(call))
-        known = dict(zip(call.results, found or (), strict=False))
-        whole = 0 if all(result in known for result in results) else self._digest_of_call(call)
-        for result in results:
-            if result in known and result.tensor:
-                self._arrays[result] = in_memory_order(known[result], result.tensor)
+    def _compare(self, goal: Goal, link: Link) -> None:
+        """Depth first and lazily, so that a link which falls into many parts takes no memory."""
+        stack = [self._within(goal.old, goal.new, link)]
+        while stack:
+            for a, b, part in stack[-1]:
+                self._spend()
+                moves = is_move(a) or is_move(b)
+                if moves or type(a) is Choice or type(b) is Choice:
+                    part = simplest(*part)
+                    if self._is_new((a, b, part)):
+                        stack.append(self._behind(a, b, part) if moves else self._arms(a, b, part))
+                        break
+                elif not self._meet(a, b, part):
+                    raise self._mismatch(goal, a, b, part)
             else:
-                count = math.prod(result.tensor.sizes) if result.tensor else 1
-                self._arrays[result] = counted(seed(whole, result.slot), 0, count)
+                stack.pop()
 
-    def _witness(self, call: Application, recipe: Hashable, elements: Array | None = None) -> None:
-        if call in self._witnessed:
-            identity = self._digest_of_call(call) if call.name in self._identified else None
-            kept = np.unique(elements) if elements is not None and fails_on_some_data(call) else None
-            self.evidence.append(Evidence(call, recipe, identity, kept))
+    def _spend(self) -> None:
+        self._work -= 1
+        if self._work < 0:
+            raise Mismatch(UNPROVEN, "its elements are shuffled into too many separate ranges to follow")
 
-    def _digest_of_call(self, call: Application) -> int:
-        devices = [o.tensor.device for o in call.operands if o.tensor and call.is_delegate and not call.device]
-        extras = [self._digest(content, 1) for content in (call.world, *(o.shape or () for o in call.operands))]
-        return seed(call.form, devices, extras, [self.digest(operand) for operand in call.operands])
+    def _is_new(self, key: Hashable) -> bool:
+        count = len(self._seen)
+        if count > _REMEMBERED:
+            self._seen, count = set(), 0
+        self._seen.add(key)
+        return len(self._seen) > count
 
-    def _flat(self, operand: Operand) -> Array:
-        if operand not in self._operands:
-            self._operands[operand] = self._content(
-                operand.content or (), operand.tensor.dtype.itemsize if operand.tensor else 1
-            )
-        return self._operands[operand]
+    def _within(self, old: Content, new: Content, link: Link) -> Iterator[_Meeting]:
+        for a, part in self._sources.pieces(old, link, OLD):
+            for b, smaller in self._sources.pieces(new, part, NEW):
+                yield a, b, smaller
 
-    def elements(self, operand: Operand) -> Array:
-        assert operand.tensor
-        return through(self._flat(operand), Window.of(operand.tensor))
+    def _behind(self, old: Term, new: Term, link: Link) -> Iterator[_Meeting]:
+        for a, part in self._sources.behind(old, link, OLD):
+            for b, smaller in self._sources.behind(new, part, NEW):
+                yield a, b, smaller
 
-    def digest(self, operand: Operand) -> int:
-        tensor = operand.tensor
-        layout = (tensor.sizes, tensor.dim_order) if tensor else None
-        return seed(layout, self._digest(operand.content or (), tensor.dtype.itemsize if tensor else 1))
+    def _arms(self, a: Term, b: Term, link: Link) -> Iterator[_Meeting]:
+        if isinstance(a, Choice) and isinstance(b, Choice) and self._is_new((a, b)):
+            self._goals.append(Goal(a.condition, b.condition, "the condition of a branch"))
+        arms = [
+            (term.yes, term.no)
+            if isinstance(term, Choice)
+            else (terms.whole(term, link[side] + link.reach(side) + 1),) * 2
+            for term, side in ((a, OLD), (b, NEW))
+        ]
+        for old, new in zip(*arms, strict=True):
+            yield from self._within(old, new, link)
 
-    def columns(self, operand: Operand) -> Array:
-        """A weight may be too large to hold by element, and is read by every piece."""
-        assert operand.tensor
-        content, unit, (rows, width) = operand.content or (), operand.tensor.dtype.itemsize, operand.tensor.sizes
-        if (content, unit, width) not in self._columns:
-            step = max(_BLOCK // width, 1) * width * unit
-            parts = (terms.part(content, start, step) for start in range(0, operand.tensor.nbytes, step))
-            blocks = (self._content(part, unit).reshape(-1, width) for part in parts)
-            self._columns[content, unit, width] = summed_down(blocks, rows)
-        return self._columns[content, unit, width]
+    def _meet(self, a: Term, b: Term, link: Link) -> bool:
+        """Are the linked bytes equal, provided that all claims and goals hold?"""
+        if isinstance(a, Result) and isinstance(b, Result) and self._meet_results(a, b, link):
+            return True
+        in_place = link.old == link.new and link.is_one_shift()
+        if isinstance(a, Symbol) and isinstance(b, Symbol):
+            return a.key == b.key and (in_place or a.key in ("undefined", "untouched"))
+        if isinstance(a, Carried) and isinstance(b, Carried):
+            if isinstance(a.space, tuple) or isinstance(b.space, tuple):
+                return a.space == b.space and in_place  # the caller fills it
+            return link.is_one_shift() and self._pair(a, b, link)
+        if not (terms.is_constant(a) and terms.is_constant(b)):
+            return False
+        if isinstance(a, Stored) and isinstance(b, Stored) and a.source is b.source and in_place:
+            return True
+        try:
+            return not self._is_new((a, b, link)) or self._constants.are_equal(a, b, simplest(*link))
+        except NotExact:
+            return False
 
-    def _digest(self, content: Content, unit: int) -> int:
-        """Weights are many and large, and their bytes say as much as their elements would."""
-        if all(isinstance(term, terms.Stored) or term in self._constant for term, _, _ in content):
-            if content not in self._digests:
-                hasher = hashlib.sha256()
-                for term, offset, size in content:
-                    for at in range(0, size, CHUNK):
-                        hasher.update(self._evaluator.bytes_of(term, offset + at, min(CHUNK, size - at)).data)
-                self._digests[content] = seed(hasher.digest())
-            return self._digests[content]
-        term, offset, size = content[0]
-        if (
-            len(content) == 1
-            and isinstance(term, Symbol)
-            and isinstance(term.key, tuple)
-            and term.key[:1] == ("external",)
-        ):
-            return seed(term.key, offset, size)
-        return int(summed(self._content(content, unit), [0])[0])
+    def _meet_results(self, a: Result, b: Result, link: Link) -> bool:
+        if a.slot != b.slot:
+            return False
+        is_same = link.old == link.new and link.is_one_shift() and a.call.form == b.call.form
+        is_all = is_same and b.tensor and link.steps == ((b.tensor.nbytes, 1, 1),)
+        if not is_all and a.tensor and b.tensor and b is b.call.results[0] and a is a.call.results[0]:
+            old, new = self.readings.of(a.call), self.readings.of(b.call)
+            if old and new and old.recipe == new.recipe:
+                for box, shift in self._boxes(layout_of(a.tensor), layout_of(b.tensor), link):
+                    if shift is None or not are_alike(old, new, shift):
+                        return False
+                    self._claim(b.call, Origin(a.call, shift), box)
+                return True
+        if is_same:
+            self._claim(b.call, Origin(a.call), _ALL)
+        return is_same
 
-    def _content(self, content: Content, unit: int) -> Array:
-        if any(size % unit for _, _, size in content):
-            raise Mismatch(UNPROVEN, "an element is made of the bytes of several tensors")
-        parts = [self.piece(term, offset, size, unit) for term, offset, size in content]
-        return parts[0] if len(parts) == 1 else np.concatenate([np.empty(0, np.uint64), *parts])
+    def _boxes(self, old: Layout, new: Layout, link: Link) -> Iterator[tuple[Box, tuple[int, ...] | None]]:
+        """Boxes of the new tensor that cover the link, and how far each is shifted in the old. None if it is turned."""
+        for part in without_carries(link, OLD, old.rows):
+            for steps, old_start, new_start in without_carries(part, NEW, new.rows):
+                self._spend()
+                low = new.index(new_start)
+                *shift, within_element = (there - here for there, here in zip(old.index(old_start), low, strict=True))
+                high, is_shifted = [at + 1 for at in low], not within_element
+                for count, old_stride, new_stride in steps:
+                    step = new.index(new_stride)
+                    is_shifted = is_shifted and step == old.index(old_stride)
+                    high = [at + (count - 1) * by for at, by in zip(high, step, strict=True)]
+                yield Box(tuple(low[:-1]), tuple(high[:-1])), tuple(shift) if is_shifted else None
 
-    def piece(self, term: Term, offset: int, size: int, unit: int) -> Array:
-        """The fingerprints of a stretch of a term, read as elements of `unit` bytes."""
-        count = size // unit
-        if isinstance(term, Symbol):
-            uniform = term.key in ("undefined", "untouched")
-            return (
-                np.full(count, seed(term.key), np.uint64) if uniform else counted(seed(term.key), offset, count, unit)
-            )
-        if isinstance(term, Carried):
-            parts = [
-                counted(seed("state", name), at, length // unit, unit)
-                for name, at, length in self._blocks.named(term.space, offset, size)
-            ]
-            return np.concatenate(parts)
-        if isinstance(term, Choice):
-            yes, no = (self._content(terms.part(arm, offset, size), unit) for arm in (term.yes, term.no))
-            condition = np.uint64(self._digest(term.condition, 1))
-            return np.where(yes == no, yes, mix(mix(yes + condition) + no))
-        if isinstance(term, Result) and term not in self._constant:
-            array = self._arrays[term]
-            if _unit(term) == unit and not offset % unit:
-                return array[offset // unit : offset // unit + count]
-            return counted(int(summed(array, [0])[0]), offset, count, unit)
-        data = self._evaluator.bytes_of(term, offset, size)
-        if unit > 8:
-            return summed(mix(data.view(np.uint64).reshape(count, -1) + np.uint64(1)), [1]).reshape(-1)
-        bits = data.view(f"u{unit}").astype(np.uint64)
-        bits += np.uint64(seed("constant"))
-        return mix(mix(bits))
+    def _pair(self, a: Carried, b: Carried, link: Link) -> bool:
+        size = link.reach(OLD) + 1
+        added = self._state.pair(Place(a.space, link.old, link.old + size), Place(b.space, link.new, link.new + size))
+        old, new = self._old.loops[0], self._new.loops[0]
+        for here, there in added or ():
+            self._goals.append(Goal(old.before.read(here), new.before.read(there), f"the state in {there} at first"))
+            self._goals.append(Goal(old.after.read(here), new.after.read(there), f"the state in {there} at the end"))
+        return added is not None
+
+    def _mismatch(self, goal: Goal, a: Term, b: Term, link: Link) -> Mismatch:
+        subject = goal.what if goal.value is None else f"{goal.what} reads {self._new.tensors.label(goal.value)}, which"
+        found, expected = (
+            terms.describe(term)
+            if isinstance(term, Stored)
+            else f"{terms.describe(term)} from its byte {link[side]} on"
+            for term, side in ((b, NEW), (a, OLD))
+        )
+        if found == expected:
+            expected = "other bytes" if isinstance(a, Stored) else "other elements of it, or another form,"
+        message = f"{subject} holds {found}; the original has {expected} there"
+        instruction = goal.instruction
+        if instruction is None and isinstance(b, Result):
+            instruction = b.call.instruction
+        return Mismatch(UNPROVEN, message, instruction, () if goal.value is None else (goal.value,))

@@ -2,76 +2,67 @@
 
 from __future__ import annotations
 
-import enum
-from collections import Counter
-from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import Any
+import math
+from collections.abc import Hashable
 
+from snugfit.formats.program import Tensor
 from snugfit.ops import facts
 from snugfit.ops.facts import Kernels, Path
-from snugfit.ops.table import signature_of
+from snugfit.ops.table import SIGNATURES
 from snugfit.verifier.arrays import described
 from snugfit.verifier.findings import UNPROVEN, Mismatch
+from snugfit.verifier.readings import Box
+from snugfit.verifier.sources import layout_of
 from snugfit.verifier.terms import Application
 
 
-class Strictness(enum.IntEnum):
-    """Which branches are told apart."""
-
-    NONE = 0
-    VALUES = 1
-    ROUNDING = 2
+class WrongPath(Mismatch):
+    """The pieces are those of the original, and a kernel computes something else at their shape."""
 
 
-@dataclass(frozen=True)
 class Paths:
-    kernels: Kernels
-    strictness: Strictness = Strictness.ROUNDING
+    """For calls that have a reading."""
 
-    def taken(self, call: Application) -> Path | None:
-        try:
-            path = (
-                facts.special_path(signature_of(call.name), _arguments(call), self.kernels) if call.is_static else None
-            )
-        except (AttributeError, IndexError, TypeError):
-            return Path("its kernel refuses these arguments")
-        needed = Strictness.ROUNDING if path and path.only_rounds else Strictness.VALUES
-        return path if self.strictness >= needed else None
+    def __init__(self, kernels: Kernels) -> None:
+        self._kernels = kernels
+        self._taken: dict[Hashable, tuple[Path | None, bool]] = {}
 
-    def lanes(self, call: Application) -> int:
-        return facts.lanes(signature_of(call.name), self.kernels) if self.strictness is Strictness.ROUNDING else 1
+    def of_values(self, call: Application) -> Path | None:
+        """Its branch, unless that only rounds."""
+        path, _ = self._facts(call)
+        return None if path and path.only_rounds else path
 
-    def rounding(self, old: Iterable[Application], new: Iterable[Application]) -> set[str]:
-        """The operators that were cut and may round otherwise for it, given that the proof held this strictly."""
-        strictest = Paths(self.kernels)
-        return {
-            call.name
-            for call in _reshaped(list(old), list(new))
-            if facts.rounds_by_shape(signature_of(call.name), _arguments(call), self.kernels)
-            or (strictest.taken(call), strictest.lanes(call)) != (self.taken(call), self.lanes(call))
-        }
+    def require_same(self, whole: Application, piece: Application) -> None:
+        if (found := self.of_values(piece)) != (wanted := self.of_values(whole)):
+            path = found or wanted
+            assert path
+            what = f"instruction {piece.instruction} ({piece.name}) is a piece that takes another path than the whole"
+            raise WrongPath(UNPROVEN, f"{what}: {path.description}", piece.instruction)
 
-    def blame(self, old: list[Application], new: list[Application]) -> Mismatch | None:
-        """For programs that are equal but for their branches."""
-        calls = _reshaped(old, new)
-        for path, call in ((path, call) for call in calls if (path := self.taken(call))):
-            is_new = any(call is other for other in new)
-            if is_new and any(other.name == call.name and self.taken(other) != path for other in old):
-                what = f"instruction {call.instruction} ({call.name}) is a piece that takes another path than the whole"
-                return Mismatch(UNPROVEN, f"{what}: {path.description}", call.instruction)
-        for path, call in ((path, call) for call in calls if (path := self.taken(call))):
-            return Mismatch(UNPROVEN, f"a piece of {call.name} takes another path than the whole: {path.description}")
-        return None
+    def may_round(self, whole: Application, piece: Application, box: Box, shift: tuple[int, ...]) -> bool:
+        """May this box of the piece have other bits than in the whole?"""
+        (old_path, old_rounds), (new_path, new_rounds) = self._facts(whole), self._facts(piece)
+        if old_rounds or new_rounds or old_path != new_path:
+            return True
+        lanes = facts.lanes(SIGNATURES[piece.name], self._kernels)
+        old, new = whole.results[0].tensor, piece.results[0].tensor
+        assert old and new
+        return lanes > 1 and _left_over(old, lanes, box, shift) != _left_over(new, lanes, box, (0,) * len(shift))
+
+    def _facts(self, call: Application) -> tuple[Path | None, bool]:
+        if not (found := self._taken.get(call.form)):
+            asked = SIGNATURES[call.name], described(call.args[:-1]), self._kernels
+            found = self._taken[call.form] = facts.special_path(*asked), facts.rounds_by_shape(*asked)
+        return found
 
 
-def _arguments(call: Application) -> list[Any]:
-    return described(call.args[:-1])
-
-
-def _reshaped(old: list[Application], new: list[Application]) -> list[Application]:
-    """The pieces, and the wholes that they stand for: calls of which the other side has fewer at these shapes."""
-    before, after = (Counter(call.outline for call in calls) for calls in (old, new))
-    names = {call.name for call in old} & {call.name for call in new}
-    calls = (call for call in (*new, *old) if call.is_static and not call.only_moves and not call.is_constant)
-    return [call for call in calls if call.name in names and before[call.outline] != after[call.outline]]
+def _left_over(tensor: Tensor, lanes: int, box: Box, shift: tuple[int, ...]) -> set[tuple[int, ...]]:
+    """The elements of the box that, once shifted, lie beyond the tensor's last whole vector."""
+    count, layout = math.prod(tensor.sizes), layout_of(tensor)
+    indices = (layout.index(at * tensor.dtype.itemsize) for at in range(count - count % lanes, count))
+    shifted = (tuple(at - by for at, by in zip(index, shift, strict=False)) for index in indices)
+    return {
+        index
+        for index in shifted
+        if all(low <= at < high for low, at, high in zip(box.low, index, box.high, strict=True))
+    }

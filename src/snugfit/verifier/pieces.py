@@ -2,42 +2,30 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 from snugfit.verifier.elements import ElementProver
-from snugfit.verifier.findings import Mismatch
-from snugfit.verifier.paths import Paths, Strictness
+from snugfit.verifier.paths import WrongPath
 from snugfit.verifier.prover import Goal
-from snugfit.verifier.state_blocks import reached
-from snugfit.verifier.terms import Application, Content, Result
 from snugfit.verifier.trace import Trace
+from snugfit.verifier.vouching import Vouching, require_no_new_refusals
+
+__all__ = ["WrongPath", "prove_pieces"]
 
 
-class WrongPath(Mismatch):
-    """The pieces are those of the original, and a kernel computes something else at their shape."""
-
-
-def prove_pieces(old: Trace, new: Trace, goals: list[Goal], shared_bytes: int) -> tuple[ElementProver, set[str]]:
+def prove_pieces(old: Trace, new: Trace, goals: list[Goal], _shared_bytes: int = 0) -> tuple[ElementProver, set[str]]:
     """Raise Mismatch unless the goals hold, up to the rounding of the operators that are returned."""
-    strictest, calls = Paths(new.kernels), (*old.applications, *new.applications)
-    has_paths = any(strictest.taken(call) or strictest.lanes(call) > 1 for call in calls)
-    failures = []
-    for strictness in sorted(Strictness, reverse=True) if has_paths else [Strictness.ROUNDING]:
-        paths = replace(strictest, strictness=strictness)
-        prover = ElementProver(old, new, shared_bytes, paths)
-        try:
-            prover.prove(goals)
-        except Mismatch as mismatch:
-            failures.append(mismatch)
-            continue
-        if strictness is Strictness.NONE:
-            cause = Paths(new.kernels, Strictness.VALUES).blame(old.applications, new.applications) or failures[-1]
-            raise WrongPath(cause.kind, str(cause), cause.instruction)
-        before = _needed(old, [goal.old for goal in goals], prover, 0)
-        return prover, paths.rounding(before, _needed(new, [goal.new for goal in goals], prover, 1))
-    raise failures[-1]
-
-
-def _needed(trace: Trace, roots: list[Content], prover: ElementProver, side: int) -> set[Application]:
-    state = (trace.exit.read(moved[side]) for moved in prover.moved())
-    return {term.call for term, _, _ in reached([*roots, *state]) if isinstance(term, Result)}
+    require_no_new_refusals(old, new)
+    prover = ElementProver(old, new)
+    prover.prove(goals)
+    rounding: set[str] = set()
+    for call, origins in prover.claims.items():
+        for (whole, shift), box in origins.items():
+            if shift is None or call.is_constant or call.name in rounding:
+                continue
+            if (any(shift) or call.form != whole.form) and prover.paths.may_round(whole, call, box, shift):
+                rounding.add(call.name)
+    vouching = Vouching(old, prover)
+    # The last first, since finding a call in the original finds all that feed it.
+    for call in reversed(new.applications):
+        if not call.only_moves:
+            vouching.require(call)
+    return prover, rounding
