@@ -4,28 +4,29 @@ from __future__ import annotations
 
 import warnings
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 
 from snugfit import solver
 from snugfit.audit import board
-from snugfit.device import CPU, Device
+from snugfit.device import CPU
 from snugfit.errors import DoesNotFitError, InputError, ProofError
 from snugfit.export.claims import stock_claims
-from snugfit.export.lives import Lives
+from snugfit.export.lifting import bytes_view, lift_slots
 from snugfit.export.pins import about_node
 from snugfit.export.slots import Draft, DraftMethod, Slot
-from snugfit.formats.delegates import arena_padding
 from snugfit.formats.program import Allocation, Method, Program, Tensor
+from snugfit.ir.model import Graph, Home, Storage, View
 from snugfit.ops.pins import PinnedTensor, find_pinned
 from snugfit.ops.sharing import SHARED_MEM_ID
+from snugfit.placement.claims import Claim
 from snugfit.placement.fitting import fit, told_apart
-from snugfit.placement.packing import Packer, unlisted_bank
-from snugfit.placement.pins import Demand, combine_pins
-from snugfit.placement.tenants import Tenant
-from snugfit.target import Bank, Target
+from snugfit.placement.pins import combine_pins
+from snugfit.placement.placer import Placement, Placer
+from snugfit.placement.subject import Slots
+from snugfit.target import Bank, Pin, Target
 
-Family = list[Slot]  # the outermost slot, and then all that lie inside it
+Views = Mapping[Slot, View]
 
 
 @dataclass(frozen=True)
@@ -34,10 +35,42 @@ class Layout:
     places: dict[Slot, Allocation]
 
 
+@dataclass(frozen=True)
+class _Lifted:
+    program: Program
+    graphs: list[Graph]
+    shared_bytes: int
+    claims: list[Claim]
+    left_alone: dict[str, str] = field(default_factory=dict)
+
+
 def place(draft: Draft, target: Target, alignment: int, time_limit: float | None) -> Layout:
     """Raise DoesNotFitError if the target cannot be met."""
     pinned = _attach_pins(draft, target)
-    layout, misfit = fit(_Arenas(draft, target, alignment, time_limit).place, target, {})
+    strictest = max([alignment, *(bank.alignment for bank in target.banks)])
+    methods = dict(lift_slots(draft.program, method, strictest) for method in draft.methods)
+    views = {slot: view for own in methods.values() for slot, view in own.items()}
+    for slot, view in views.items():
+        view.storage.pins += ((pin, view) for pin in slot.pins)
+    shared_bytes = _gather_shared_state(methods, target, alignment)
+    _number_arenas(views, target)
+    owners = {view.storage: slot for slot, view in views.items() if not view.offset}
+    slots = Slots(alignment, {st: slot.name for st, slot in owners.items()}, {st: s.hint for st, s in owners.items()})
+    lifted = _Lifted(draft.program, list(methods), shared_bytes, stock_claims(draft, views, target))
+    placer = Placer(lifted, target, time_limit, slots)
+
+    def lay_out(room: Mapping[int, int]) -> Layout:
+        placement, places = placer.place(room), {}
+        for slot, view in views.items():
+            at = placement.places[view.storage]
+            places[slot] = Allocation(at.mem_id, at.offset + view.offset)
+        placed = [_placed(method, places, placement) for method in draft.methods]
+        program = replace(draft.program, methods=(*placed, *draft.program.methods[len(placed) :]))
+        if target.banks and not (shared_bytes or target.share_arenas):
+            program = told_apart(program, [method.name for method in placed])
+        return Layout(program, places)
+
+    layout, misfit = fit(lay_out, target, {})
     if misfit:
         raise DoesNotFitError(f"it does not fit the target: {misfit}")
     for finding in (*board.check_banks(layout.program, target), *board.check_pins(layout.program, pinned, target)):
@@ -65,176 +98,71 @@ def _attach_pins(draft: Draft, target: Target) -> list[PinnedTensor]:
     return pinned
 
 
-def _families(slots: Sequence[Slot]) -> list[Family]:
-    families = {slot: [slot] for slot in slots if not slot.inside}
-    for slot in (slot for slot in slots if slot.inside):
-        families[slot.locate()[0]].append(slot)
-    return list(families.values())
-
-
-class _Arenas:
-    def __init__(self, draft: Draft, target: Target, alignment: int, time_limit: float | None) -> None:
-        self._draft, self._target, self._alignment = draft, target, alignment
-        self._lives = {method.method.name: Lives(draft.program, method) for method in draft.methods}
-        slots = [slot for method in draft.methods for slot in method.slots]
-        shared = [family for family in _families(slots) if family[0].shared_as]
-        self._common = SHARED_MEM_ID if shared else None
-        self._devices = self._number_arenas(slots)
-        self._shared = self._place_shared(shared)
-        self._roots: dict[str, Slot] = {}
-        groups = [draft.methods] if target.share_arenas else [[method] for method in draft.methods]
-        taken = {SHARED_MEM_ID: max((at.offset + slot.size for slot, at in self._shared.items()), default=0)}
-        tenants = [self._tenant(group) for group in groups]
-        self._packer = Packer(tenants, taken, self._common, time_limit, stock_claims(draft, target))
-
-    def place(self, room: Mapping[int, int]) -> Layout:
-        roots = {self._roots[name]: at for packed in self._packer.pack(room) for name, at in packed.places.items()}
-        roots |= self._shared
-        places = {}
-        for slot in (slot for method in self._draft.methods for slot in method.slots):
-            root, offset = slot.locate()
-            places[slot] = Allocation(roots[root].mem_id, roots[root].offset + offset)
-        sizes = [self._sizes(method, places) for method in self._draft.methods]
-        for arenas in sizes if self._common else ():  # equal sizes are all that marks the arena as shared
-            arenas[SHARED_MEM_ID] = max(other.get(SHARED_MEM_ID, 0) for other in sizes)
-        methods = [self._placed(m, places, arenas) for m, arenas in zip(self._draft.methods, sizes, strict=True)]
-        program = replace(self._draft.program, methods=(*methods, *self._draft.program.methods[len(methods) :]))
-        if self._target.banks and not (self._common or self._target.share_arenas):
-            program = told_apart(program, list(self._lives))
-        return Layout(program, places)
-
-    def _sizes(self, draft: DraftMethod, places: Mapping[Slot, Allocation]) -> dict[int, int]:
-        sizes = dict.fromkeys([1, *(bank.mem_id for bank in self._target.banks)], 0)
-        padding = arena_padding(draft.method)
-        for slot in draft.slots:
-            at = places[slot]
-            sizes[at.mem_id] = max(sizes.get(at.mem_id, 0), at.offset + slot.size + padding * bool(slot.size))
-        return sizes
-
-    def _placed(self, draft: DraftMethod, places: Mapping[Slot, Allocation], sizes: Mapping[int, int]) -> Method:
-        values = tuple(
-            replace(value, allocation=places[draft.slot_of[i]])
-            if isinstance(value, Tensor) and value.allocation
-            else value
-            for i, value in enumerate(draft.method.values)
-        )
-        devices = sorted({(places[slot].mem_id, slot.device) for slot in draft.slots if not slot.device.is_cpu})
-        arenas = tuple(sizes.get(mem_id, 0) for mem_id in range(max(sizes) + 1))
-        return replace(draft.method, values=values, arena_sizes=arenas, arena_devices=tuple(devices) or None)
-
-    def _number_arenas(self, slots: Sequence[Slot]) -> dict[Device, int]:
-        """The arena of tensors with no preset, on each device for which the target has no banks."""
-        owners = {bank.mem_id: bank.device for bank in self._target.banks}
-        banked = set(owners.values())
-        if self._common and not owners.setdefault(SHARED_MEM_ID, CPU).is_cpu:
-            raise DoesNotFitError("the methods share state in arena 2, on the host, so its bank needs another mem_id")
-        for slot in (slot for slot in slots if slot.preset is not None):
-            if slot.device in banked and not self._target.bank_with_id(slot.preset or 0):
-                raise InputError(f"{slot.name} has the preset mem_id {slot.preset}, and no bank of the target has it")
-            if (owner := owners.setdefault(slot.preset or 1, slot.device)) != slot.device:
-                raise InputError(f"{slot.name} is on {slot.device}, and its preset mem_id {slot.preset} on {owner}")
-        defaults = {}
-        for device in sorted({CPU, *(slot.device for slot in slots)} - banked):
-            defaults[device] = 1 if device.is_cpu and owners.get(1, CPU).is_cpu else max([0, *owners]) + 1
-            owners[defaults[device]] = device
-        return defaults
-
-    def _demand(self, family: Family, name: str) -> tuple[tuple[Bank, ...], Demand]:
-        """The banks of a family's device, and what is asked of it there."""
-        root, target = family[0], self._target
-        presets = {slot.preset for slot in family if slot.preset}
-        if len(presets) > 1:
-            raise DoesNotFitError(f"{name} and what lies inside it have different preset mem_ids: {sorted(presets)}")
-        pins = [(pin, slot.locate()[1]) for slot in family for pin in slot.pins]
-        banks = tuple(bank for bank in target.banks if bank.device == root.device)
-        if not banks:
-            unlisted = replace(
-                unlisted_bank(min(presets, default=self._devices[root.device]), root.device), alignment=1
+def _gather_shared_state(methods: Mapping[Graph, Views], target: Target, alignment: int) -> int:
+    """Lay it out by name, and give each method one storage that holds it all. Return its size."""
+    by_name: dict[str, list[Storage]] = defaultdict(list)
+    for slot, view in (entry for views in methods.values() for entry in views.items()):
+        if slot.shared_as:
+            by_name[slot.name].append(view.storage)
+    if not by_name:
+        return 0
+    bank = target.bank_with_id(SHARED_MEM_ID) or Bank("arena 2", alignment=1)
+    if not bank.device.is_cpu:
+        raise DoesNotFitError("the methods share state in arena 2, on the host, so its bank needs another mem_id")
+    buffers = []
+    for name, storages in by_name.items():
+        demand = combine_pins([(pin, view.offset) for st in storages for pin, view in st.pins], name, CPU, target)
+        presets = {storage.mem_id for storage in storages} - {0, SHARED_MEM_ID}
+        if presets or demand.bank not in (None, bank.name) or bank.name in demand.not_in:
+            raise DoesNotFitError(
+                f"{name} is shared, and so must be in arena 2; give mem_id = 2 to the bank that should hold it"
             )
-            return (unlisted,), combine_pins(pins, name, root.device, target)
-        demand = combine_pins(pins, name, root.device, target)
-        for bank in (bank for bank in banks if bank.mem_id in presets):
-            if demand.bank not in (None, bank.name) or bank.name in demand.not_in:
-                raise DoesNotFitError(f"the pins of {name} keep it out of {bank.name!r}, which its preset mem_id names")
-            demand = demand._replace(bank=bank.name)
-        unsuited = (bank.name for bank in banks if any(slot.locate()[1] % bank.alignment for slot in family))
-        return banks, demand._replace(not_in=(*demand.not_in, *unsuited))
+        size = max(storage.size for storage in storages)
+        buffers.append(solver.Buffer(name, size, 0, 1, alignment=alignment, offset=demand.offset, bank=bank.name))
+    solution = solver.solve(buffers, [solver.Bank(bank.name, alignment=bank.alignment, reserved=bank.reserved)])
+    if not solution.found:
+        raise DoesNotFitError(solution.reason)
+    for graph, views in methods.items():
+        arena = Storage(Home.ARENA, solution.height, mem_id=SHARED_MEM_ID, persistent=True, shared=True)
+        graph.retained.append(bytes_view(arena, 0))
+        for slot in (slot for slot in views if slot.shared_as):
+            arena.absorb(views[slot].storage, solution.placements[slot.name].offset - views[slot].offset)
+    return solution.height
 
-    def _place_shared(self, families: Sequence[Family]) -> dict[Slot, Allocation]:
-        by_name: dict[str, Family] = defaultdict(list)
-        for family in families:
-            by_name[family[0].name] += family
-        bank = self._target.bank_with_id(SHARED_MEM_ID) or replace(unlisted_bank(SHARED_MEM_ID, CPU), alignment=1)
-        buffers = []
-        for name, slots in by_name.items():
-            demand = combine_pins([(pin, s.locate()[1]) for s in slots for pin in s.pins], name, CPU, self._target)
-            presets = {slot.preset for slot in slots} - {None, SHARED_MEM_ID}
-            if presets or demand.bank not in (None, bank.name) or bank.name in demand.not_in:
+
+def _number_arenas(views: Views, target: Target) -> None:
+    """A preset is a pin to its bank. On a device without banks, what has no preset gets the next free arena."""
+    owners = {bank.mem_id: bank.device for bank in target.banks}
+    banked = set(owners.values())
+    if any(slot.shared_as for slot in views):
+        owners[SHARED_MEM_ID] = CPU
+    for slot in (slot for slot in views if slot.preset is not None):
+        bank, storage = target.bank_with_id(slot.preset or 0), views[slot].storage
+        if slot.device in banked and not bank:
+            raise InputError(f"{slot.name} has the preset mem_id {slot.preset}, and no bank of the target has it")
+        if (owner := owners.setdefault(slot.preset or 1, slot.device)) != slot.device:
+            raise InputError(f"{slot.name} is on {slot.device}, and its preset mem_id {slot.preset} on {owner}")
+        if bank:
+            asked = combine_pins([(pin, view.offset) for pin, view in storage.pins], slot.name, slot.device, target)
+            if asked.bank not in (None, bank.name) or bank.name in asked.not_in:
                 raise DoesNotFitError(
-                    f"{name} is shared, and so must be in arena 2; give mem_id = 2 to the bank that should hold it"
+                    f"the pins of {slot.name} keep it out of {bank.name!r}, which its preset mem_id names"
                 )
-            size = max(slot.size for slot in slots)
-            buffers.append(
-                solver.Buffer(name, size, 0, 1, alignment=self._alignment, offset=demand.offset, bank=bank.name)
-            )
-        solution = solver.solve(buffers, [solver.Bank(bank.name, alignment=bank.alignment, reserved=bank.reserved)])
-        if not solution.found:
-            raise DoesNotFitError(solution.reason)
-        return {f[0]: Allocation(SHARED_MEM_ID, solution.placements[f[0].name].offset) for f in families}
+            storage.pins.append((Pin("value:0", bank.name), views[slot]))
+    defaults = dict.fromkeys(banked, 1)  # where Cadence's planner has the local end of a DMA transfer
+    for device in sorted({CPU, *(slot.device for slot in views)} - banked):
+        defaults[device] = 1 if device.is_cpu and owners.get(1, CPU).is_cpu else max([0, *owners]) + 1
+        owners[defaults[device]] = device
+    for view in views.values():
+        view.storage.mem_id = view.storage.mem_id or defaults[view.storage.device]
 
-    def _tenant(self, methods: Sequence[DraftMethod]) -> Tenant:
-        """The methods follow each other in time, and their state lasts through them all."""
-        lives = [self._lives[method.method.name] for method in methods]
-        end, start = sum(each.duration for each in lives), 0
-        problems: dict[tuple[Bank, ...], list[solver.Buffer]] = defaultdict(list)
-        for method, each in zip(methods, lives, strict=True):
-            for banks, buffer in self._buffers(method, each, start, end):
-                problems[banks].append(buffer)
-            start += each.duration
 
-        def describe_time(time: int) -> str:
-            for each in lives:
-                if time < each.duration:
-                    return each.describe_time(time)
-                time -= each.duration
-            return "the end"
-
-        return Tenant(
-            dict(problems),
-            max(arena_padding(method.method) for method in methods),
-            describe_time,
-            methods=tuple(method.method.name for method in methods),
-            ids={self._roots[buffer.id]: buffer.id for buffers in problems.values() for buffer in buffers},
-        )
-
-    def _buffers(
-        self, method: DraftMethod, lives: Lives, start: int, end: int
-    ) -> Iterator[tuple[tuple[Bank, ...], solver.Buffer]]:
-        traffic, local = lives.traffic(), lives.local_dma_ends()
-        for family in (family for family in _families(method.slots) if not family[0].shared_as):
-            root = family[0]
-            name = f"{root.name} #{len(self._roots)}" if root.name in self._roots else root.name
-            self._roots[name] = root
-            banks, demand = self._demand(family, name)
-            home = next((bank.name for bank in banks if bank.mem_id == 1), None)
-            if root in local and not demand.bank and home not in demand.not_in:  # where Cadence's planner has it
-                demand = demand._replace(bank=home)
-            times = [(start + lower, start + upper) for lower, upper in lives.times(family)] or [(start, start)]
-            times = [(0, end)] if any(slot.is_state for slot in family) else times
-            yield (
-                banks,
-                solver.Buffer(
-                    name,
-                    root.size,
-                    times[0][0],
-                    times[-1][1],
-                    alignment=self._alignment,
-                    uses=tuple(solver.Use(*span, 0, root.size) for span in times) if len(times) > 1 else (),
-                    bank=demand.bank,
-                    offset=demand.offset,
-                    not_in=demand.not_in,
-                    device=root.device,
-                    traffic=traffic[root],
-                    hint=root.hint if len(banks) == 1 else None,
-                ),
-            )
+def _placed(draft: DraftMethod, places: Mapping[Slot, Allocation], placement: Placement) -> Method:
+    method, sizes = draft.method, placement.sizes[draft.method.name]
+    values = tuple(
+        replace(value, allocation=places[draft.slot_of[i]]) if isinstance(value, Tensor) and value.allocation else value
+        for i, value in enumerate(method.values)
+    )
+    devices = sorted(entry for entry in placement.devices[method.name].items() if not entry[1].is_cpu)
+    arenas = tuple(sizes.get(mem_id, 0) for mem_id in range(max([1, *sizes]) + 1))
+    return replace(method, values=values, arena_sizes=arenas, arena_devices=tuple(devices) or None)

@@ -26,6 +26,8 @@ from snugfit.export.pins import is_pinned, pin_of
 from snugfit.export.slots import Draft, DraftMethod
 from snugfit.formats.program import Tensor
 from snugfit.formats.reader import read_program
+from snugfit.ir.model import ALIGNMENT
+from snugfit.sizes import align_up
 from snugfit.target import Pin
 
 
@@ -55,6 +57,8 @@ def draft_program(methods: Sequence[Intake], constant_methods: Mapping[str, Any]
         by_address = dict(zip(_addresses(method), method.slots.values(), strict=True))
         tensors = ((index, value) for index, value in enumerate(written.values) if isinstance(value, Tensor))
         slots = {index: by_address[tensor.allocation.offset] for index, tensor in tensors if tensor.allocation}
+        end = max((address + slot.size for address, slot in by_address.items()), default=0)
+        written = replace(written, arena_sizes=(0, end), arena_devices=None)
         drafts.append(DraftMethod(written, list(method.slots.values()), slots, pins))
     return Draft(program, drafts)
 
@@ -63,7 +67,7 @@ def _addresses(method: Intake) -> Iterator[int]:
     address = 0
     for slot in method.slots.values():
         yield address
-        address += slot.size + 1
+        address += align_up(slot.size + 1, ALIGNMENT)
 
 
 @contextmanager

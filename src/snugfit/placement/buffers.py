@@ -2,14 +2,20 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
+
 from snugfit import solver
 from snugfit.errors import DoesNotFitError
-from snugfit.ir.liveness import Liveness
+from snugfit.ir.liveness import liveness_of
 from snugfit.ir.model import ALIGNMENT, Graph, Kind, Storage
 from snugfit.ops import facts as s
 from snugfit.placement.pins import Demand, combine_pins
+from snugfit.placement.subject import Slots
+from snugfit.ranges import merged
 from snugfit.sizes import align_up
 from snugfit.target import Target
+
+_ANYWHERE = Demand()
 
 
 def describe_storage(graph: Graph, storage: Storage) -> str:
@@ -30,90 +36,124 @@ def describe_node(graph: Graph, time: int) -> str:
     return f"instruction {node.origins[0]} ({node.name})" if node.origins else node.name
 
 
+class _Id(str):
+    """A buffer's id is a number. The solver's reasons quote it, and only then is its storage described."""
+
+    __slots__ = ("describe",)
+    describe: Callable[[str], str]
+
+    def __repr__(self) -> str:
+        return repr(self.describe(self))
+
+
 class Buffers:
     """Buffers of one or more graphs, laid one after another in time; state lasts through them all."""
 
-    def __init__(self, graphs: list[Graph], target: Target) -> None:
-        self._graphs, self._target = graphs, target
-        self.storages: dict[str, Storage] = {}
-        self.buffers: list[solver.Buffer] = []
-        self.idle: list[Storage] = []  # no byte of these is ever in use
+    def __init__(self, graphs: Sequence[Graph], target: Target, slots: Slots | None = None) -> None:
+        self._graphs, self._target, self._slots = graphs, target, slots
+        self.storages = {graph: graph.storages() for graph in graphs}
+        self.buffers: dict[Storage, solver.Buffer] = {}  # a storage with no byte ever in use may have none
+        self._owners: list[tuple[Graph, Storage]] = []  # by id
+        self._kept_in_bank: set[Storage] = set()
         self._end = sum(len(graph.nodes) for graph in graphs)
         start = 0
         for graph in graphs:
-            live = Liveness(graph)
-            local = _local_dma_ends(graph) if target.banks else set()
-            for storage in graph.storages():
-                if not storage.shared:
-                    self._add(graph, live, storage, start, keep_bank=storage in local)
+            self._add(graph, start)
             start += len(graph.nodes)
 
     def describe_time(self, time: int) -> str:
         for graph in self._graphs:
             if time < len(graph.nodes):
-                return f"{describe_node(graph, time)} of {graph.method.name}"
+                return f"{describe_node(graph, time)} of {graph.name}"
             time -= len(graph.nodes)
         return "the end"
 
-    def _add(self, graph: Graph, live: Liveness, storage: Storage, start: int, *, keep_bank: bool) -> None:
-        target = self._target
-        grain = 1 if any(pin.offset is not None for pin, _ in storage.pins) else ALIGNMENT
-        uses = [
-            solver.Use(start + lower, start + upper, low - low % grain, align_up(high, grain))
-            for lower, upper, low, high in sorted(live.spans(storage))
-        ]
-        size = align_up(storage.size, grain)
-        if not uses and not (size and (target.banks or target.share_arenas)):
-            self.idle.append(storage)
-            return
-        if storage.persistent and storage not in {operand.view.storage for operand in graph.nodes[0].operands}:
-            uses = [solver.Use(0, self._end, 0, size)]
-        uses = uses or [solver.Use(start, start + 1, 0, size)]
-        name = describe_storage(graph, storage) if storage.pins or keep_bank or size > 1024 else "a small tensor"
-        demand = self._demand(graph, storage, name) if target.banks else Demand()
-        home = target.bank_with_id(storage.mem_id)
-        if keep_bank and home and home.device == storage.device and not demand.bank and home.name not in demand.not_in:
-            demand, name = demand._replace(bank=home.name), f"{name}, an end of a DMA transfer"
-        if name in self.storages:
-            name = f"{name} #{len(self.storages)}"
-        self.storages[name] = storage
-        whole = len(uses) == 1 and (uses[0].start, uses[0].stop) == (0, size)
-        self.buffers.append(
-            solver.Buffer(
+    def _describe(self, number: str) -> str:
+        graph, storage = self._owners[int(number)]
+        name = self._slots.names[storage] if self._slots else describe_storage(graph, storage)
+        return f"{name}, an end of a DMA transfer" if storage in self._kept_in_bank else name
+
+    def _add(self, graph: Graph, start: int) -> None:
+        target, slots, live = self._target, self._slots, liveness_of(graph)
+        inputs = {operand.view.storage for operand in graph.nodes[0].operands}
+        dma_ends = _local_dma_ends(graph) if target.banks else set()
+        for storage in self.storages[graph]:
+            if storage.shared:
+                continue
+            at_offset = storage.pins and any(pin.offset is not None for pin, _ in storage.pins)
+            grain = slots.alignment if slots else 1 if at_offset else ALIGNMENT
+            size, spans = align_up(storage.size, grain), live.spans(storage)
+            if slots:
+                spans = [(*times, 0, size) for times in merged(span[:2] for span in spans) or [(0, 0)]]
+            elif not spans and not (size and (target.banks or target.share_arenas)):
+                continue
+            if storage.persistent and storage not in inputs:
+                spans = [(-start, self._end - start, 0, size)]
+            lower, upper, uses = _lifetime(spans or [(0, 1, 0, size)], start, size, grain)
+            name = _Id(len(self._owners))
+            name.describe = self._describe
+            self._owners.append((graph, storage))
+            demand = self._demand(graph, storage, name, storage in dma_ends) if target.banks else _ANYWHERE
+            self.buffers[storage] = solver.Buffer(
                 name,
                 size,
-                min(use.lower for use in uses),
-                max(use.upper for use in uses),
+                lower,
+                upper,
                 alignment=grain,
-                uses=() if whole else tuple(uses),
+                uses=uses,
                 bank=demand.bank,
                 offset=demand.offset,
                 not_in=demand.not_in,
                 device=storage.device,
-                traffic=sum((a.stop - a.start) * (1 + (a.role == s.MODIFY)) for a in live.accesses[storage]),
+                traffic=sum([(a.stop - a.start) * (2 if a.role == s.MODIFY else 1) for a in live.accesses[storage]]),
+                hint=slots.hints[storage] if slots else None,
             )
-        )
 
-    def _demand(self, graph: Graph, storage: Storage, name: str) -> Demand:
-        demand = combine_pins([(pin, view.offset) for pin, view in storage.pins], name, storage.device, self._target)
-        if demand.offset and demand.offset % ALIGNMENT:
+    def _demand(self, graph: Graph, storage: Storage, name: str, is_dma_end: bool) -> Demand:
+        target, demand = self._target, _ANYWHERE
+        if storage.pins:
+            pins = [(pin, view.offset) for pin, view in storage.pins]
+            demand = combine_pins(pins, self._describe(name), storage.device, target)
+        if demand.offset and demand.offset % ALIGNMENT and not self._slots:
             needed = _least_alignment(graph, storage)
             if demand.offset % needed:
-                raise DoesNotFitError(f"{name} is pinned at {demand.offset}, but must start at a multiple of {needed}")
+                raise DoesNotFitError(
+                    f"{self._describe(name)} is pinned at {demand.offset}, but must start at a multiple of {needed}"
+                )
         # A file that was planned before may have tensors inside others, where a stricter bank would misalign them.
-        banks = [bank for bank in self._target.banks if bank.device == storage.device]
-        unsuited = {
+        strict = [bank for bank in target.banks if bank.alignment > ALIGNMENT or self._slots]
+        if unsuited := sorted(
             bank.name
-            for bank in banks
-            if bank.alignment > ALIGNMENT
+            for bank in strict
+            if bank.device == storage.device
             and any(view.nbytes and view.offset % bank.alignment for view in storage.views)
-        }
-        if unsuited and (demand.bank in unsuited or len(unsuited.union(demand.not_in)) == len(banks)):
-            raise DoesNotFitError(
-                f"{name} has other tensors inside it that would break the alignment of "
-                f"{' and '.join(sorted(unsuited))}; plan the file as it was exported"
-            )
-        return demand._replace(not_in=(*demand.not_in, *sorted(unsuited)))
+        ):
+            demand = demand._replace(not_in=(*demand.not_in, *unsuited))
+            left = [bank for bank in target.banks if bank.device == storage.device and bank.name not in demand.not_in]
+            if demand.bank in unsuited or not left:
+                raise DoesNotFitError(
+                    f"{self._describe(name)} has other tensors inside it that would break the alignment of "
+                    f"{' and '.join(unsuited)}{'' if self._slots else '; plan the file as it was exported'}"
+                )
+        home = target.bank_with_id(storage.mem_id) if is_dma_end and not demand.bank else None
+        if home and home.device == storage.device and home.name not in demand.not_in:
+            self._kept_in_bank.add(storage)
+            return demand._replace(bank=home.name)
+        return demand
+
+
+def _lifetime(
+    spans: Sequence[tuple[int, int, int, int]], start: int, size: int, grain: int
+) -> tuple[int, int, tuple[solver.Use, ...]]:
+    """When a buffer begins and ends, and its uses unless all of it is in use throughout."""
+    lower, upper, low, high = spans[0]
+    if len(spans) == 1 and low < grain and high > size - grain:
+        return start + lower, start + upper, ()
+    uses = [
+        solver.Use(start + lower, start + upper, low - low % grain, high + -high % grain)
+        for lower, upper, low, high in sorted(spans)
+    ]
+    return uses[0].lower, max(use.upper for use in uses), tuple(uses)
 
 
 def _least_alignment(graph: Graph, storage: Storage) -> int:
@@ -125,7 +165,7 @@ def _least_alignment(graph: Graph, storage: Storage) -> int:
 
 def _local_dma_ends(graph: Graph) -> set[Storage]:
     """They keep their banks, and so do the far ends if the exporter had more than one arena to choose from."""
-    had_choice = sum(map(bool, graph.method.arena_sizes[1:])) > 1
+    had_choice = sum(map(bool, graph.arena_sizes[1:])) > 1
     return {
         view.storage
         for node in graph.nodes

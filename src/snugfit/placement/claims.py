@@ -31,7 +31,7 @@ class State:
     """One method's state that moves in one piece, where the original has it."""
 
     method: str
-    key: Hashable | None  # what the planner places; None if it cannot move
+    key: Storage | None  # None if it cannot move
     extent: Extent
     tensors: list[tuple[str | None, Extent]]  # with their names
 
@@ -62,17 +62,16 @@ class Claim:
 
 def remapped(claims: Iterable[Claim], storages: Mapping[Storage, Storage]) -> list[Claim]:
     """The same claims on copies of the graphs. A storage that is not in `storages` stays itself."""
-
-    def carried(state: State) -> State:
-        return replace(state, key=storages.get(state.key, state.key)) if isinstance(state.key, Storage) else state
-
-    return [replace(claim, states=list(map(carried, claim.states))) for claim in claims]
+    return [
+        replace(claim, states=[replace(st, key=st.key and storages.get(st.key, st.key)) for st in claim.states])
+        for claim in claims
+    ]
 
 
 def joint_storages(claims: Iterable[Claim]) -> list[Storage]:
     """Named state that several methods hold at one place."""
     joint = (claim for claim in claims if claim.name and (claim.at or len(claim.states) > 1))
-    return [state.key for claim in joint for state in claim.states if isinstance(state.key, Storage)]
+    return [state.key for claim in joint for state in claim.states if state.key]
 
 
 def graph_usage(graph: Graph) -> Usage:
@@ -82,7 +81,7 @@ def graph_usage(graph: Graph) -> Usage:
         base = view.storage.source_offset or 0
         return Extent(view.storage.mem_id, base + view.offset, base + view.stop)
 
-    name, inputs = graph.method.name, {operand.view.storage for operand in graph.nodes[0].operands}
+    name, inputs = graph.name, {operand.view.storage for operand in graph.nodes[0].operands}
     states = []
     for storage in graph.storages():
         if storage.persistent and storage.size and not storage.shared and storage not in inputs:

@@ -82,14 +82,6 @@ def _room(bank: Bank, usage: BankUsage) -> int:
     return room
 
 
-def equalise_shared_arena(sizes: Sequence[dict[int, int]]) -> None:
-    """Equal sizes are all that marks the arena as shared, and the runtime gives all methods the one buffer."""
-    users = [arenas for arenas in sizes if arenas.get(SHARED_MEM_ID)]
-    largest = max((arenas[SHARED_MEM_ID] for arenas in users), default=0)
-    for arenas in users:
-        arenas[SHARED_MEM_ID] = largest
-
-
 def told_apart(program: Program, movable: Sequence[str]) -> Program:
     """Private state in arenas that happen to be equal would be taken for shared state, and counted once."""
     methods = list(program.methods)

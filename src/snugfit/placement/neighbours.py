@@ -55,7 +55,7 @@ class Neighbours:
         self._barred = common if len(tenants) > 1 else None
         self._buffers = {
             (tenant, buffer.id): (banks, buffer)
-            for tenant in tenants
+            for tenant in (tenants if claims else ())
             for banks, buffers in tenant.problems.items()
             for buffer in buffers
         }
@@ -179,6 +179,8 @@ class Neighbours:
         """The solver cannot bar one buffer from a range. So state gets a moment after the method's end, in which
         fixed stand-ins fill what it must avoid."""
         plots = {plot.holders[tenant][0]: plot for plot in self._plots if tenant in plot.holders}
+        if not plots:
+            return buffers
         end = max(buffer.upper for buffer in buffers)
         moments: dict[frozenset[Extent], int] = {}
         posed = []

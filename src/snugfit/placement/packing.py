@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import contextlib
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
 from snugfit import solver
-from snugfit.device import Device
 from snugfit.errors import DoesNotFitError
 from snugfit.formats.program import Allocation
 from snugfit.ir.model import ALIGNMENT
@@ -23,11 +23,6 @@ _EFFORT = 400_000  # for each bank; about a microsecond each
 _EFFORT_PER_BUFFER = 1_000
 _REORDERINGS = 3
 _ARRANGEMENTS = 5  # the most that are tried when methods have claims on each other
-
-
-def unlisted_bank(mem_id: int, device: Device) -> Bank:
-    """An arena that the target says nothing about."""
-    return Bank(f"arena {mem_id}", mem_id=mem_id, device=device)
 
 
 class Packer:
@@ -182,12 +177,13 @@ class Packer:
             if self._neighbours.interact:  # what the others ask of this tenant depends on how they were placed
                 bound = solver.solve(buffers, [_solver_bank(bank, None, []) for bank in banks], effort=1).bound
             packed.bound += bound + tenant.padding
+            used = defaultdict(set)
             for buffer in buffers:
                 found = solution.placements[buffer.id]
                 packed.places[buffer.id] = Allocation(ids[found.bank], found.offset)
-                packed.traffic[ids[found.bank]] += buffer.traffic
-                packed.used.setdefault(ids[found.bank], []).append((found.offset, found.offset + buffer.size))
-        packed.used = {mem_id: union for mem_id, used in packed.used.items() if (union := merged(used))}
+                used[found.bank].add((found.offset, found.offset + buffer.size))
+            packed.traffic.update({ids[name]: traffic for name, traffic in solution.traffic.items()})
+            packed.used |= {ids[name]: union for name, ranges in used.items() if (union := merged(ranges))}
         return packed
 
 

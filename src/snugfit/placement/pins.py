@@ -41,7 +41,7 @@ def combine_pins(pins: Sequence[tuple[Pin, int]], name: str, device: Device, tar
 
 def attach_pins(graph: Graph, pinned: Sequence[PinnedTensor], share_branch_results: Callable[[Graph], int]) -> None:
     """Also keep every node that a pin counts or that writes its tensor, so that it names the same thing afterwards."""
-    pinned = [found for found in pinned if found.method == graph.method.name]
+    pinned = [found for found in pinned if found.method == graph.name]
     if not pinned:
         return
     named = _named_views(graph, pinned)

@@ -8,16 +8,14 @@ from dataclasses import dataclass, field
 
 from snugfit import solver
 from snugfit.device import Device
-from snugfit.formats.delegates import arena_padding
 from snugfit.formats.program import Allocation
 from snugfit.ir.model import ALIGNMENT, Graph, Storage
 from snugfit.ops.sharing import SHARED_MEM_ID, arena_size
 from snugfit.placement.buffers import Buffers
-from snugfit.placement.fitting import equalise_shared_arena
 from snugfit.placement.immovable import check_immovable
-from snugfit.placement.packing import Packer, unlisted_bank
-from snugfit.placement.subject import Subject
-from snugfit.placement.tenants import Tenant
+from snugfit.placement.packing import Packer
+from snugfit.placement.subject import Slots, Subject
+from snugfit.placement.tenants import Packed, Tenant
 from snugfit.sizes import align_up
 from snugfit.target import Bank, Target
 
@@ -32,42 +30,41 @@ class Placement:
 
 
 class Placer:
-    def __init__(self, subject: Subject, target: Target, time_limit: float | None = None) -> None:
+    def __init__(
+        self, subject: Subject, target: Target, time_limit: float | None = None, slots: Slots | None = None
+    ) -> None:
         check_immovable(subject, target)
-        self._subject, self._target = subject, target
+        self._subject, self._target, self._slots = subject, target, slots
+        self._alignment = slots.alignment if slots else ALIGNMENT
         self._common = SHARED_MEM_ID if subject.shared_bytes else None
         self._frozen = [method for method in subject.program.methods if method.name in subject.left_alone]
         self._spare_ids: dict[Device, int] = {}
-        self._unlisted: dict[tuple[int, Device], tuple[Bank, ...]] = {}
-        graphs = subject.graphs
-        self._choices = {storage: self._banks_for(g, storage) for g in graphs for storage in g.storages()}
-        groups = [graphs] if target.share_arenas else [[graph] for graph in graphs]
-        self._groups = [(group, Buffers(group, target)) for group in groups if group]
+        self._choices: dict[tuple[Graph, int, Device], tuple[Bank, ...]] = {}
+        groups = [subject.graphs] if target.share_arenas else [[graph] for graph in subject.graphs]
+        self._groups = [Buffers(group, target, slots) for group in groups if group]
         taken = {SHARED_MEM_ID: subject.shared_bytes}
         for method in self._frozen if target.share_arenas else ():  # any of its bytes may be state
             taken |= {i: max(taken.get(i, 0), method.arena_sizes[i]) for i in method.mem_ids}
-        tenants = [self._tenant(*group) for group in self._groups]
-        self._packer = Packer(tenants, taken, self._common, time_limit, subject.claims)
+        self._packer = Packer(list(map(self._tenant, self._groups)), taken, self._common, time_limit, subject.claims)
 
     def place(self, room: Mapping[int, int] | None = None, *, effort: float = 1) -> Placement:
         """`room` limits a bank's arenas, by mem_id. Without it, sizes are ignored, and pins are not.
 
         `effort` is a share of the usual search. Less of it may give larger arenas, but never a misfit.
         """
-        packing = self._packer.pack(self._left(room or {}), effort)
         placement = Placement(bound=self._subject.shared_bytes)
-        for (graphs, buffers), packed in zip(self._groups, packing, strict=True):
-            placement.places.update({buffers.storages[name]: place for name, place in packed.places.items()})
-            for storage in buffers.idle:  # never touched, so it may lie over anything, but within an arena
-                banks = self._choices[storage]
-                bank = next((bank for bank in reversed(banks) if bank.mem_id in packed.used), banks[-1])
-                placement.places[storage] = Allocation(bank.mem_id, 0)
+        for group, packed in zip(self._groups, self._packer.pack(self._left(room or {}), effort), strict=True):
+            placement.places |= {storage: packed.places[buffer.id] for storage, buffer in group.buffers.items()}
             placement.bound += packed.bound
             placement.traffic += packed.traffic
-            for graph in graphs:
-                self._measure(graph, placement)
-        if self._common:
-            equalise_shared_arena(list(placement.sizes.values()))
+            for graph, storages in group.storages.items():
+                for storage in (storage for storage in storages if storage not in group.buffers):
+                    placement.places[storage] = Allocation(self._arena_of_unpacked(graph, storage, packed), 0)
+                self._measure(graph, storages, placement)
+        # Equal sizes are all that marks the arena as shared, and the runtime gives all methods the one buffer.
+        users = [sizes for sizes in placement.sizes.values() if self._common and sizes.get(SHARED_MEM_ID)]
+        for sizes in users:
+            sizes[SHARED_MEM_ID] = max(other[SHARED_MEM_ID] for other in users)
         return placement
 
     def _left(self, room: Mapping[int, int]) -> dict[int, int]:
@@ -82,43 +79,68 @@ class Placer:
                     left[bank.mem_id] -= align_up(size, max(bank.alignment, ALIGNMENT))
         return left
 
-    def _tenant(self, graphs: list[Graph], buffers: Buffers) -> Tenant:
+    def _tenant(self, group: Buffers) -> Tenant:
+        kinds: dict[int, list[solver.Buffer]] = {}  # by the identity of the banks, which are slow to hash
         problems: dict[tuple[Bank, ...], list[solver.Buffer]] = {}
-        for buffer in buffers.buffers:
-            problems.setdefault(self._choices[buffers.storages[buffer.id]], []).append(buffer)
-        methods = [graph.method for graph in graphs]
+        for graph, storages in group.storages.items():
+            for storage in storages:
+                banks = self._banks_for(graph, storage) if not storage.shared else ()
+                if buffer := group.buffers.get(storage):
+                    if id(banks) not in kinds:
+                        kinds[id(banks)] = problems.setdefault(banks, [])
+                    kinds[id(banks)].append(buffer)
+        graphs = list(group.storages)
         return Tenant(
             problems,
-            max(map(arena_padding, methods)),
-            buffers.describe_time,
-            methods=tuple(method.name for method in methods),
-            ids={storage: name for name, storage in buffers.storages.items()},
-            ceilings={} if self._target.banks else dict(enumerate(methods[0].arena_sizes)),
+            max(graph.arena_padding for graph in graphs),
+            group.describe_time,
+            methods=tuple(graph.name for graph in graphs),
+            ids={storage: buffer.id for storage, buffer in group.buffers.items()},
+            ceilings={} if self._target.banks else dict(enumerate(graphs[0].arena_sizes)),
         )
 
-    def _measure(self, graph: Graph, placement: Placement) -> None:
-        sizes = placement.sizes[graph.method.name] = {bank.mem_id: 0 for bank in self._target.banks}
-        devices = placement.devices[graph.method.name] = {}
-        padding = arena_padding(graph.method)
-        for storage in graph.storages():
-            place = placement.places.setdefault(storage, Allocation(SHARED_MEM_ID, 0))  # shared state is not placed
-            end = align_up(place.offset + storage.size, ALIGNMENT) + padding
-            if storage.shared:  # the whole arena, which the exporter does not pad, and an earlier plan may have
-                used = max(view.stop for view in storage.views)
-                end = max(storage.size, align_up(used, ALIGNMENT) + padding if used and padding else 0)
-            sizes[place.mem_id] = max(sizes.get(place.mem_id, 0), end if storage.size else 0)
+    def _arena_of_unpacked(self, graph: Graph, storage: Storage, packed: Packed) -> int:
+        """Shared state stays where it is. What is never touched may lie over anything, but within an arena."""
+        if storage.shared:
+            return SHARED_MEM_ID
+        banks = self._banks_for(graph, storage)
+        return next((bank for bank in reversed(banks) if bank.mem_id in packed.used), banks[-1]).mem_id
+
+    def _measure(self, graph: Graph, storages: list[Storage], placement: Placement) -> None:
+        ends = {bank.mem_id: 0 for bank in self._target.banks}
+        devices = placement.devices[graph.name] = {}
+        for storage in storages:
+            place = placement.places[storage]
+            end = place.offset + storage.size if storage.size and not storage.shared else 0
+            if end >= ends.get(place.mem_id, 0):
+                ends[place.mem_id] = end
             devices[place.mem_id] = storage.device
 
+        def padded(end: int) -> int:
+            return align_up(end, self._alignment) + padding if end else 0
+
+        padding = graph.arena_padding
+        sizes = placement.sizes[graph.name] = {mem_id: padded(end) for mem_id, end in ends.items()}
+        # Shared state takes the whole arena, which the exporter does not pad, and an earlier plan may have.
+        for storage in (storage for storage in storages if storage.shared):
+            used = max(view.stop for view in storage.views) if padding else 0
+            sizes[SHARED_MEM_ID] = max(sizes[SHARED_MEM_ID], storage.size, padded(used))
+
     def _banks_for(self, graph: Graph, storage: Storage) -> tuple[Bank, ...]:
-        if banks := tuple(bank for bank in self._target.banks if bank.device == storage.device):
-            return banks
-        key = (SHARED_MEM_ID if storage.shared else self._own_arena(graph, storage), storage.device)
-        return self._unlisted.get(key) or self._unlisted.setdefault(key, (unlisted_bank(*key),))
+        key = (graph, storage.mem_id, storage.device)
+        if not (banks := self._choices.get(key)):
+            banks = tuple(bank for bank in self._target.banks if bank.device == storage.device)
+            if not banks:
+                mem_id = storage.mem_id if self._slots else self._own_arena(graph, storage)
+                alignment = min(self._alignment, ALIGNMENT)
+                banks = (Bank(f"arena {mem_id}", alignment=alignment, mem_id=mem_id, device=storage.device),)
+            self._choices[key] = banks
+        return banks
 
     def _own_arena(self, graph: Graph, storage: Storage) -> int:
         """The arena of a storage on a device for which the target has no banks."""
-        method, taken = graph.method, {bank.mem_id for bank in self._target.banks}
-        own = [i for i in method.mem_ids if method.arena_device(i) == storage.device]
+        taken = {bank.mem_id for bank in self._target.banks}
+        own = [mem_id for mem_id, device in graph.arena_devices.items() if device == storage.device]
         if own := [mem_id for mem_id in own if mem_id not in taken and mem_id != self._common]:
             return storage.mem_id if storage.mem_id in own else own[0]
         if storage.device not in self._spare_ids:

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Protocol
 
 from snugfit.formats.program import Program
-from snugfit.ir.model import Graph
+from snugfit.ir.model import Graph, Storage
 from snugfit.placement.claims import Claim
 
 
@@ -28,3 +29,12 @@ class Subject(Protocol):
 
     @property
     def claims(self) -> Sequence[Claim]: ...
+
+
+@dataclass(frozen=True)
+class Slots:
+    """At export, storages are the exporter's own slots. No proof follows, so each is in use whole or not at all."""
+
+    alignment: int
+    names: Mapping[Storage, str]
+    hints: Mapping[Storage, int | None]  # where the stock planner puts them
