@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
@@ -55,7 +55,9 @@ def place(draft: Draft, target: Target, alignment: int, time_limit: float | None
     shared_bytes = _gather_shared_state(methods, target, alignment)
     _number_arenas(views, target)
     owners = {view.storage: slot for slot, view in views.items() if not view.offset}
-    slots = Slots(alignment, {st: slot.name for st, slot in owners.items()}, {st: s.hint for st, s in owners.items()})
+    choices = Counter(bank.device for bank in target.banks)
+    hints = {storage: slot.hint for storage, slot in owners.items() if choices[slot.device] < 2}
+    slots = Slots(alignment, {storage: slot.name for storage, slot in owners.items()}, hints)
     lifted = _Lifted(draft.program, list(methods), shared_bytes, stock_claims(draft, views, target))
     placer = Placer(lifted, target, time_limit, slots)
 
