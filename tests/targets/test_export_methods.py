@@ -63,6 +63,17 @@ def test_control_flow_is_right_where_the_stock_plan_is_wrong(function):
         assert (checked.verdict, checked.warnings) == ("sound", ())
 
 
+def test_the_arms_of_a_cond_share_bytes_when_its_result_is_changed_in_place():
+    def function(_, x):
+        result = torch.cond(x.sum() > 0, lambda t: t.sin(), lambda t: t.cos(), (x,))
+        return result.index_put((x[0].argmax()[None],), x[:1]).exp()
+
+    file = exported(lowered(Function(function), CALLS[0]), Planner(), run_reinplace_pass=True)
+    torch.testing.assert_close(run_stock(file, CALLS), [[function(None, *inputs)] for inputs in CALLS])
+    plan = plans_of(file)["forward"]
+    assert calls_in(plan, "aten::sin")[0][1][-1] == calls_in(plan, "aten::cos")[0][1][-1]
+
+
 def update(self, x):
     self.total.add_(x.tanh() @ x)
     self.count.add_(1)

@@ -79,26 +79,21 @@ def _views_of_slots(slots: list[Slot]) -> dict[Slot, View]:
 
 
 def _settle_roles(graph: Graph) -> None:
-    """The exporter makes each slot to receive a result, so whatever names one first also writes it, even if unknown.
-
-    A tensor stays in use while its shape is read, as the exporter's own check of a plan expects.
-    """
+    """Say what the exporter knows and a file does not: each slot was made to receive a result."""
     named = {storage for storage in graph.storages() if storage.persistent}
     for node in graph.nodes:
-        roles = node.signature.roles.replace(s.SHAPE, s.READ)
-        for view, role, position in node.operands:
-            if role != s.MODIFY:
-                continue
+        roles = list(node.signature.roles.replace(s.SHAPE, s.READ))  # as the exporter's own check of a plan counts
+        for position in (position for position, role in enumerate(roles) if role == s.MODIFY):
+            views = [view for view in leaves(node.args[position]) if isinstance(view, View)]
             if node.signature.is_product:  # with an inner size of 0, it is right only on bytes that nothing else uses
-                view.storage.persistent = True
-            elif node.name != s.COPY_ROW and all(
-                other.view.storage not in named for other in node.operands if other.position == position
-            ):
-                roles = roles[:position] + s.WRITE + roles[position + 1 :]
+                views[0].storage.persistent = True
+            elif all(view.targets for view in views):  # only one arm's tensor is changed, so they may still share
+                roles[position] = s.READ
+            elif node.name != s.COPY_ROW and named.isdisjoint(view.storage for view in views):
+                roles[position] = s.WRITE
         named.update(operand.view.storage for operand in node.operands)
-        if roles != node.signature.roles:
-            node.signature = replace(node.signature, roles=roles)
-            node.rebind(node.args)
+        node.signature = replace(node.signature, roles="".join(roles))
+        node.rebind(node.args)
 
 
 def _compute_into_cond_results(graph: Graph, slot_of: Mapping[int, Slot], views: dict[Slot, View]) -> None:
