@@ -86,6 +86,11 @@ class _Builder:
 
     def _divide(self, storage: Storage, views: list[View], *, counted: bool) -> None:
         edges, base = set(), len(self.cells)
+        if len(views) == 1 and (size := views[0].nbytes):  # most storages
+            self.cells.append(Cell(size if counted else 0, None, []))
+            self.extents.append((storage, views[0].offset, views[0].offset + size))
+            self._atoms[views[0]] = range(base, base + 1)
+            return
         for view in views:
             edges.update((view.offset, view.offset + view.nbytes))
         offsets = sorted(edges)

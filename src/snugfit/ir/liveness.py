@@ -9,7 +9,6 @@ from __future__ import annotations
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from copy import copy
-from functools import cached_property
 from itertools import accumulate, groupby
 from operator import itemgetter
 from typing import NamedTuple
@@ -24,8 +23,8 @@ from snugfit.ranges import RangeMap, merged
 Ranges = list[tuple[int, int]]
 Span = tuple[int, int, int, int]  # first node, node after the last, start, stop
 
-_FEW = 16  # entries that are quicker to read through than to index
 _TOUCHES = s.READS + s.WRITES
+_record = tuple.__new__  # makes a named tuple in a third of the time that its class takes
 
 
 class Access(NamedTuple):
@@ -51,8 +50,8 @@ def liveness_of(graph: Graph) -> Liveness:
 
 
 def peak(graph: Graph) -> int:
-    """The most bytes of arena that are in use at once; cached until the graph changes."""
-    return max(liveness_of(graph).arena_load)
+    """The most bytes of arena that are in use at once."""
+    return max(liveness_of(graph).load(graph.storages()))
 
 
 class Liveness:
@@ -65,7 +64,6 @@ class Liveness:
         self._spans: dict[Storage, list[Span]] = {}
         self._areas: dict[Storage, Area] = {}
         self._held: dict[Storage, list[Live]] = defaultdict(list)  # by a pointer that may lead there
-        self._arena_storages = graph.storages()
         self._find_blocks()
         pointers: dict[View, None] = {}
         accesses, pointer_home = self.accesses, Home.POINTER
@@ -78,7 +76,9 @@ class Liveness:
                     for target in view.targets if role in _TOUCHES else ():
                         accesses[target.storage].append(Access(time, target.offset, target.stop, role, False))
                 elif view.nbytes and role in _TOUCHES and storage.constant is None:
-                    accesses[storage].append(Access(time, view.offset, view.offset + view.nbytes, role))
+                    accesses[storage].append(
+                        _record(Access, (time, view.offset, view.offset + view.nbytes, role, True))
+                    )
         self._pointed_at = {target.storage for pointer in pointers for target in pointer.targets}
         for pointer in pointers:
             for first, last, _, _ in self.of(pointer.storage):
@@ -95,29 +95,24 @@ class Liveness:
 
     def is_live_after(self, time: int, storage: Storage, start: int, stop: int) -> bool:
         tick, entries = 2 * time + 1, self.of(storage)
-        if len(entries) > _FEW:
-            if storage not in self._areas:
-                self._areas[storage] = Area(entries)
-            return bool(self._areas[storage].meeting(tick + 1, tick, start, stop))
-        for first, last, low, high in entries:  # noqa: SIM110  any() takes three times as long
-            if first <= tick < last and low < stop and start < high:
-                return True
-        return False
+        if len(entries) == 1:
+            [(first, last, low, high)] = entries
+            return first <= tick < last and low < stop and start < high
+        if storage not in self._areas:
+            self._areas[storage] = Area(entries)
+        return bool(self._areas[storage].meeting(tick + 1, tick, start, stop))
 
     def spans(self, storage: Storage) -> list[Span]:
         """What no other storage may use; they do not overlap."""
         if storage.persistent:
             return [(0, len(self.nodes), 0, storage.size)] if storage.size else []
         if storage not in self._spans:
-            spans = [
-                (first // 2, last // 2 + 1, low, high) for first, last, low, high in self.of(storage) if low < high
-            ]
+            spans = []
+            for first, last, start, stop in self.of(storage):
+                if start < stop:
+                    spans.append((first // 2, last // 2 + 1, start, stop))
             self._spans[storage] = spans if len(spans) < 2 else _disjoint(spans)
         return self._spans[storage]
-
-    @cached_property
-    def arena_load(self) -> list[int]:
-        return self.load(self._arena_storages)
 
     def load(self, storages: list[Storage]) -> list[int]:
         """Bytes in use at each node."""
@@ -187,7 +182,7 @@ class Liveness:
                 if start < low:  # nothing reads these
                     entries.append(Live(tick, tick, start, low))
                 if low < high:
-                    entries.append(Live(tick, last, low, high))
+                    entries.append(_record(Live, (tick, last, low, high)))
                 start = high
         entries += [Live(2 * self._starts[block], last, low, high) for low, high, last in until]
         return entries, merged((low, high) for low, high, _ in until)
@@ -198,7 +193,6 @@ class Thinned(Liveness):
 
     def __init__(self, live: Liveness) -> None:
         vars(self).update(vars(live), accesses=copy(live.accesses), _lives=copy(live._lives), _spans={}, _areas={})
-        vars(self).pop("arena_load", None)
 
     def forget(self, time: int) -> None:
         for storage in {operand.view.storage for operand in self.nodes[time].operands}:
@@ -218,7 +212,7 @@ def _written_once(accesses: list[Access]) -> list[Live] | None:
     for time, low, high, role, _ in accesses[1:]:
         if role != s.READ or low != start or high != stop or time == written:
             return None
-    return [Live(2 * written + 1, 2 * time, start, stop)]
+    return [_record(Live, (2 * written + 1, 2 * time, start, stop))]
 
 
 def _starts_block(node: Node) -> bool:
@@ -232,7 +226,9 @@ def _always_jumps(node: Node) -> bool:
 
 def _disjoint(spans: list[Span]) -> list[Span]:
     """The same area, as one rectangle for each stretch of time in which a run of bytes stays as it is."""
-    changes = defaultdict(list)
+    if len({span[2:] for span in spans}) == 1:  # as in a chain that runs in place
+        return [(lower, upper, *spans[0][2:]) for lower, upper in merged([span[:2] for span in spans])]
+    changes: dict[int, list[tuple[int, int]]] = defaultdict(list)
     for lower, upper, start, stop in spans:
         changes[lower] += ((start, 1), (stop, -1))
         changes[upper] += ((start, -1), (stop, 1))

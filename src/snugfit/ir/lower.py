@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import struct
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
+from functools import cached_property
 from operator import attrgetter
 
 from snugfit.formats import program as p
@@ -22,8 +23,23 @@ class Lowered:
     """The method still has its old arena sizes. Each old number maps to none, one or several new ones."""
 
     method: p.Method
-    instructions: dict[int, list[int]]
-    values: dict[int, list[int]]
+    instruction_origins: Sequence[tuple[int, ...]]  # by new number
+    value_origins: Sequence[tuple[int, int]]  # (old, new)
+
+    @cached_property
+    def instructions(self) -> dict[int, list[int]]:
+        return _grouped((old, new) for new, origins in enumerate(self.instruction_origins) for old in origins)
+
+    @cached_property
+    def values(self) -> dict[int, list[int]]:
+        return _grouped(sorted(set(self.value_origins)))
+
+
+def _grouped(pairs: Iterable[tuple[int, int]]) -> dict[int, list[int]]:
+    groups = defaultdict(list)
+    for old, new in pairs:
+        groups[old].append(new)
+    return groups
 
 
 def planned_anchor(pointer: View) -> View | None:
@@ -65,8 +81,7 @@ def with_new_offsets(graph: Graph, places: Places, pool: ConstantPool) -> Lowere
 
 
 def unchanged(method: p.Method) -> Lowered:
-    count = method.instruction_count
-    return Lowered(method, {i: [i] for i in range(count)}, {i: [i] for i in range(len(method.values))})
+    return Lowered(method, [(i,) for i in range(method.instruction_count)], [(i, i) for i in range(len(method.values))])
 
 
 def lower(graph: Graph, places: Places, pool: ConstantPool, *, share: bool) -> Lowered:
@@ -105,11 +120,7 @@ def lower(graph: Graph, places: Places, pool: ConstantPool, *, share: bool) -> L
     method = replace(
         method, values=tuple(table.values), inputs=inputs, outputs=outputs, chains=(chain,), operators=used
     )
-    moved = defaultdict(list)
-    for position, node in enumerate(emitted):
-        for origin in node.origins:
-            moved[origin].append(position)
-    return Lowered(method, moved, table.origins())
+    return Lowered(method, [node.origins for node in emitted], table.origins)
 
 
 def _leading(graph: Graph) -> list[View]:
@@ -139,20 +150,12 @@ class _Table:
         self._places, self._pool, self._outputs, self._share = places, pool, outputs, share
         self.values: list[p.Value] = []
         self._numbers: dict[Arg | None, int] = {None: -1}
+        self.origins: list[tuple[int, int]] = []
         self._by_content: dict[Hashable, int] = {}
 
     def numbers(self, args: Iterable[Arg | None]) -> tuple[int, ...]:
         known = self._numbers
         return tuple([known[arg] if arg in known else self._add(arg) for arg in args])
-
-    def origins(self) -> dict[int, list[int]]:
-        """The new numbers of each old value."""
-        found: dict[int, list[int]] = {}
-        for arg, number in self._numbers.items():
-            if arg and arg.origin is not None:
-                known = found.get(arg.origin)
-                found[arg.origin] = sorted({*known, number}) if known else [number]
-        return found
 
     def _add(self, arg: Arg | None) -> int:
         value: p.Value
@@ -171,6 +174,8 @@ class _Table:
         number = self._numbers[arg] = self._by_content.setdefault(key, count) if self._share and key else count
         if number == count:
             self.values.append(value)
+        if arg.origin is not None:
+            self.origins.append((arg.origin, number))
         return number
 
 

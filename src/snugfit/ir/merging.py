@@ -6,13 +6,13 @@ side writes bytes while the other has them in use, and no node gets operands tha
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from itertools import combinations
 from typing import NamedTuple
 
 from snugfit.ir.area import Area
-from snugfit.ir.liveness import liveness_of
+from snugfit.ir.liveness import Liveness, liveness_of
 from snugfit.ir.model import ALIGNMENT, Graph, Home, Node, Operand, Storage, View, leaves
 from snugfit.ops import facts as s
 from snugfit.ops.copies import as_copy, may_copy
@@ -50,10 +50,20 @@ class _Use(NamedTuple):
     opaque: list[Node]  # these may not even read two operands that overlap
 
     def add(self, other: _Use, start: int) -> None:
-        self.lives.include(other.lives, start)
-        self.writes.include(other.writes, start)
-        self.outputs.include(other.outputs, start)
+        self.lives.rectangles += other.lives.moved(start)
+        self.writes.rectangles += other.writes.moved(start)
+        self.outputs.rectangles += other.outputs.moved(start)
         self.opaque.extend(other.opaque)
+
+    def clashes(self, other: _Use, start: int, is_gone: Callable[[int], bool]) -> Iterator[tuple[int, int]]:
+        """The tick of each write on one side, and the last of each life on the other that reaches its node."""
+        for tick, _, low, high in self.writes.moved(start):
+            for _, last in () if is_gone(tick) else other.lives.meeting(tick - 1, tick, low, high):
+                yield tick, last
+        for first, last, low, high in self.lives.moved(start):
+            for tick, _ in other.writes.meeting(first, last + 1, low, high):
+                if not is_gone(tick):
+                    yield tick, last
 
 
 class Merger:
@@ -61,7 +71,6 @@ class Merger:
 
     def __init__(self, graph: Graph, *, in_place: bool) -> None:
         self._graph, self._in_place = graph, in_place
-        self._live = liveness_of(graph)
         self._uses: dict[Storage, _Use] = {}
         self._removed: set[Node] = set()
         self.count = 0
@@ -70,6 +79,11 @@ class Merger:
             for view in operand.view.targets or (operand.view,):
                 self._outputs.setdefault(view.storage, []).append(view)
         self._callers = {operand.view.storage for operand in graph.nodes[0].operands} | self._outputs.keys()
+
+    @cached_property
+    def _live(self) -> Liveness:
+        """First asked for before anything is merged."""
+        return liveness_of(self._graph)
 
     @cached_property
     def _strict(self) -> set[View]:
@@ -150,28 +164,23 @@ class Merger:
         self, host: Storage, guests: list[Storage], frame: dict[Storage, int], copy: Node | None, exclusive: bool
     ) -> bool:
         nodes, removed = self._live.nodes, self._removed
+
+        def is_gone(tick: int) -> bool:
+            return nodes[tick // 2] is copy or nodes[tick // 2] in removed
+
         settled = [self._use(host)] if len(guests) == 1 else [self._use(host), _Use(Area(), Area(), Area(), [])]
         suspects: set[Node] = set()
         for guest in guests:
             use, start = self._use(guest), frame[guest]
             suspects.update(use.opaque)
             for other in settled:
-                if not exclusive and any(other.outputs.meeting(*output) for output in use.outputs.moved(start)):
-                    return True
-                # Each write, with the end of each life that it meets or that ends as its node reads.
-                met = [
-                    (tick, last)
-                    for tick, _, low, high in use.writes.moved(start)
-                    if nodes[tick // 2] is not copy and nodes[tick // 2] not in removed
-                    for _, last in other.lives.meeting(tick - 1, tick, low, high)
-                ]
-                for first, last, low, high in use.lives.moved(start):
-                    met += [(tick, last) for tick, _ in other.writes.meeting(first, last + 1, low, high)]
-                for tick, last in met:
-                    if (node := nodes[tick // 2]) is not copy and node not in removed:
-                        if tick <= last:
-                            return True
-                        suspects.add(node)
+                for output in () if exclusive else use.outputs.moved(start):
+                    if other.outputs.meeting(*output):
+                        return True
+                for tick, last in use.clashes(other, start, is_gone):
+                    if tick <= last:
+                        return True
+                    suspects.add(nodes[tick // 2])
             if guest is not guests[-1]:
                 settled[1].add(use, start)
         return any(self._overlaps(node, frame) for node in suspects if node is not copy and node not in removed)

@@ -17,7 +17,6 @@ from typing import Any, NamedTuple, TypeVar
 from snugfit.device import CPU, Device
 from snugfit.formats import program as p
 from snugfit.formats.constants import Constant
-from snugfit.ir.snapshot import Snapshot
 from snugfit.ops import facts as s
 from snugfit.ops.facts import Signature
 from snugfit.ops.table import SIGNATURES
@@ -222,17 +221,33 @@ def mark(name: str, role: str = "", args: tuple[Arg, ...] = ()) -> Node:
     return Node(Kind.MARK, name, Signature(role * len(args), ordered=True, aligned=True), args)
 
 
-class _Cache(NamedTuple):
-    members: tuple[list[Node], list[Arg]]
-    snapshot: Snapshot
-    results: dict[object, Any]
+class _Cache:
+    """Analyses, and a note of what the graph was like when they were made."""
+
+    def __init__(self, graph: Graph) -> None:
+        self.results: dict[object, Any] = {}
+        self._nodes, self._retained = list(graph.nodes), list(graph.retained)
+        views = dict.fromkeys(graph.views())
+        self._views = [*views, *(target for view in views if view.targets for target in view.targets)]
+        self._storages = list({view.storage: None for view in self._views})
+        self._state = self._read()
+
+    def holds_for(self, graph: Graph) -> bool:
+        return self._nodes == graph.nodes and self._retained == graph.retained and self._state == self._read()
+
+    def _read(self) -> list[object]:
+        return [
+            [(node.args, node.operands, node.label) for node in self._nodes],
+            [(view.storage, view.offset, view.nbytes, view.targets) for view in self._views],
+            [(storage.home, storage.size, storage.persistent) for storage in self._storages],
+        ]
 
 
 @dataclass(eq=False)
 class Graph:
     """The first node writes the inputs and the last reads the outputs.
 
-    Passes edit nodes, views and storages freely. What `analysis` has cached is dropped when any of them differs.
+    Passes edit nodes, views and storages freely. They need not say so: `analysis` notices.
     """
 
     method: p.Method  # what it was lifted from
@@ -249,17 +264,15 @@ class Graph:
     _cache: _Cache | None = field(default=None, init=False, repr=False)
 
     def analysis(self, analyse: Callable[[Graph], T]) -> T:
-        """`analyse(self)`, cached. Asking reads the whole graph, so a loop should ask once, beforehand."""
-        cache = self._cache
-        if not (cache and cache.members == (self.nodes, self.retained) and cache.snapshot.is_current()):
-            nodes, views = list(self.nodes), dict.fromkeys(self.views())
-            views.update({target: None for view in views for target in view.targets})
-            snapshot = Snapshot(nodes, list(views), list({view.storage for view in views}))
-            cache = self._cache = _Cache((nodes, list(self.retained)), snapshot, {})
-        key = (analyse, self.kernels, self.alignment, self.keeps_banks)
-        if key not in cache.results:
-            cache.results[key] = analyse(self)
-        result: T = cache.results[key]
+        """`analyse(self)`, cached for as long as the same nodes, in the same order, touch the same bytes.
+
+        That takes a look at the whole graph, so a loop should ask once, beforehand.
+        """
+        if not (self._cache and self._cache.holds_for(self)):
+            self._cache = _Cache(self)
+        if analyse not in self._cache.results:
+            self._cache.results[analyse] = analyse(self)
+        result: T = self._cache.results[analyse]
         return result
 
     @property
