@@ -16,14 +16,15 @@ from typing import NamedTuple
 
 from snugfit.verifier import terms
 from snugfit.verifier.arrays import NotExact
+from snugfit.verifier.boxes import Box, boxes, layout_of
 from snugfit.verifier.constants import Constants
 from snugfit.verifier.findings import UNPROVEN, Mismatch
-from snugfit.verifier.links import NEW, OLD, Link, simplest, without_carries
+from snugfit.verifier.links import NEW, OLD, Link, simplest
 from snugfit.verifier.moved import Moved
 from snugfit.verifier.paths import Paths
 from snugfit.verifier.prover import Goal
-from snugfit.verifier.readings import Box, Readings, are_alike, linked_operands
-from snugfit.verifier.sources import Layout, Sources, is_move, layout_of
+from snugfit.verifier.readings import Readings, are_alike, linked_operands
+from snugfit.verifier.sources import Sources, is_move
 from snugfit.verifier.state_blocks import StatePairs
 from snugfit.verifier.terms import Application, Carried, Choice, Content, Place, Result, Stored, Symbol, Term
 from snugfit.verifier.trace import Trace
@@ -50,7 +51,8 @@ class ElementProver:
 
     def __init__(self, old: Trace, new: Trace) -> None:
         self._old, self._new = old, new
-        self.readings, self.paths = Readings(), Paths(new.kernels)
+        self.readings = Readings()
+        self.paths = Paths(new.kernels, self.readings)
         self._sources, self._constants = Sources(), Constants()
         self.claims: ChainMap[Application, dict[Origin, Box]] = ChainMap()
         self._state = StatePairs()
@@ -230,7 +232,8 @@ class ElementProver:
         if not is_all and a.tensor and b.tensor and b is b.call.results[0] and a is a.call.results[0]:
             old, new = self.readings.of(a.call), self.readings.of(b.call)
             if old and new and old.recipe == new.recipe:
-                for box, shift in self._boxes(layout_of(a.tensor), layout_of(b.tensor), link):
+                for box, shift in boxes(layout_of(a.tensor), layout_of(b.tensor), link):
+                    self._spend()
                     if shift is None or not are_alike(old, new, shift):
                         return False
                     self._claim(b.call, Origin(a.call, shift), box)
@@ -238,20 +241,6 @@ class ElementProver:
         if is_same:
             self._claim(b.call, Origin(a.call), _ALL)
         return is_same
-
-    def _boxes(self, old: Layout, new: Layout, link: Link) -> Iterator[tuple[Box, tuple[int, ...] | None]]:
-        """Boxes of the new tensor that cover the link, and how far each is shifted in the old. None if it is turned."""
-        for part in without_carries(link, OLD, old.rows):
-            for steps, old_start, new_start in without_carries(part, NEW, new.rows):
-                self._spend()
-                low = new.index(new_start)
-                *shift, within_element = (there - here for there, here in zip(old.index(old_start), low, strict=True))
-                high, is_shifted = [at + 1 for at in low], not within_element
-                for count, old_stride, new_stride in steps:
-                    step = new.index(new_stride)
-                    is_shifted = is_shifted and step == old.index(old_stride)
-                    high = [at + (count - 1) * by for at, by in zip(high, step, strict=True)]
-                yield Box(tuple(low[:-1]), tuple(high[:-1])), tuple(shift) if is_shifted else None
 
     def _pair(self, a: Carried, b: Carried, link: Link) -> bool:
         size = link.reach(OLD) + 1

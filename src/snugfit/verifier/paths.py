@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Hashable
 
 from snugfit.formats.program import Tensor
 from snugfit.ops import facts
 from snugfit.ops.facts import Kernels, Path
 from snugfit.ops.table import SIGNATURES
 from snugfit.verifier.arrays import described
+from snugfit.verifier.boxes import Box, layout_of
 from snugfit.verifier.findings import UNPROVEN, Mismatch
-from snugfit.verifier.readings import Box
-from snugfit.verifier.sources import layout_of
+from snugfit.verifier.readings import Reading, Readings
 from snugfit.verifier.terms import Application
 
 
@@ -23,9 +22,9 @@ class WrongPath(Mismatch):
 class Paths:
     """For calls that have a reading."""
 
-    def __init__(self, kernels: Kernels) -> None:
-        self._kernels = kernels
-        self._taken: dict[Hashable, tuple[Path | None, bool]] = {}
+    def __init__(self, kernels: Kernels, readings: Readings) -> None:
+        self._kernels, self._readings = kernels, readings
+        self._taken: dict[Reading | None, tuple[Path | None, bool]] = {}
 
     def of_values(self, call: Application) -> Path | None:
         """Its branch, unless that only rounds."""
@@ -50,9 +49,10 @@ class Paths:
         return lanes > 1 and _left_over(old, lanes, box, shift) != _left_over(new, lanes, box, (0,) * len(shift))
 
     def _facts(self, call: Application) -> tuple[Path | None, bool]:
-        if not (found := self._taken.get(call.form)):
+        reading = self._readings.of(call)  # which stands for its form
+        if not (found := self._taken.get(reading)):
             asked = SIGNATURES[call.name], described(call.args[:-1]), self._kernels
-            found = self._taken[call.form] = facts.special_path(*asked), facts.rounds_by_shape(*asked)
+            found = self._taken[reading] = facts.special_path(*asked), facts.rounds_by_shape(*asked)
         return found
 
 

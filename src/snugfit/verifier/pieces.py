@@ -21,7 +21,9 @@ def prove_pieces(old: Trace, new: Trace, goals: list[Goal], _shared_bytes: int =
         for (whole, shift), box in origins.items():
             if shift is None or call.is_constant or call.name in rounding:
                 continue
-            if (any(shift) or call.form != whole.form) and prover.paths.may_round(whole, call, box, shift):
+            if (any(shift) or prover.readings.of(call) is not prover.readings.of(whole)) and prover.paths.may_round(
+                whole, call, box, shift
+            ):
                 rounding.add(call.name)
     vouching = Vouching(old, prover)
     # The last first, since finding a call in the original finds all that feed it.

@@ -11,21 +11,11 @@ from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from snugfit.verifier.boxes import Box, Layout, layout_of
 from snugfit.verifier.links import Link, Step, simplest
 from snugfit.verifier.reading_rules import rule_for
 from snugfit.verifier.reads import Along, Arg, Ints, Rule, Unfit, require
-from snugfit.verifier.sources import Layout, layout_of
 from snugfit.verifier.terms import Application, Operand
-
-
-class Box(NamedTuple):
-    """The indices from `low` up to `high`, on each axis."""
-
-    low: Ints
-    high: Ints
-
-    def hull(self, other: Box) -> Box:
-        return Box(tuple(map(min, self.low, other.low)), tuple(map(max, self.high, other.high)))
 
 
 class _Read(NamedTuple):

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import functools
-from collections.abc import Iterator
+import math
+from collections.abc import Hashable, Iterator
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -14,33 +14,9 @@ from snugfit.verifier.terms import Application, Content, Result, Term
 from snugfit.verifier.windows import IDENTITIES, Window, joined_axis, windows
 
 
-class Layout(NamedTuple):
-    """A tensor as an array of bytes: its axes, then one for the bytes of an element."""
-
-    sizes: tuple[int, ...]
-    strides: tuple[int, ...]
-    rows: tuple[int, ...]  # the strides that an address can carry into, shortest first
-
-    def index(self, address: int) -> list[int]:
-        return [address // stride % size for size, stride in zip(self.sizes, self.strides, strict=True)]
-
-
-def layout_of(tensor: Tensor) -> Layout:
-    return _layout((*tensor.sizes, tensor.dtype.itemsize), (*tensor.dim_order, len(tensor.sizes)))
-
-
-@functools.lru_cache(maxsize=4096)
-def _layout(sizes: tuple[int, ...], order: tuple[int, ...]) -> Layout:
-    strides, step = [0] * len(sizes), 1
-    for axis in reversed(order):
-        strides[axis], step = step, step * sizes[axis]
-    return Layout(sizes, tuple(strides), tuple(sorted({stride for stride in strides if 1 < stride < step})))
-
-
 class _Strided(NamedTuple):
-    """Byte n of the result is byte `start + sum(n // row * gain)` of the content."""
+    """Byte n of the result is byte `start + sum(n // row * gain)` of the operand."""
 
-    content: Content
     start: int
     rows: list[int]
     gains: list[tuple[int, int]]
@@ -52,11 +28,10 @@ class _Strided(NamedTuple):
 class _Joined(NamedTuple):
     """Each row of the result is a row of each part, end to end."""
 
-    parts: list[Content]
     ends: list[int]
 
 
-def _strided(content: Content, window: Window, result: Tensor) -> _Strided:
+def _strided(window: Window, result: Tensor) -> _Strided:
     unit = result.dtype.itemsize
     gains, row, expected = [(1, 1)], unit, unit
     for axis in reversed(result.dim_order):
@@ -65,22 +40,18 @@ def _strided(content: Content, window: Window, result: Tensor) -> _Strided:
             if stride != expected:
                 gains.append((row, stride - expected))
             row, expected = row * size, stride * size
-    return _Strided(content, window.offset * unit, [row for row, _ in gains[1:]], gains)
+    return _Strided(window.offset * unit, [row for row, _ in gains[1:]], gains)
 
 
-def _moves_of(call: Application) -> dict[Result, _Strided | _Joined]:
-    args = described(call.args)
-    results = {result: result.tensor for result in call.results if result.tensor}
-    if found := windows(call.name, args, list(results.values())):
-        content = call.args[IDENTITIES.get(call.name, 0)].content
-        return {result: _strided(content, w, results[result]) for result, w in zip(results, found, strict=True)}
-    axis = joined_axis(call.name, args)
+def _moves_of(call: Application) -> list[_Strided | _Joined]:
+    """One for each result."""
+    args, results = described(call.args), [result.tensor for result in call.results if result.tensor]
+    if found := windows(call.name, args, results):
+        return list(map(_strided, found, results))
+    axis, [result] = joined_axis(call.name, args), results
     assert axis is not None
-    [(result, tensor)] = results.items()
-    rows = tensor.nbytes // (layout_of(tensor).strides[axis] * tensor.sizes[axis])
-    parts = [part for part in call.args[0] if part.tensor.nbytes]
-    ends = accumulate(part.tensor.nbytes // rows for part in parts)
-    return {result: _Joined([part.content for part in parts], list(ends))}
+    rows = math.prod(result.sizes[:axis])
+    return [_Joined(list(accumulate(part.nbytes // rows for part in args[0])))]
 
 
 def is_move(term: Term) -> bool:
@@ -89,6 +60,7 @@ def is_move(term: Term) -> bool:
 
 class Sources:
     def __init__(self) -> None:
+        self._by_form: dict[Hashable, list[_Strided | _Joined]] = {}
         self._moves: dict[Result, _Strided | _Joined] = {}
         self._ends: dict[int, tuple[Content, list[int]]] = {}  # by id, which holding the content keeps unique
 
@@ -110,14 +82,17 @@ class Sources:
         if not (isinstance(term, Result) and is_move(term)):
             yield term, link
             return
+        call = term.call
         if term not in self._moves:
-            self._moves.update(_moves_of(term.call))
+            if not (moves := self._by_form.get(call.form)):
+                moves = self._by_form[call.form] = _moves_of(call)
+            self._moves.update(zip(call.results, moves, strict=True))
         move = self._moves[term]
         if isinstance(move, _Strided):
             for part in without_carries(link, side, move.rows):
                 strides = [move.distance(step[side]) for step in part.steps]
                 source = part.redirected(side, move.start + move.distance(part[side]), strides)
-                yield from self.pieces(move.content, source, side)
+                yield from self.pieces(call.args[IDENTITIES.get(call.name, 0)].content, source, side)
             return
         row = move.ends[-1]
         for at, part in parted(link, side, move.ends):
@@ -125,4 +100,4 @@ class Sources:
             others = row - (move.ends[at] - first)
             strides = [step[side] - step[side] // row * others for step in part.steps]
             source = part.redirected(side, part[side] - part[side] // row * others - first, strides)
-            yield from self.pieces(move.parts[at], source, side)
+            yield from self.pieces(call.args[0][at].content, source, side)

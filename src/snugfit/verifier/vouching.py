@@ -9,9 +9,10 @@ from collections.abc import Hashable, Iterable, Iterator
 
 from snugfit.verifier.alignment import is_product, require_as_aligned
 from snugfit.verifier.arrays import Evaluator, NotExact
+from snugfit.verifier.boxes import Box
 from snugfit.verifier.elements import ElementProver, Origin
 from snugfit.verifier.findings import ARGUMENTS, UNPROVEN, Mismatch
-from snugfit.verifier.readings import Box, are_alike
+from snugfit.verifier.readings import are_alike
 from snugfit.verifier.terms import Application
 from snugfit.verifier.trace import Trace
 
@@ -22,9 +23,9 @@ _MOST_TRIALS = 20_000  # places to try for a piece that nothing needs
 
 def fails_on_some_data(call: Application) -> bool:
     """An index may be out of range, and an integer divisor zero."""
-    types = [operand.tensor.dtype.name for operand in call.operands if operand.tensor]
-    is_integral = not all(name.startswith(("float", "bfloat")) for name in types)
-    return call.name in _LOOK_UPS or (call.name.startswith(_DIVISIONS) and is_integral)
+    if call.name.startswith(_DIVISIONS):
+        return not all(o.tensor.dtype.name.startswith(("float", "bfloat")) for o in call.operands if o.tensor)
+    return call.name in _LOOK_UPS
 
 
 def unmatched(call: Application) -> Mismatch:

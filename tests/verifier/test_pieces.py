@@ -1,0 +1,161 @@
+"""The proof over ranges accepts a program exactly if each element comes from where it did, at any size."""
+
+import math
+import random
+import tracemalloc
+
+import numpy as np
+import pytest
+
+import snugfit
+from snugfit.verifier import elements
+from tests.cutting.forcing import cut_at_random
+from tests.cutting.networks import random_network
+from tests.support.builder import Builder, floats
+from tests.support.random_programs import seeds
+
+
+def sliced(b, x, axis, start, stop, step=1):
+    shape = [*x.shape[:axis], len(range(start, stop, step)), *x.shape[axis + 1 :]]
+    return b.op("slice_copy.Tensor_out", x, axis, start, stop, step, out=shape)
+
+
+def permuted(b, x, order):
+    return b.op("permute_copy.out", x, list(order), out=[x.shape[axis] for axis in order])
+
+
+def joined(b, parts, axis):
+    shape = list(parts[0].shape)
+    shape[axis] = sum(part.shape[axis] for part in parts)
+    return b.op("cat.out", parts, axis, out=shape)
+
+
+def reshaped(b, x, shape):
+    return b.op("view_copy.out", x, list(shape), out=shape)
+
+
+def shuffled(b, x, draw):
+    """Random moves of a tensor, and which of its elements each of the result is."""
+    index = np.arange(math.prod(x.shape)).reshape(x.shape)
+    for _ in range(draw.randint(2, 6)):
+        axis, kind = draw.randrange(index.ndim), draw.choice("ppvvsj")
+        if kind == "p":
+            order = draw.sample(range(index.ndim), index.ndim)
+            x, index = permuted(b, x, order), index.transpose(order)
+        elif kind == "v":
+            shape = [index.size]
+            for _ in range(draw.randint(1, 3)):
+                size = draw.choice([n for n in range(1, shape[0] + 1) if not shape[0] % n])
+                shape[:1] = shape[0] // size, size
+            x, index = reshaped(b, x, shape), index.reshape(shape)
+        else:
+            rows = range(draw.randrange(index.shape[axis]) // 2, index.shape[axis], draw.randint(1, 2))
+            part, taken = sliced(b, x, axis, rows.start, rows.stop, rows.step), index.take(rows, axis)
+            x, index = (
+                (joined(b, [part, x], axis), np.concatenate([taken, index], axis)) if kind == "j" else (part, taken)
+            )
+    return x, index
+
+
+@pytest.mark.parametrize("seed", seeds(60))
+def test_moves_are_followed_to_the_very_element(seed):
+    old = Builder()
+    result, index = shuffled(old, old.op("neg.out", old.input([4, 3, 5])), random.Random(seed))
+    original = old.build(old.op("abs.out", result))
+
+    def one_by_one(wanted):
+        b = Builder()
+        x = b.input([4, 3, 5])
+        rows = [b.op("neg.out", sliced(b, x, 1, row, row + 1)) for row in range(3)]
+        picked = [b.view(rows[at // 5 % 3], [1], offset=4 * (at // 15 * 5 + at % 5)) for at in wanted]
+        return b.build(b.op("abs.out", reshaped(b, joined(b, picked, 0), index.shape)))
+
+    wanted = index.ravel().tolist()
+    assert snugfit.verify(one_by_one(wanted), against=original).ok
+    assert snugfit.verify(original, against=one_by_one(wanted)).ok
+    draw = random.Random(seed)
+    at = draw.randrange(len(wanted))
+    wanted[at] = (wanted[at] + draw.choice([1, 5, 15])) % 60
+    assert not snugfit.verify(one_by_one(wanted), against=original).ok
+    assert not snugfit.verify(original, against=one_by_one(wanted)).ok
+
+
+def convolved(*bands, size=8):
+    """Each band is (the rows that it reads, its padding, the rows of its result that are kept)."""
+    b = Builder()
+    x, weight, pieces = b.input([1, 2, size, size]), b.constant(floats(2, 2, 3, 3)), []
+    for (start, stop), padding, kept in bands:
+        shape = [1, 2, stop - start + 2 * padding - 2, size]
+        rest = None, [1, 1], [padding, 1], [1, 1], False, [0, 0], 1
+        pieces.append(
+            sliced(b, b.op("convolution.out", sliced(b, x, 2, start, stop), weight, *rest, out=shape), 2, *kept)
+        )
+    return b.build(b.op("relu.out", permuted(b, joined(b, pieces, 2), (0, 2, 3, 1))))
+
+
+def test_the_wrong_row_of_a_padded_band_must_be_dropped():
+    whole, lower = convolved(((0, 8), 1, (0, 8))), ((3, 8), 1, (1, 5))
+    assert snugfit.verify(convolved(((0, 5), 1, (0, 4)), lower), against=whole).ok
+    [error] = snugfit.verify(convolved(((0, 4), 1, (0, 4)), lower), against=whole).errors
+    assert error.instruction == 1
+    assert "as a piece of the original's instruction 1, pads or groups" in error.message
+
+
+def test_a_band_that_reads_other_rows_is_named():
+    whole = convolved(((0, 8), 1, (0, 8)))
+    wrong = convolved(((0, 3), 1, (0, 2)), ((2, 6), 0, (0, 2)), ((3, 8), 1, (1, 5)))
+    [error] = snugfit.verify(wrong, against=whole).errors
+    assert error.instruction == 4
+    assert "holds input 0 from its byte 64 on; the original has input 0 from its byte 32 on" in error.message
+
+
+def test_a_tensor_of_terabytes_is_proved_in_bounded_memory():
+    size, half = 1 << 19, 1 << 18
+    whole = convolved(((0, size), 1, (0, size)), size=size)
+    lower = (half - 1, size), 1, (1, half + 1)
+    right, wrong = (convolved(((0, stop), 1, (0, half)), lower, size=size) for stop in (half + 1, half))
+    tracemalloc.start()
+    try:
+        verdicts = [snugfit.verify(cut, against=whole).verdict for cut in (right, wrong)]
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert verdicts == ["equal", "unproven"]
+    assert peak < 20 << 20
+
+
+@pytest.mark.parametrize("changed", [None, (0, 0), (700, 511), (1023, 512)])
+def test_every_byte_of_a_transposed_and_sliced_weight_counts(changed):
+    weight, old, new = floats(1024, 1024), Builder(), Builder()
+    original = old.build(old.op("mm.out", old.input([4, 1024]), permuted(old, old.constant(weight), (1, 0))))
+    x, folded = new.input([4, 1024]), weight.T.copy()
+    if changed:
+        folded[changed] += 1
+    pieces = [new.op("mm.out", x, new.constant(half), out=[4, 512]) for half in np.hsplit(folded, 2)]
+    assert snugfit.verify(new.build(joined(new, pieces, 1)), against=original).ok == (not changed)
+
+
+@pytest.mark.parametrize("seed", seeds(20))
+def test_a_cut_of_a_cut_is_equal_to_both(seed):
+    program, _ = random_network(seed)
+    once = cut_at_random(program, seed)[0]
+    twice = cut_at_random(once, seed + 1)[0]
+    for original in (program, once):
+        verification = snugfit.verify(twice, against=original)
+        assert verification.verdict == "equal", verification.errors
+
+
+def test_a_proof_that_takes_too_many_ranges_is_given_up(monkeypatch):
+    def negated(count):
+        b = Builder()
+        x = b.input([35, 36])
+        x = joined(b, [b.op("neg.out", sliced(b, x, 1, at, at + 36 // count)) for at in range(0, 36, 36 // count)], 1)
+        for shape in ([28, 45], [63, 20], [36, 35]):
+            x = permuted(b, reshaped(b, x, shape), (1, 0))
+        return b.build(sliced(b, x, 1, 0, 20))
+
+    assert snugfit.verify(negated(2), against=negated(1)).ok
+    monkeypatch.setattr(elements, "_WORK", 20)
+    monkeypatch.setattr(elements, "_WORK_PER_WRITE", 0)
+    [error] = snugfit.verify(negated(2), against=negated(1)).errors
+    assert "too many separate ranges" in error.message
