@@ -85,15 +85,13 @@ class _Builder:
                 self._divide(storage, own, counted=storage.home is arena and not storage.persistent)
 
     def _divide(self, storage: Storage, views: list[View], *, counted: bool) -> None:
-        edges, base = set(), len(self.cells)
+        base = len(self.cells)
         if len(views) == 1 and (size := views[0].nbytes):  # most storages
             self.cells.append(Cell(size if counted else 0, None, []))
             self.extents.append((storage, views[0].offset, views[0].offset + size))
             self._atoms[views[0]] = range(base, base + 1)
             return
-        for view in views:
-            edges.update((view.offset, view.offset + view.nbytes))
-        offsets = sorted(edges)
+        offsets = sorted({view.offset for view in views} | {view.offset + view.nbytes for view in views})
         for start, stop in pairwise(offsets):
             self.cells.append(Cell(stop - start if counted else 0, None, []))
             self.extents.append((storage, start, stop))

@@ -76,9 +76,8 @@ class Liveness:
                     for target in view.targets if role in _TOUCHES else ():
                         accesses[target.storage].append(Access(time, target.offset, target.stop, role, False))
                 elif view.nbytes and role in _TOUCHES and storage.constant is None:
-                    accesses[storage].append(
-                        _record(Access, (time, view.offset, view.offset + view.nbytes, role, True))
-                    )
+                    stop = view.offset + view.nbytes
+                    accesses[storage].append(_record(Access, (time, view.offset, stop, role, True)))
         self._pointed_at = {target.storage for pointer in pointers for target in pointer.targets}
         for pointer in pointers:
             for first, last, _, _ in self.of(pointer.storage):
@@ -90,7 +89,9 @@ class Liveness:
     def of(self, storage: Storage) -> list[Live]:
         """Entries may overlap. State counts as free between its last read and its next write."""
         if storage not in self._lives:
-            self._lives[storage] = self._compute(storage) + self._held.get(storage, [])
+            self._lives[storage] = self._compute(storage)
+            if storage in self._held:
+                self._lives[storage] += self._held[storage]
         return self._lives[storage]
 
     def is_live_after(self, time: int, storage: Storage, start: int, stop: int) -> bool:
@@ -125,7 +126,9 @@ class Liveness:
 
     def _find_blocks(self) -> None:
         nodes = self.nodes
-        self._starts = [time for time, node in enumerate(nodes) if time == 0 or _starts_block(node)]
+        self._starts = [
+            time for time, node in enumerate(nodes) if not time or (node.name == "block" and node.kind is Kind.MARK)
+        ]
         self._stops = [*self._starts[1:], len(nodes)]
         number = {nodes[time]: block for block, time in enumerate(self._starts)}
         self._successors = []
@@ -150,7 +153,7 @@ class Liveness:
         }
         if len(by_block) == 1:
             [(block, local)] = by_block.items()
-            entries, needed = self._sweep(block, local, [])
+            entries, needed = (once, []) if (once := _written_once(local)) else self._sweep(block, local, [])
             if not needed:
                 return entries
         live_in: dict[int, Ranges] = defaultdict(list)
@@ -213,10 +216,6 @@ def _written_once(accesses: list[Access]) -> list[Live] | None:
         if role != s.READ or low != start or high != stop or time == written:
             return None
     return [_record(Live, (2 * written + 1, 2 * time, start, stop))]
-
-
-def _starts_block(node: Node) -> bool:
-    return node.name == "block" and node.kind is Kind.MARK
 
 
 def _always_jumps(node: Node) -> bool:

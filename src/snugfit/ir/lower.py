@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import struct
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from operator import attrgetter
@@ -151,7 +151,7 @@ class _Table:
         self.values: list[p.Value] = []
         self._numbers: dict[Arg | None, int] = {None: -1}
         self.origins: list[tuple[int, int]] = []
-        self._by_content: dict[Hashable, int] = {}
+        self._by_content: dict[object, int] = {}
 
     def numbers(self, args: Iterable[Arg | None]) -> tuple[int, ...]:
         known = self._numbers
@@ -159,7 +159,7 @@ class _Table:
 
     def _add(self, arg: Arg | None) -> int:
         value: p.Value
-        key: Hashable  # None if it may not be shared
+        key: object  # None if it may not be shared
         if isinstance(arg, Scalar):
             value, key = arg.value, None if arg.variable else _literal_key(arg.value)
         elif isinstance(arg, View):
@@ -179,7 +179,7 @@ class _Table:
         return number
 
 
-def _literal_key(value: p.Null | p.Literal) -> Hashable:
+def _literal_key(value: p.Null | p.Literal) -> object:
     if isinstance(value, p.Int):
         return p.Int, value.value  # hashes faster than the value does
     if isinstance(value, p.Double | p.DoubleList):  # by bits, since -0.0 == 0.0

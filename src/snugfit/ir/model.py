@@ -91,7 +91,8 @@ class View:
 def described(like: p.Tensor, sizes: tuple[int, ...]) -> p.Tensor:
     """An anonymous static tensor with the element type, device and, at equal rank, dim order of `like`."""
     order = like.dim_order if len(sizes) == len(like.sizes) else tuple(range(len(sizes)))
-    return on_device(p.Tensor(like.dtype, sizes, order), like.device)
+    tensor = p.Tensor(like.dtype, sizes, order)
+    return on_device(tensor, like.device) if like.info else tensor
 
 
 def on_device(tensor: p.Tensor, device: Device) -> p.Tensor:
@@ -190,7 +191,7 @@ class Node:
 
 
 def leaves(arg: Arg) -> tuple[View | Scalar, ...]:
-    return tuple(member for member in arg.members if member) if isinstance(arg, Items) else (arg,)
+    return tuple(filter(None, arg.members)) if isinstance(arg, Items) else (arg,)
 
 
 def _plain(arg: Arg | None) -> Any:
@@ -314,7 +315,7 @@ def substitute(arg: Arg, swap: Callable[[View], View]) -> Arg:
     if isinstance(arg, View):
         return swap(arg)
     if isinstance(arg, Items):
-        members = tuple(swap(member) if isinstance(member, View) else member for member in arg.members)
+        members = tuple([swap(member) if isinstance(member, View) else member for member in arg.members])
         return arg if members == arg.members else Items(arg.kind, members, arg.origin)
     return arg
 
