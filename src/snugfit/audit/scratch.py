@@ -8,9 +8,9 @@ from typing import Any
 from snugfit.errors import MissingExtraError
 from snugfit.formats import program as p
 from snugfit.ops import facts as s
-from snugfit.ops.calls import Call
 from snugfit.ops.table import Sizer, scratch_sizers
 from snugfit.verifier.findings import Finding
+from snugfit.verifier.roles import Call
 from snugfit.verifier.trace import Trace
 
 

@@ -12,7 +12,6 @@ from snugfit.footprint.hazards import find_hazards
 from snugfit.formats.weights import Weight
 from snugfit.ops.linked import has_device_kernels
 from snugfit.ops.pins import find_pinned
-from snugfit.ops.sharing import shared_state_bytes
 from snugfit.target import Target
 from snugfit.verifier import layout
 from snugfit.verifier.assumptions import assumptions_of
@@ -45,7 +44,7 @@ def verify_program(
     comparison = Comparison(old or new, new)
     mismatches = list(comparison.run())
     mismatches += check_value_pins(comparison.proofs, by_value, target)
-    shared_bytes = shared_state_bytes((old or new).program)
+    shared_bytes = (old or new).shared_bytes
     # A rewrite keeps the original's wrong answers, but may hide the sign of them.
     for trace in (old or new).traces.values():
         found = check_loop_views(trace, shared_bytes)

@@ -9,7 +9,7 @@ from typing import Any
 from snugfit.formats import program as p
 from snugfit.formats.program import Tensor
 from snugfit.ops import facts as s
-from snugfit.ops.calls import Call
+from snugfit.verifier.roles import Call
 from snugfit.verifier.windows import IDENTITIES, JOINS, is_row_major, joined_axis, rearranges, windows
 
 # The arguments of each, up to its results. A question mark also allows None.
@@ -62,16 +62,11 @@ _CONTIGUOUS_FORMAT = 0
 
 def kind_of(values: Sequence[p.Value], index: int) -> str:
     """An argument's type, as a kernel unboxes it. The runtime aborts on any other than it expects."""
-    value = values[index]
-    if isinstance(value, p.IndexList):
-        wanted = p.Int if isinstance(value, p.IntList) else Tensor
-        if not all(item < 0 or isinstance(values[item], wanted) for item in value.items):
-            return "a mixed list"
-    return type(value).__name__
+    return type(values[index]).__name__
 
 
 def is_mistyped(call: Call, values: Sequence[p.Value]) -> bool:
-    if call.guessed or call.is_delegate:
+    if call.guessed or call.delegate is not None:
         return False
     roles = call.signature.roles
     if roles.endswith(s.UNUSED):  # the result again, or a list of several

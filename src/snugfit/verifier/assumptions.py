@@ -7,8 +7,6 @@ from collections.abc import Iterator
 from snugfit.formats import program as p
 from snugfit.ops import facts as s
 from snugfit.ops.facts import has_dynamic_inner_size
-from snugfit.ops.sharing import shared_state_bytes
-from snugfit.ops.table import PRODUCTS
 from snugfit.target import Target
 from snugfit.verifier import layout
 from snugfit.verifier.comparison import Comparison
@@ -23,7 +21,7 @@ def assumptions_of(new: Examined, comparison: Comparison, target: Target, *, aga
     for name, places in comparison.state.items():
         if size := sum(place.stop - place.start for place in places):
             yield f"{name}: {size:,} bytes are state, being named or read before they are written"
-    if shared := shared_state_bytes(program):
+    if shared := new.shared_bytes:
         yield f"arena 2 ({shared:,} bytes) is shared by the methods"
     calls = [call for trace in new.traces.values() for call in trace.calls if call]
     backends = {delegate.backend for method in program.methods for delegate in method.delegates}
@@ -58,7 +56,7 @@ def assumptions_of(new: Examined, comparison: Comparison, target: Target, *, aga
 def _dynamic_products(trace: Trace) -> Iterator[str]:
     """Those that are taken to write their result."""
     for call in trace.calls:
-        if call and call.name in PRODUCTS and s.WRITE in call.signature.roles:
+        if call and call.signature.is_product and s.WRITE in call.signature.roles:
             operands = [value for arg in call.args if isinstance(value := trace.method.values[arg], p.Tensor)]
             if has_dynamic_inner_size(operands):
                 yield call.name

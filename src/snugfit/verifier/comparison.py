@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from snugfit.formats import program as p
 from snugfit.formats.blob import Blob
-from snugfit.ops.sharing import SHARED_MEM_ID, arena_size, shared_state_bytes
+from snugfit.formats.methods import SHARED_MEM_ID, arena_size
 from snugfit.verifier.elements import ElementProver
 from snugfit.verifier.examine import Examined
 from snugfit.verifier.findings import DIFFERS, UNPROVEN, Finding, Mismatch
@@ -16,10 +16,10 @@ from snugfit.verifier.goals import compare_interfaces, observable
 from snugfit.verifier.moved import Moved
 from snugfit.verifier.pieces import WrongPath, prove_pieces
 from snugfit.verifier.prover import Prover
-from snugfit.verifier.tensors import literal_key
 from snugfit.verifier.terms import Place
 from snugfit.verifier.trace import Trace
 from snugfit.verifier.unmatched import check_unused_calls, may_be_cut
+from snugfit.verifier.values import literal_key
 
 
 def _same_data(a: Blob | None, b: Blob | None) -> bool:
@@ -39,7 +39,7 @@ class Comparison:
 
     def __init__(self, old: Examined, new: Examined) -> None:
         self._old, self._new = old, new
-        self._shared_bytes = shared_state_bytes(old.program)
+        self._shared_bytes = old.shared_bytes
         self.state: dict[str, list[Place]] = {}
         self.moved: dict[str, list[Moved]] = {}  # by method
         self.proofs: list[Proof] = []
@@ -73,7 +73,7 @@ class Comparison:
             after = next((method for method in new.methods if method.name == before.name), before)
             if arena_size(after, SHARED_MEM_ID) and not arena_size(before, SHARED_MEM_ID):
                 yield from self._check_shared_state_untouched(after)
-        if self._shared_bytes and not shared_state_bytes(new):
+        if self._shared_bytes and not self._new.shared_bytes:
             yield Finding(DIFFERS, None, "the arena of shared state no longer has one size in all methods")
 
     def _check_shared_state_untouched(self, method: p.Method) -> Iterator[Finding]:

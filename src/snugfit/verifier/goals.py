@@ -5,14 +5,13 @@ from __future__ import annotations
 from collections.abc import Hashable
 
 from snugfit.formats import program as p
-from snugfit.ops.calls import members
-from snugfit.ops.sharing import SHARED_MEM_ID, arena_size
+from snugfit.formats.methods import SHARED_MEM_ID, arena_size, members
 from snugfit.verifier.findings import DIFFERS, UNPROVEN, Mismatch
 from snugfit.verifier.prover import Goal
 from snugfit.verifier.step import THE_WORLD
-from snugfit.verifier.tensors import literal_key
 from snugfit.verifier.terms import Carried, Content, Place, whole
 from snugfit.verifier.trace import Trace
+from snugfit.verifier.values import literal_key
 
 
 def _outline(method: p.Method, index: int) -> Hashable:

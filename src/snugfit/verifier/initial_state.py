@@ -35,9 +35,11 @@ class _Claim:
 
 def _claims(program: Program) -> dict[int, list[_Claim]]:
     claims, constants = defaultdict(list), set()
-    tensors = ((m.name, i, v) for m in program.methods for i, v in enumerate(m.values) if isinstance(v, Tensor))
+    tensors = [
+        (m.name, i, v) for m in program.methods for i, v in enumerate(m.values) if type(v) is Tensor and v.data_index
+    ]
     for order, (method, index, tensor) in enumerate(tensors):
-        if tensor.is_external or not tensor.data_index:
+        if tensor.is_external:
             continue
         if not tensor.allocation:
             constants.add((tensor.data_index, tensor.nbytes))

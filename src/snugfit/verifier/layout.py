@@ -8,8 +8,9 @@ from snugfit.formats import program as p
 from snugfit.formats.delegates import arena_padding
 from snugfit.formats.weights import Weight
 from snugfit.ops import facts as s
-from snugfit.ops.calls import Call, operands
 from snugfit.verifier.findings import ARGUMENTS, Finding
+from snugfit.verifier.roles import Call
+from snugfit.verifier.values import Values
 
 ALIGNMENT = 16
 _XNNPACK_OVERREAD = 16
@@ -19,47 +20,41 @@ ADVISORY = (LOOSE_ALIGNMENT, SHORT_PADDING, ARGUMENTS)
 PADDING = "padding"
 
 
-def _planned(method: p.Method) -> Iterator[tuple[int, p.Tensor, p.Allocation]]:
-    for index, value in enumerate(method.values):
-        if isinstance(value, p.Tensor) and value.allocation:
-            yield index, value, value.allocation
-
-
-def check_layout(method: p.Method, calls: Sequence[Call | None]) -> Iterator[Finding]:
+def check_layout(table: Values, calls: Sequence[Call | None]) -> Iterator[Finding]:
+    method = table.method
     strict = {*method.inputs, *method.outputs}
     for call in calls:
         if call and call.signature.opaque and not call.signature.rigid:
-            strict.update(index for _, index, _ in operands(method.values, call))
+            strict.update(index for index, _ in call.uses(method.values))
+    devices = {mem_id: method.arena_device(mem_id) for mem_id in method.mem_ids}
     ends: dict[int, int] = {}
-    for index, tensor, allocation in _planned(method):
-        mem_id, start, stop = allocation.mem_id, allocation.offset, allocation.offset + tensor.nbytes
-        kind = problem = None
-        if mem_id not in method.mem_ids:
+    for index, tensor in table.tensors.items():
+        if not tensor.allocation:
+            continue
+        mem_id, start, size = tensor.allocation.mem_id, tensor.allocation.offset, table.nbytes[index]
+        kind, device, stop = None, tensor.device, start + size
+        if mem_id not in devices:
             kind, problem = "bounds", f"is in arena {mem_id}, which does not exist"
-        elif stop > method.arena_sizes[mem_id]:
-            kind, problem = (
-                "bounds",
-                f"takes bytes {start} to {stop} of arena {mem_id}, which has {method.arena_sizes[mem_id]}",
-            )
-        elif tensor.device != method.arena_device(mem_id) and tensor.nbytes:
-            kind, problem = (
-                "device",
-                f"is tagged {tensor.device}, but arena {mem_id} is on {method.arena_device(mem_id)}",
-            )
-        elif tensor.nbytes and start % tensor.dtype.itemsize:
+        elif stop > (room := method.arena_sizes[mem_id]):
+            kind, problem = "bounds", f"takes bytes {start} to {stop} of arena {mem_id}, which has {room}"
+        elif not size:
+            continue
+        elif device is not devices[mem_id] and device != devices[mem_id]:
+            kind, problem = "device", f"is tagged {device}, but arena {mem_id} is on {devices[mem_id]}"
+        elif start % tensor.dtype.itemsize:
             kind, problem = "alignment", f"is at offset {start} of arena {mem_id}, not a multiple of its element's size"
-        elif tensor.nbytes and start % ALIGNMENT and (index in strict or not tensor.device.is_cpu):
+        elif start % ALIGNMENT and (index in strict or not device.is_cpu):
             kind, problem = LOOSE_ALIGNMENT, f"is at offset {start} of arena {mem_id}, not a multiple of {ALIGNMENT}"
         if kind:
             yield Finding(kind, method.name, f"value {index} ({tensor.describe()}) {problem}", None, (index,))
-        if kind != "bounds" and tensor.nbytes and tensor.device.is_cpu:
-            ends[mem_id] = max(ends.get(mem_id, 0), stop)
+        if kind != "bounds" and stop > ends.get(mem_id, 0) and device.is_cpu:
+            ends[mem_id] = stop
     for index, value in enumerate(method.values):
-        if isinstance(value, p.Tensor) and (value.storage_offset or value.dynamism == p.DYNAMIC_UNBOUND):
-            yield Finding(
-                "unloadable", method.name, f"value {index} is unbounded or has a storage offset", None, (index,)
-            )
-        elif isinstance(value, p.TensorList | p.OptionalTensorList) and any(item >= index for item in value.items):
+        if type(value) is p.Tensor:
+            if value.storage_offset or value.dynamism == p.DYNAMIC_UNBOUND:
+                message = f"value {index} is unbounded or has a storage offset"
+                yield Finding("unloadable", method.name, message, None, (index,))
+        elif isinstance(value, (p.TensorList, p.OptionalTensorList)) and any(item >= index for item in value.items):
             yield Finding("unloadable", method.name, f"list {index} comes before one of its members", None, (index,))
     wanted = arena_padding(method)
     for mem_id, end in ends.items():
@@ -68,15 +63,16 @@ def check_layout(method: p.Method, calls: Sequence[Call | None]) -> Iterator[Fin
             yield Finding(PADDING if spare < _XNNPACK_OVERREAD else SHORT_PADDING, method.name, message)
 
 
-def check_devices(method: p.Method, calls: Sequence[Call | None]) -> Iterator[Finding]:
-    if all(value.device.is_cpu for value in method.values if isinstance(value, p.Tensor)):
+def check_devices(table: Values, calls: Sequence[Call | None]) -> Iterator[Finding]:
+    method = table.method
+    if all(tensor.device.is_cpu for tensor in table.tensors.values() if tensor.info):
         return
     for at, call in enumerate(calls):
         if not call:
             continue
         used = {
             index: value.device
-            for _, index, role in operands(method.values, call)
+            for index, role in call.uses(method.values)
             if isinstance(value := method.values[index], p.Tensor) and value.nbytes and role != s.SHAPE
         }
         on_host = [device.is_cpu for device in used.values()]

@@ -9,9 +9,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from snugfit.formats import program as p
+from snugfit.formats.methods import SHARED_MEM_ID
 from snugfit.ops import facts as s
-from snugfit.ops.calls import operands
-from snugfit.ops.sharing import SHARED_MEM_ID
 from snugfit.ranges import RangeMap
 from snugfit.verifier.findings import COND_VIEW, LOOP_VIEW, Finding
 from snugfit.verifier.terms import Space
@@ -28,8 +27,8 @@ def check_loop_views(trace: Trace, shared_bytes: int) -> Iterator[Finding]:
             nested.assign(min(step.destination, at), max(step.destination, at), True)
     if not looped:
         return
-    calls = [(at, call, list(operands(method.values, call))) for at, call in enumerate(trace.calls) if call]
-    outer = {index for at, _, uses in calls if not nested.within(at, at + 1) for _, index, _ in uses}
+    calls = [(at, call, list(call.uses(method.values))) for at, call in enumerate(trace.calls) if call]
+    outer = {index for at, _, uses in calls if not nested.within(at, at + 1) for index, _ in uses}
     outer.update(i for i, v in enumerate(method.values) if isinstance(v, p.Tensor) and (v.name or v.is_initialised))
 
     filled: dict[Space, RangeMap[bool]] = defaultdict(RangeMap)
@@ -41,7 +40,7 @@ def check_loop_views(trace: Trace, shared_bytes: int) -> Iterator[Finding]:
     repaired = (finding.values[0] for finding in tensors.findings.values() if finding.kind == COND_VIEW)
     elsewhere = {*tensors.redirected, *repaired}
     for at, call, uses in calls:
-        reads = (index for _, index, role in uses if role == s.READ and index not in elsewhere)
+        reads = (index for index, role in uses if role == s.READ and index not in elsewhere)
         for index in reads if looped.within(at, at + 1) and not call.guessed else ():
             value, home = method.values[index], tensors.home(index)
             is_fixed = isinstance(value, p.Tensor) and value.is_static and value.allocation
@@ -53,5 +52,5 @@ def check_loop_views(trace: Trace, shared_bytes: int) -> Iterator[Finding]:
                 )
                 yield Finding(LOOP_VIEW, method.name, message, at, (index,))
                 filled[home.space].assign(home.start, home.stop, True)
-        for place in (place for _, index, role in uses if role in s.WRITES for place in tensors.possible_places(index)):
+        for place in (place for index, role in uses if role in s.WRITES for place in tensors.possible_places(index)):
             filled[place.space].assign(place.start, place.stop, True)

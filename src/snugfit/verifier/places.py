@@ -2,11 +2,46 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
+from typing import Generic, TypeVar
 
 from snugfit.formats.program import Method, Tensor
 from snugfit.ranges import RangeMap
-from snugfit.verifier.terms import Place
+from snugfit.verifier.terms import Place, Space
+
+T = TypeVar("T", bound=Hashable)
+
+
+class PlaceIndex(Generic[T]):
+    """Finds the items whose places overlap a given one."""
+
+    def __init__(self, entries: Iterable[tuple[Place, T]] = ()) -> None:
+        self._spaces: dict[Space, RangeMap[tuple[T, ...]]] = {}
+        for place, item in entries:
+            self.add(place, item)
+
+    def copy(self) -> PlaceIndex[T]:
+        twin: PlaceIndex[T] = PlaceIndex()
+        twin._spaces = {space: ranges.copy() for space, ranges in self._spaces.items()}
+        return twin
+
+    def add(self, place: Place, item: T) -> None:
+        ranges = self._spaces.setdefault(place.space, RangeMap())
+        taken = ranges.within(place.start, place.stop)
+        ranges.assign(place.start, place.stop, (item,))
+        for start, stop, items in taken:
+            ranges.assign(start, stop, (*items, item))
+
+    def at(self, place: Place) -> list[T]:
+        ranges = self._spaces.get(place.space)
+        found = ranges.within(place.start, place.stop) if ranges else ()
+        return list(dict.fromkeys(item for _, _, items in found for item in items))
+
+    def take(self, place: Place) -> list[T]:
+        """The items there, which will no longer be found at those bytes."""
+        if items := self.at(place):
+            self._spaces[place.space].clear(place.start, place.stop)
+        return items
 
 
 def planned_places(method: Method) -> Iterator[tuple[int, Tensor, Place]]:

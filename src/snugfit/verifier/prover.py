@@ -49,12 +49,13 @@ class Prover:
         self._evaluator = Evaluator()
         self._goals: deque[Goal] = deque()
         self.asked: list[Goal] = []
-        self._done: set[Hashable] = set()
-        self._matched: set[Application] = set()
+        self._done: dict[Hashable, None] = {}  # these three keep their order, so that a trial can be taken back
+        self._matched: dict[Application, None] = {}
+        self._supposed: list[tuple[RangeMap[bool], int, int]] = []
         self.loose: list[tuple[Application, Application]] = []  # matched calls, if the new one has a loose operand
         self._related: dict[tuple[int, Space, Space, int], RangeMap[bool]] = defaultdict(RangeMap)
         self._partners: dict[tuple[bool, Space], RangeMap[tuple[Space, int]]] = defaultdict(RangeMap)
-        self._work = _WORK_PER_WRITE * (len(old.writes) + len(new.writes) + 1000)
+        self._work = self._most_work = _WORK_PER_WRITE * (len(old.writes) + len(new.writes) + 1000)
 
     def fresh(self) -> Prover:
         """One for a question whose failure must leave this one as it is."""
@@ -64,17 +65,26 @@ class Prover:
         return call in self._matched
 
     def with_match(self, old: Application, new: Application) -> Prover | None:
-        """A prover that knows what this one does, and that the two calls get the same arguments, if they do."""
-        trial = self.fresh()
-        trial._done, trial._matched, trial._evaluator = set(self._done), set(self._matched), self._evaluator
-        trial.loose = list(self.loose)
-        trial._related.update((key, ranges.copy()) for key, ranges in self._related.items())
+        """This prover, knowing too that the two calls get the same arguments. If they do not, it stays as it was."""
+        done, matched, supposed, loose = map(len, (self._done, self._matched, self._supposed, self.loose))
+        partners, self._partners, self._work = self._partners, defaultdict(RangeMap), self._most_work
         try:
-            alike = trial._match_calls(old, new)
-            trial.prove([])
+            if not self._match_calls(old, new):
+                return None
+            self.prove([])
         except Mismatch:
+            while len(self._done) > done:
+                self._done.popitem()
+            while len(self._matched) > matched:
+                self._matched.popitem()
+            for related, start, stop in self._supposed[supposed:]:
+                related.clear(start, stop)
+            del self._supposed[supposed:], self.loose[loose:]
+            self._goals.clear()
             return None
-        return trial if alike else None
+        finally:
+            self._partners = partners
+        return self
 
     def prove(self, goals: list[Goal]) -> None:
         """Raise Mismatch unless every goal holds."""
@@ -132,7 +142,7 @@ class Prover:
 
     def _is_new(self, key: Hashable) -> bool:
         count = len(self._done)
-        self._done.add(key)
+        self._done[key] = None
         return len(self._done) > count
 
     def _match_calls(self, a: Application, b: Application) -> bool:
@@ -140,8 +150,7 @@ class Prover:
             return True
         if a.form != b.form:
             return False
-        self._done.add((a, b))
-        self._matched.update((a, b))
+        self._done[a, b] = self._matched[a] = self._matched[b] = None
         if b.loose:
             self.loose.append((a, b))
         where = f"instruction {b.instruction} ({b.name})"
@@ -176,6 +185,7 @@ class Prover:
         old, new = self._old.loops[a.loop], self._new.loops[b.loop]
         for start, stop in related.gaps(at_a, at_a + size):
             related.assign(start, stop, True)
+            self._supposed.append((related, start, stop))
             here, there = Place(a.space, start, stop), Place(b.space, start + at_b - at_a, stop + at_b - at_a)
             what = "a loop variable" if a.loop else "state"
             self._goals.append(Goal(old.before.read(here), new.before.read(there), f"{what} at first", place=there))

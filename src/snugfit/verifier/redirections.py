@@ -11,16 +11,15 @@ from collections.abc import Sequence
 from snugfit.errors import UnsupportedError
 from snugfit.formats import program as p
 from snugfit.ops import facts as s
-from snugfit.ops.calls import Call
-
-_NUMBERS = (p.Int, p.Bool, p.Double)
+from snugfit.verifier.roles import Call
+from snugfit.verifier.values import NUMBERS
 
 
 def _may_become(destination: p.Value, source: p.Value) -> bool:
     if isinstance(destination, p.Tensor) and isinstance(source, p.Tensor):
         alike = (destination.dtype, destination.dim_order) == (source.dtype, source.dim_order)
         return alike and (destination.sizes == source.sizes or not destination.is_static)
-    return (isinstance(destination, _NUMBERS) and isinstance(source, _NUMBERS)) or destination == source == p.Null()
+    return (isinstance(destination, NUMBERS) and isinstance(source, NUMBERS)) or destination == source == p.Null()
 
 
 def require_followable(method: p.Method, instructions: Sequence[p.Instruction], calls: Sequence[Call | None]) -> None:

@@ -11,8 +11,8 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import combinations, permutations
 
+from snugfit.formats.methods import SHARED_MEM_ID
 from snugfit.formats.program import Method
-from snugfit.ops.sharing import SHARED_MEM_ID
 from snugfit.ranges import RangeMap
 from snugfit.verifier.examine import Examined
 from snugfit.verifier.findings import DIFFERS, Finding

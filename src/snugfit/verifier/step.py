@@ -2,20 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping
-from typing import Any
+from collections.abc import Hashable, Iterable, Mapping
+from typing import Any, NamedTuple
 
-from snugfit.formats import program as p
 from snugfit.formats.delegates import target_device
 from snugfit.ops import facts as s
-from snugfit.ops.calls import Call
-from snugfit.ops.facts import may_overwrite
-from snugfit.verifier.arguments import is_mistyped, is_refused, is_transfer_within_host, kind_of
-from snugfit.verifier.arrays import described, has_rule
 from snugfit.verifier.findings import ARGUMENTS, DMA_RESULT
+from snugfit.verifier.forms import Form
 from snugfit.verifier.layout import ALIGNMENT
 from snugfit.verifier.memory import Memory, Writer
-from snugfit.verifier.tensors import UNDEFINED, Tensors, literal_key
+from snugfit.verifier.places import PlaceIndex
+from snugfit.verifier.roles import Call
+from snugfit.verifier.tensors import UNDEFINED, Tensors
 from snugfit.verifier.terms import (
     SCALARS,
     SHAPES,
@@ -27,145 +25,123 @@ from snugfit.verifier.terms import (
     Result,
     Stored,
     is_constant,
-    part,
+    parts,
+    size_of,
     whole,
 )
 from snugfit.verifier.uniform import reduce_uniform_choices
-from snugfit.verifier.windows import IDENTITIES, JOINS, Window, joined_axis, rearranges, windows
 
 THE_WORLD = Place(WORLD, 0, 1)
 
 
+class Written(NamedTuple):
+    value: int
+    content: Content
+    places: tuple[Place, ...]
+    was_read: bool = False
+
+
 class Step:
-    def __init__(self, tensors: Tensors, memory: Memory, call: Call, at: int, *, in_submodule: bool) -> None:
+    """`in_flight` are the tensors that a transfer uses until this call, each with what it is taken to hold."""
+
+    def __init__(
+        self,
+        tensors: Tensors,
+        memory: Memory,
+        call: Call,
+        at: int,
+        in_flight: Mapping[int, Content | None],
+        in_submodule: bool,
+    ) -> None:
         self._tensors, self._memory, self._call, self._at = tensors, memory, call, at
         self._in_submodule = in_submodule
-        self._uses: list[tuple[int, str, Operand]] = []  # position and role
-        self._form: list[Hashable] = [call.name, call.signature.roles]
-        self._only_moves = False
-        self._args = [
-            self._arg(n, arg, role) for n, (arg, role) in enumerate(zip(call.args, call.signature.roles, strict=True))
-        ]
-        for index in call.in_flight:
-            self._arg(len(call.args), index, s.READ)
-        self.written: list[tuple[Operand, Content, tuple[Place, ...]]] = []
+        self._form: Form = tensors.form_of(call, in_flight)
+        self._operands: list[Operand] = []
+        self._places: list[tuple[Place, ...]] = []  # everywhere that each operand's bytes may be
+        self._args = self._read(in_flight)
+        self.written: list[Written] = []
 
-    def _arg(self, position: int, index: int, role: str) -> Any:
-        if role == s.UNUSED or (role == s.ALIAS and index == self._call.args[0]):
-            return None
-        tensors = self._tensors
-        value = tensors.values[index] if index >= 0 else p.Null()
-        if isinstance(value, p.Tensor):
-            self._form.append((value.dtype.code, value.sizes, value.dim_order, value.dynamism))
-            role = s.READ if role == s.MODIFY and value.is_constant else role
-            operand = tensors.read(self._memory, index, value, self._at, role)
-            if self._call.name == s.COPY_INTO and not value.is_static:
-                operand.shape = tensors.shape(self._memory, index, value)  # it fills the shape that it finds
-        elif isinstance(value, p.IndexList):
-            self._form.append((type(value).__name__, len(value.items)))
-            inner = s.READ if isinstance(value, p.IntList) else role
-            return tuple([self._arg(position, item, inner) for item in value.items])
-        elif index in tensors.variables and isinstance(value, p.Int | p.Bool | p.Double):
-            self._form.append(None)
-            operand = Operand(index, None, tensors.scalar(self._memory, index) if role in s.READS else None)
-        else:
-            self._form.append(literal_key(value))
-            return getattr(value, "value", None)
-        self._uses.append((position, role, operand))
-        return operand
+    def _read(self, in_flight: Mapping[int, Content | None]) -> list[Any]:
+        tensors, call, form = self._tensors, self._call, self._form
+        named, args = call.args, form.described.copy()
+        for position, _ in form.lists:
+            named += tensors.values[call.args[position]].items  # type: ignore[union-attr]
+        if in_flight:
+            named += tuple(in_flight)
+        for at, position, role in form.slots:
+            operand, places = tensors.use(self._memory, named[at], self._at, role)
+            if in_flight and position == len(call.args):
+                operand.content = in_flight[operand.value] or operand.content
+            if call.name == s.COPY_INTO and operand.tensor and not operand.tensor.is_static:
+                # It fills the shape that it finds.
+                operand.shape = tensors.shape(self._memory, operand.value, operand.tensor)
+            args[at] = operand
+            self._operands.append(operand)
+            self._places.append(places)
+        for position, members in form.lists:
+            args[position] = tuple(args[members])
+        del args[len(call.args) :]
+        return args
 
-    def run(self, kernels: str, delegate: int | None) -> Application:
-        call, memory, tensors = self._call, self._memory, self._tensors
-        used = [operand for _, _, operand in self._uses]
-        fixed = all(operand.tensor and operand.tensor.is_static for operand in used) and not call.guessed
-        mistyped = is_mistyped(call, tensors.values)
-        copied = self._copied() if (fixed or call.name in s.TRANSFERS) and not mistyped else None
-        refused = mistyped or self._is_refused(fixed)
-        if refused:
-            problem = "of a type that its kernel does not take" if mistyped else "that its kernel would refuse"
-            message = f"instruction {self._at} ({call.name}) has arguments {problem}"
-            tensors.report(ARGUMENTS, message, self._at, *(operand.value for operand in used))
-        places = [
-            tensors.places(memory, o.value, self._at, role) if o.tensor and role not in (s.SHAPE, s.ALIAS) else ()
-            for _, role, o in self._uses
-        ]
+    def run(self, kernels: str) -> Application:
+        call, form, operands, signature = self._call, self._form, self._operands, self._call.signature
+        copied = self._copied() if form.only_moves else None
+        if form.is_refused:
+            problem = "of a type that its kernel does not take" if form.is_mistyped else "that its kernel would refuse"
+            self._report(ARGUMENTS, f"has arguments {problem}", *(operand.value for operand in operands))
         overlaps = self._check_overlaps(
-            self._as_awaited(places) if call.name == s.DMA_WAIT else places, copied, kernels
+            self._as_awaited() if call.name == s.DMA_WAIT else self._places, copied, kernels
         )
 
-        application = Application(call.name, self._at, self._args, (*self._form, overlaps, delegate), used)
-        application.kinds = tuple(kind_of(tensors.values, index) for index in call.args[:-1])
-        application.is_refused = refused
-        if call.signature.aligned:
-            application.loose = self._loose(places)
-        if delegate is not None:
-            application.is_delegate, application.device = True, target_device(tensors.method.delegates[delegate])
-        if call.signature.ordered:
-            application.world = memory.read(THE_WORLD)
-            memory.write(THE_WORLD, whole(Result(application, WORLD)))
-        elif fixed and set(call.signature.roles) <= set("romx"):
-            application.is_constant = (self._only_moves or has_rule(call.name)) and all(
-                is_constant(term) for operand in used for term, _, _ in operand.content or ()
-            )
-        application.is_static = fixed and not call.signature.ordered
-        application.only_moves = self._only_moves or (fixed and call.name == s.VIEW)
-        if call.signature.rigid:
+        application = Application(call.name, self._at, self._args, (*form.key, overlaps, call.delegate), operands)
+        application.kinds, application.is_refused = form.kinds, form.is_refused
+        application.is_static, application.only_moves = form.is_static, form.only_moves
+        if signature.aligned:
+            application.loose = self._loose()
+        if call.delegate is not None:
+            application.is_delegate = True
+            application.device = target_device(self._tensors.method.delegates[call.delegate])
+        if signature.ordered:
+            application.world = self._memory.read(THE_WORLD)
+            self._memory.write(THE_WORLD, whole(Result(application, WORLD)))
+        application.is_constant = form.can_be_evaluated and _all_constant(operands)
+        if signature.rigid:
             self._check_placement(copied)
             copied = None
-        self._store(application, copied, places)
+        self._store(application, copied)
         reduce_uniform_choices(application)
         return application
 
-    def read_as_sent(self, sent: Mapping[int, Content]) -> None:
-        """Take the sources of transfers, by value, to hold what they held when their transfers began."""
-        for position, _, operand in self._uses:
-            if position == len(self._call.args):
-                operand.content = sent.get(operand.value, operand.content)
+    def _report(self, kind: str, what: str, *values: int) -> None:
+        self._tensors.report(kind, f"instruction {self._at} ({self._call.name}) {what}", self._at, *values)
 
-    def _as_awaited(self, places: list[tuple[Place, ...]]) -> list[tuple[Place, ...]]:
+    def _as_awaited(self) -> list[tuple[Place, ...]]:
         """A wait's result is its operand. If the exporter laid it apart, read it as it was meant."""
-        at = next((at for at, (_, role, _) in enumerate(self._uses) if role == s.MODIFY), 0)
+        places = self._places
+        at = next((at for at, slot in enumerate(self._form.slots) if slot.role == s.MODIFY), 0)
         if self._call.guessed or len(places[0]) != 1 or len(places[at]) != 1 or places[0][0].overlaps(places[at][0]):
             return places
-        result = self._uses[at][2]
-        message = f"instruction {self._at} ({s.DMA_WAIT}) moves nothing, but its result is not where its data is"
-        self._tensors.report(DMA_RESULT, message, self._at, result.value)
-        result.content = self._args[0].content
+        self._report(DMA_RESULT, "moves nothing, but its result is not where its data is", self._operands[at].value)
+        self._operands[at].content = self._args[0].content
         return [*places[:at], places[0], *places[at + 1 :]]
 
     def _copied(self) -> list[Content] | None:
         """What each result holds, if the call only copies whole runs of bytes."""
-        name = self._call.name
-        results = [o.tensor for _, role, o in self._uses if role in (s.WRITE, s.MODIFY) and o.tensor]
-        args = described(self._args)
-        if found := windows(name, args, results):
-            self._only_moves = True
-            if all(map(Window.is_one_run_for, found, results)):
-                content = self._args[IDENTITIES.get(name, 0)].content
-                return [
-                    part(content, w.offset * r.dtype.itemsize, r.nbytes) for w, r in zip(found, results, strict=True)
-                ]
-        elif name in JOINS and (axis := joined_axis(name, args)) is not None:
-            self._only_moves = True
-            if all(size == 1 for size in results[0].sizes[:axis]):
-                return [tuple(piece for operand in self._args[0] for piece in operand.content)]
+        if self._form.runs:
+            return parts(self._args[self._form.source].content, self._form.runs)
+        if self._form.is_concatenation:
+            return [tuple(piece for operand in self._args[0] for piece in operand.content)]
         return None
 
-    def _is_refused(self, fixed: bool) -> bool:
-        name = self._call.name
-        if not (name in JOINS or name == s.VIEW or rearranges(name)):
-            return False
-        args = described(self._args)
-        results = [o.tensor for _, role, o in self._uses if role in (s.WRITE, s.MODIFY) and o.tensor]
-        return is_transfer_within_host(name, args) or (fixed and is_refused(name, args, results))
-
-    def _loose(self, places: list[tuple[Place, ...]]) -> dict[int, int]:
+    def _loose(self) -> dict[int, int]:
         """A constant counts from the start of the file, which is aligned wherever it is loaded."""
         loose = {}
-        for slot, (_, _, operand) in enumerate(self._uses):
-            if operand.tensor and operand.tensor.nbytes:
-                stored = [at for term, at, _ in (operand.content or ())[:1] if isinstance(term, Stored)]
-                for offset in [place.start for place in places[slot]] or stored:
+        for slot, (operand, places) in enumerate(zip(self._operands, self._places, strict=True)):
+            if self._tensors.nbytes.get(operand.value):
+                offsets = [place.start for place in places]
+                for offset in offsets or [
+                    at for term, at, _ in (operand.content or ())[:1] if isinstance(term, Stored)
+                ]:
                     if offset % ALIGNMENT:
                         loose[slot] = offset
         return loose
@@ -173,57 +149,45 @@ class Step:
     def _check_placement(self, copied: list[Content] | None) -> None:
         result = self._args[-2]
         if copied is not None and _coalesced(copied[0]) != result.content:
-            message = (
-                f"instruction {self._at} ({self._call.name}) moves nothing, but its result is not where its data is"
-            )
-            self._tensors.report("placement", message, self._at, result.value)
+            self._report("placement", "moves nothing, but its result is not where its data is", result.value)
 
     def _check_overlaps(self, places: list[tuple[Place, ...]], copied: list[Content] | None, kernels: str) -> Hashable:
         """Report unsafe overlaps. Return those of an opaque call, whose meaning may depend on them."""
-        signature, uses = self._call.signature, self._uses
-        pattern = []
-        for first, (_, role, written) in enumerate(uses):
-            if role not in s.WRITES:
-                continue
-            for second, (_, other_role, other) in enumerate(uses):
-                clashes = [(a, b) for a in places[first] for b in places[second] if a.overlaps(b)]
-                if first == second or not clashes:
-                    continue
-                a, b = clashes[0]
-                if signature.opaque and role == s.MODIFY:
-                    pattern.append((first, second, a.start - b.start))
-                elif other_role in s.READS and self._tensors.is_cond_result(self._memory, other.value, self._at):
-                    writer = Writer(self._at, written.value, self._in_submodule and role != s.MODIFY)
-                    self._tensors.report_overwrite(writer, other.value, self._at)
-                elif not (
-                    a == b
-                    and role == s.WRITE
-                    and other_role == s.READ
-                    and self._is_safe(first, second, copied, kernels)
-                ):
-                    label = self._tensors.label
-                    message = (
-                        f"instruction {self._at} ({self._call.name}) writes {label(written.value)} to {a}, over its "
-                        f"operand {label(other.value)} in {b}; that is not known to be safe with {kernels} kernels"
-                    )
-                    self._tensors.report("overlap", message, self._at, *sorted((written.value, other.value)))
+        tensors, slots, pattern = self._tensors, self._form.slots, []
+        for (first, second), (a, b) in _clashes(self._form.writes, places).items():
+            role, other_role = slots[first].role, slots[second].role
+            written, other = self._operands[first].value, self._operands[second].value
+            if self._call.signature.opaque and role == s.MODIFY:
+                pattern.append((first, second, a.start - b.start))
+            elif other_role in s.READS and tensors.is_cond_result(self._memory, other, self._at):
+                writer = Writer(self._at, written, self._in_submodule and role != s.MODIFY)
+                tensors.report_overwrite(writer, other, self._at)
+            elif not (
+                a == b and (role, other_role) == (s.WRITE, s.READ) and self._is_safe(first, second, copied, kernels)
+            ):
+                what = (
+                    f"writes {tensors.label(written)} to {a}, over its operand {tensors.label(other)} in {b}; "
+                    f"that is not known to be safe with {kernels} kernels"
+                )
+                self._report("overlap", what, *sorted((written, other)))
         return tuple(pattern)
 
     def _is_safe(self, first: int, second: int, copied: list[Content] | None, kernels: str) -> bool:
-        (_, _, result), (position, _, operand) = self._uses[first], self._uses[second]
-        if not result.tensor or not operand.tensor or any(role == s.WRITE for _, role, _ in self._uses[:first]):
+        slots, result, operand = self._form.slots, self._operands[first], self._operands[second]
+        if not result.tensor or not operand.tensor or any(slot.role == s.WRITE for slot in slots[:first]):
             return False
         if copied and len(copied) == 1 and copied[0] == operand.content:
             return True  # a copy onto itself
-        others = [o.tensor for _, role, o in self._uses if role == s.READ and o.tensor and o.value != operand.value]
-        return may_overwrite(self._call.signature, position, operand.tensor, result.tensor, others, kernels)
+        uses = zip(slots, self._operands, strict=True)
+        others = [o.tensor for slot, o in uses if slot.role == s.READ and o.tensor and o.value != operand.value]
+        signature, position = self._call.signature, slots[second].position
+        return s.may_overwrite(signature, position, operand.tensor, result.tensor, others, kernels)
 
-    def _store(self, application: Application, copied: list[Content] | None, places: list[tuple[Place, ...]]) -> None:
+    def _store(self, application: Application, copied: list[Content] | None) -> None:
         memory, tensors = self._memory, self._tensors
-        for slot, (_, role, operand) in enumerate(self._uses):
+        for slot in self._form.changes:
+            role, operand = self._form.slots[slot].role, self._operands[slot]
             index, tensor = operand.value, operand.tensor
-            if role in (s.READ, s.SHAPE):
-                continue
             if not tensor:
                 memory.write(Place(SCALARS, index, index + 1), whole(Result(application, slot)))
                 continue
@@ -234,18 +198,36 @@ class Step:
                 tensors.point(memory, index, self._call.args[0], self._at, move=False)
                 continue
             if role == s.SCRATCH:
-                content = whole(UNDEFINED, tensor.nbytes)
+                content = whole(UNDEFINED, tensors.nbytes[index])
             elif copied:
                 content = copied[len(self.written)]
             else:
                 application.results.append(Result(application, slot, tensor))
-                content = whole(application.results[-1], tensor.nbytes)
-            writer = Writer(self._at, index, self._in_submodule and role != s.MODIFY)
-            tensors.write(memory, tensor, content, writer, role)
-            self.written.append((operand, content, places[slot]))
+                content = whole(application.results[-1], tensors.nbytes[index])
+            tensors.write(
+                memory, tensor, content, Writer(self._at, index, self._in_submodule and role != s.MODIFY), role
+            )
+            self.written.append(Written(index, content, self._places[slot], operand.content is not None))
+
+
+def _all_constant(operands: Iterable[Operand]) -> bool:
+    return all(is_constant(term) for operand in operands for term, _, _ in operand.content or ())
+
+
+def _clashes(writes: list[int], places: list[tuple[Place, ...]]) -> dict[tuple[int, int], tuple[Place, Place]]:
+    """For each written operand and each other that it may overlap, the first two places that do."""
+    index = PlaceIndex((place, n) for n, own in enumerate(places) for place in own) if len(writes) > 2 else None
+    found: dict[tuple[int, int], tuple[Place, Place]] = {}
+    for first in writes:
+        for a in places[first]:
+            for second in sorted(index.at(a)) if index else range(len(places)):
+                for b in places[second] if first != second else ():
+                    if a.overlaps(b):
+                        found.setdefault((first, second), (a, b))
+    return found
 
 
 def _coalesced(content: Content) -> Content:
-    memory, place = Memory({}), Place(0, 0, sum(length for _, _, length in content))
+    memory, place = Memory(), Place(0, 0, size_of(content))
     memory.write(place, content)
     return memory.read(place)

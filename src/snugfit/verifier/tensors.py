@@ -2,31 +2,23 @@
 
 from __future__ import annotations
 
-import struct
-from collections import defaultdict
-from collections.abc import Hashable, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import replace
 
 from snugfit.formats import program as p
 from snugfit.formats.blob import Span
 from snugfit.ops import facts as s
-from snugfit.ops.calls import Call, operands
 from snugfit.verifier import findings
 from snugfit.verifier.findings import Finding
+from snugfit.verifier.forms import Form
 from snugfit.verifier.memory import Memory, Pointer, Writer
+from snugfit.verifier.roles import Call
 from snugfit.verifier.terms import SCALARS, SHAPES, Content, Operand, Place, Stored, Symbol, part, size_of, whole
+from snugfit.verifier.values import Values, literal_key, looks_of
 
 UNDEFINED = Symbol("undefined", "undefined bytes")
 _UNTOUCHED = Symbol("untouched", "bytes that nothing has written")
-
-
-def literal_key(value: p.Value) -> Hashable:
-    """Doubles by their bits: 0.0 is not -0.0, and a NaN is itself."""
-    if isinstance(value, p.Double):
-        return struct.pack("<d", value.value)
-    if isinstance(value, p.DoubleList):
-        return "doubles", struct.pack(f"<{len(value.value)}d", *value.value)
-    return value
 
 
 def _symbol(key: Hashable, description: str, size: int = 1) -> Content:
@@ -41,23 +33,38 @@ def _resized(content: Content, size: int) -> Content:
 
 class Tensors:
     def __init__(
-        self, program: p.Program, method: p.Method, instructions: Sequence[p.Instruction], calls: Sequence[Call | None]
+        self, program: p.Program, table: Values, instructions: Sequence[p.Instruction], calls: Sequence[Call | None]
     ) -> None:
-        self.program, self.method, self.values = program, method, method.values
+        self.program, self.method, self.values = program, table.method, table.method.values
+        self.nbytes, self._tensors, self._homes = table.nbytes, table.tensors, table.homes
         self.findings: dict[Hashable, Finding] = {}
         self._files: dict[int, Stored] = {}
-        moves = [instruction for instruction in instructions if isinstance(instruction, p.Move)]
-        self.variables = {*method.inputs, *(move.destination for move in moves)}
+        self._forms: dict[Hashable, Form] = {}
         self._sources: dict[int, list[int]] = defaultdict(list)
-        for move in moves:
-            self._sources[move.destination].append(move.source)
-        for call in filter(None, calls):
-            for _, index, role in operands(self.values, call):
-                if role == s.ALIAS:
-                    self._sources[index].append(call.args[0])
-                elif role != s.READ:
-                    self.variables.add(index)
+        assigned = list(self.method.inputs)
+        for instruction, call in zip(instructions, calls, strict=True):
+            if isinstance(instruction, p.Move):
+                self._sources[instruction.destination].append(instruction.source)
+                assigned.append(instruction.destination)
+            elif call and (call.guessed or call.signature.roles[-1:] != s.UNUSED):  # any other sets only tensors
+                for index, role in call.uses(self.values):
+                    if role == s.ALIAS:
+                        self._sources[index].append(call.args[0])
+                    elif role != s.READ:
+                        assigned.append(index)
+        # How often each scalar is set.
+        self.variables = Counter(index for index in assigned if index not in self._tensors)
+        self._looks = looks_of(self.values, self.variables) if self.variables else table.looks
         self.redirected = set(self._sources)
+
+    def form_of(self, call: Call, in_flight: Collection[int]) -> Form:
+        args = call.args
+        key = call.name, call.signature.roles, call.guessed, args[-1:] == args[:1], *map(self._looks.__getitem__, args)
+        if in_flight or call.delegate is not None:
+            return Form(call, tuple(in_flight), self.values, self.variables)
+        if not (form := self._forms.get(key)):
+            form = self._forms[key] = Form(call, (), self.values, self.variables)
+        return form
 
     def report(self, kind: str, message: str, instruction: int | None, *values: int) -> None:
         self.findings.setdefault((kind, values), Finding(kind, self.method.name, message, instruction, values))
@@ -68,15 +75,7 @@ class Tensors:
 
     def home(self, index: int) -> Place | None:
         """Where the file says that a tensor is. None for a constant, or for one that has no memory."""
-        tensor, method = self.values[index], self.method
-        if not isinstance(tensor, p.Tensor) or tensor.is_constant:
-            return None
-        if tensor.allocation:
-            return Place(tensor.allocation.mem_id, tensor.allocation.offset, tensor.allocation.offset + tensor.nbytes)
-        for kind, listed in (("input", method.inputs), ("output", method.outputs)):
-            if index in listed:
-                return Place((kind, listed.index(index)), 0, tensor.nbytes)
-        return Place(("state", tensor.name), 0, tensor.nbytes) if tensor.name else None
+        return self._homes.get(index)
 
     def possible_places(self, index: int) -> list[Place]:
         """Where a tensor may be on any path, once moves and views have pointed it."""
@@ -97,15 +96,13 @@ class Tensors:
 
     def loaded(self, initial_data: Mapping[int, Span]) -> Memory:
         """Memory as loading leaves it."""
-        memory = Memory({})
+        memory = Memory()
         for mem_id in self.method.mem_ids:
             size = self.method.arena_sizes[mem_id]
             memory.write(Place(mem_id, 0, size), whole(_UNTOUCHED, size))
-        for index, value in enumerate(self.values):
-            if not isinstance(value, p.Tensor):
-                if index in self.variables:
-                    memory.write(Place(SCALARS, index, index + 1), _symbol(literal_key(value), "a literal"))
-                continue
+        for index in self.variables:
+            memory.write(Place(SCALARS, index, index + 1), _symbol(literal_key(self.values[index]), "a literal"))
+        for index, value in self._tensors.items():
             if not value.is_static:
                 memory.write(Place(SHAPES, index, index + 1), _symbol(value.sizes, "a fixed shape"))
             if value.is_initialised and (place := self.home(index)):
@@ -136,7 +133,7 @@ class Tensors:
             return pointer or Pointer((), ())
         tensor = self.values[index]
         if memory.vacant and isinstance(tensor, p.Tensor) and (place := self.home(index)):
-            result = memory.vacant.get((place, tensor.dtype))
+            result = memory.vacant.get((place, tensor.dtype.code))
             if result in memory.moved:
                 message = (
                     f"instruction {at} reads {self.label(index)}, a view of the cond result {self.label(result)}, "
@@ -155,8 +152,21 @@ class Tensors:
         """Everywhere that a tensor may be."""
         if (role in s.READS or index in self.redirected) and (pointer := self._pointer(memory, index, at)):
             return pointer.places
-        place = self.home(index)
+        place = self._homes.get(index)
         return (place,) if place else ()
+
+    def use(self, memory: Memory, index: int, at: int, role: str) -> tuple[Operand, tuple[Place, ...]]:
+        """A call's operand, and everywhere that the bytes which it touches may be."""
+        tensor, home = self._tensors.get(index), self._homes.get(index)
+        if not tensor:
+            return Operand(index, None, self.scalar(memory, index) if role in s.READS else None), ()
+        if home and tensor.is_static and index not in self.redirected:  # nearly all are
+            if role == s.WRITE:
+                return Operand(index, tensor, None), (home,)
+            if role == s.READ and not memory.vacant:
+                return Operand(index, tensor, memory.read(home), None, home), (home,)
+        operand = self.read(memory, index, tensor, at, role)
+        return operand, () if role in (s.SHAPE, s.ALIAS) else self.places(memory, index, at, role)
 
     def read(self, memory: Memory, index: int, tensor: p.Tensor, at: int, role: str = s.READ) -> Operand:
         dynamic = not tensor.is_static and role not in (s.WRITE, s.SCRATCH, s.ALIAS)
@@ -207,7 +217,7 @@ class Tensors:
                 memory.write(
                     place, _symbol(object(), "bytes written through a cond result", place.stop - place.start), writer
                 )
-            memory.moved[index] = pointer
+            memory.set_moved(index, pointer)
         elif places:
             memory.write(places[0], part(content, 0, places[0].stop - places[0].start), writer)
         elif index not in memory.aliases or role != s.MODIFY:
@@ -225,12 +235,12 @@ class Tensors:
             pointer = Pointer((place,)) if place else Pointer((), self.read(memory, source, base, at).content)
         places = tuple(place._replace(stop=min(place.stop, place.start + tensor.nbytes)) for place in pointer.places)
         if not move and (pointer.content is None or not places):
-            memory.aliases[index] = Pointer(places, pointer.content)
-            memory.moved.pop(index, None)
+            memory.set_alias(index, Pointer(places, pointer.content))
+            memory.set_moved(index, None)
             return
         content = _resized(self._follow(memory, pointer, source, at), tensor.nbytes)
-        memory.moved[index] = Pointer(places, content, self.shape(memory, source, base) if move else None)
+        memory.set_moved(index, Pointer(places, content, self.shape(memory, source, base) if move else None))
         slot = self.home(index)
         # A planned file gives a result that is an output the place of one of its sources.
         if move and slot and tensor.allocation and not any(map(slot.overlaps, self.possible_places(index))):
-            memory.vacant[slot, tensor.dtype] = index
+            memory.set_vacant((slot, tensor.dtype.code), index)

@@ -6,8 +6,10 @@ Scalars, run-time shapes and the outside world are treated as memory too, one un
 from __future__ import annotations
 
 import mmap
-from collections.abc import Hashable, Iterator
+from bisect import bisect_right
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 from snugfit.device import Device
@@ -23,7 +25,9 @@ class Place(NamedTuple):
     stop: int
 
     def overlaps(self, other: Place) -> bool:
-        return self.space == other.space and max(self.start, other.start) < min(self.stop, other.stop)
+        if self.stop <= other.start or other.stop <= self.start:
+            return False
+        return self.space == other.space and self.start < self.stop and other.start < other.stop
 
     def __str__(self) -> str:
         where = f"arena {self.space}" if isinstance(self.space, int) else "memory outside the arenas"
@@ -121,6 +125,8 @@ def whole(term: Term, size: int = 1, offset: int = 0) -> Content:
 
 
 def part(content: Content, start: int, size: int) -> Content:
+    if len(content) == 1 and 0 <= start < start + size <= content[0][2]:
+        return ((content[0][0], content[0][1] + start, size),)
     pieces, stop, at = [], start + size, 0
     for term, offset, length in content:
         low, high = max(start, at), min(stop, at + length)
@@ -132,8 +138,17 @@ def part(content: Content, start: int, size: int) -> Content:
     return tuple(pieces)
 
 
+def parts(content: Content, runs: Sequence[tuple[int, int]]) -> list[Content]:
+    """A part for each start and size."""
+    if len(runs) == 1:
+        return [part(content, *runs[0])]
+    starts = [0, *accumulate(length for _, _, length in content)]
+    firsts = ((bisect_right(starts, start) - 1, start, size) for start, size in runs)
+    return [part(content[n : bisect_right(starts, at + size)], at - starts[n], size) for n, at, size in firsts]
+
+
 def size_of(content: Content) -> int:
-    return sum(length for _, _, length in content)
+    return content[0][2] if len(content) == 1 else sum(length for _, _, length in content)
 
 
 def aligned_pieces(first: Content, second: Content) -> Iterator[tuple[int, int, Term, int, Term, int]]:

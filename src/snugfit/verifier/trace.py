@@ -9,15 +9,19 @@ from dataclasses import dataclass
 from snugfit.errors import UnsupportedError
 from snugfit.formats import program as p
 from snugfit.formats.blob import Span
+from snugfit.formats.methods import flat_instructions, members
 from snugfit.ops import facts as s
-from snugfit.ops.calls import Call, flat_instructions, members, operands
 from snugfit.ops.facts import Kernels
-from snugfit.verifier.findings import DMA_SOURCE
+from snugfit.verifier.counted_loops import CountedLoops
 from snugfit.verifier.memory import Memory, Writer, join
+from snugfit.verifier.places import PlaceIndex
 from snugfit.verifier.redirections import require_followable
-from snugfit.verifier.step import THE_WORLD, Step
+from snugfit.verifier.roles import Call
+from snugfit.verifier.step import THE_WORLD, Step, Written
 from snugfit.verifier.tensors import UNDEFINED, Tensors
 from snugfit.verifier.terms import SCALARS, SHAPES, Application, Carried, Content, Operand, Place, Space, Symbol, whole
+from snugfit.verifier.transfers import Transfers
+from snugfit.verifier.values import Values
 
 MAX_NESTING = 64
 
@@ -31,32 +35,27 @@ class Loop:
     condition: Content = ()
 
 
-@dataclass(frozen=True)
-class Written:
-    value: int
-    content: Content
-    places: tuple[Place, ...]
-
-
 class Trace:
     """Raises UnsupportedError for jumps that are not nested branches and loops, and for moves that it cannot follow."""
 
     def __init__(
         self,
         program: p.Program,
-        method: p.Method,
+        table: Values,
         calls: list[Call | None],
         initial_data: Mapping[int, Span],
         kernels: Kernels,
     ) -> None:
-        self.method, self.kernels = method, kernels
+        method = self.method = table.method
+        self.kernels = kernels
         self.instructions, self.calls = flat_instructions(method), calls
         require_followable(method, self.instructions, calls)
-        self.tensors = Tensors(program, method, self.instructions, self.calls)
+        self.tensors = Tensors(program, table, self.instructions, self.calls)
         self.applications: list[Application] = []
         self.writes: list[Written] = []
-        self._in_flight: dict[int, tuple[Place, Content]] = {}
-        self._reused: dict[int, Content] = {}  # sources in flight whose bytes another tensor has taken
+        has_dma = any(str(operator) in s.DMA_STARTS for operator in method.operators)
+        self._transfers = Transfers(self.tensors, calls) if has_dma else None
+        self._counted = CountedLoops(method.values, self.instructions, calls, self.tensors.variables)
         self._loop_ends = defaultdict(list)
         for at, instruction in enumerate(self.instructions):
             if isinstance(instruction, p.JumpFalse) and instruction.destination <= at:
@@ -90,9 +89,9 @@ class Trace:
         return Operand(index, None, self.tensors.scalar(memory, index))
 
     def _enter(self) -> Memory:
-        memory, tensors = Memory({}), self.tensors
+        memory, tensors = Memory(), self.tensors
         memory.write(THE_WORLD, whole(Symbol("world", "the state of delegates at the start")))
-        taken: dict[int, Place] = {}
+        taken: PlaceIndex[int] = PlaceIndex()
         for number, index in enumerate(i for arg in self.method.inputs for i in members(self.method.values, arg)):
             symbol, value = Symbol(("input", number), f"input {number}"), self.method.values[index]
             if not isinstance(value, p.Tensor):
@@ -100,10 +99,10 @@ class Trace:
                 continue
             memory.write(Place(SHAPES, index, index + 1), whole(Symbol(("shape", number), "an input's shape")))
             if place := tensors.home(index):
-                for other in (other for other, used in taken.items() if other != index and used.overlaps(place)):
+                for other in (other for other in taken.at(place) if other != index):
                     message = f"the inputs {tensors.label(other)} and {tensors.label(index)} overlap in {place}"
                     tensors.report("overlap", message, None, other, index)
-                taken[index] = place
+                taken.add(place, index)
                 memory.write(place, whole(symbol, value.nbytes))
                 self.writes.append(Written(index, whole(symbol, value.nbytes), (place,)))
         return memory
@@ -119,7 +118,7 @@ class Trace:
             if at == stop:
                 break
             instruction = self.instructions[at]
-            ends = [end for end in self._loop_ends.get(at, ()) if end < stop]
+            ends = [end for end in self._loop_ends[at] if end < stop] if at in self._loop_ends else None
             if not memory:
                 pass
             elif depth + len(memory.path) > MAX_NESTING:
@@ -134,10 +133,7 @@ class Trace:
                 arriving[instruction.destination].append(memory)
                 memory = None
             else:
-                condition = self._condition(memory, instruction, at)
-                other = memory.copy()
-                memory.path, other.path = (*memory.path, (condition, True)), (*memory.path, (condition, False))
-                arriving[instruction.destination].append(other)
+                arriving[instruction.destination].append(memory.fork(self._condition(memory, instruction, at)))
             at += 1
         if arriving or not memory:
             raise UnsupportedError("it jumps into the middle of a loop")
@@ -151,43 +147,25 @@ class Trace:
         return (*(operand.content or ()), *(operand.shape or ()))
 
     def _execute(self, memory: Memory, instruction: p.Instruction, at: int, *, in_submodule: bool) -> None:
-        if isinstance(instruction, p.Move):
+        if call := self.calls[at]:
+            in_flight = self._transfers.ending(call, at) if self._transfers else {}
+            step = Step(self.tensors, memory, call, at, in_flight, in_submodule)
+            self.applications.append(step.run(self.kernels.library))
+            self.writes += step.written
+            if self._transfers:
+                self._transfers.after(memory, call, at, step.written, list(in_flight))
+        elif isinstance(instruction, p.Move):
             self.tensors.point(memory, instruction.destination, instruction.source, at, move=True)
         elif isinstance(instruction, p.Free):
-            memory.aliases.pop(instruction.value, None)
+            memory.set_alias(instruction.value, None)
             self.tensors.redirected.add(instruction.value)
-        elif call := self.calls[at]:
-            step = Step(self.tensors, memory, call, at, in_submodule=in_submodule)
-            if self._reused:
-                step.read_as_sent(self._reused)
-            self.applications.append(step.run(self.kernels.library, getattr(instruction, "delegate", None)))
-            for operand, content, places in step.written:
-                self.writes.append(Written(operand.value, content, places))
-                if not call.signature.rigid:
-                    self._check_transfers(call, operand, places, at)
-            for index in call.in_flight:
-                self._in_flight.pop(index, None)
-                self._reused.pop(index, None)
-            if call.name in s.DMA_STARTS and (source := self.tensors.home(call.args[0])):
-                self._in_flight[call.args[0]] = (source, memory.read(source))
-
-    def _check_transfers(self, call: Call, written: Operand, places: tuple[Place, ...], at: int) -> None:
-        for source, (busy, sent) in self._in_flight.items():
-            if any(map(busy.overlaps, places)):
-                label, index = self.tensors.label, written.value
-                # The exporter frees a source when its transfer starts. A change to the source itself is no such reuse.
-                reuse = index != source and written.content is None and call.name != s.COPY_INTO
-                if reuse:
-                    self._reused[source] = sent
-                message = f"instruction {at} writes {label(index)} over {label(source)} while a transfer reads it"
-                self.tensors.report(DMA_SOURCE if reuse else "overlap", message, at, index, source)
 
     def _loop(self, memory: Memory, head: int, end: int, depth: int) -> Memory:
         """Replace all that the body writes by symbols for what any earlier iteration left, and run it once."""
-        number = len(self.loops)
-        for call in filter(None, self.calls[head:end]):
-            if call.fills_from == head and isinstance(tensor := self.method.values[call.args[0]], p.Tensor):
-                index = call.args[0]
+        number, jump = len(self.loops), self.instructions[end]
+        assert isinstance(jump, p.JumpFalse)
+        for index in self._counted.filled(end, jump):
+            if isinstance(tensor := self.method.values[index], p.Tensor):
                 self.tensors.write(memory, tensor, whole(UNDEFINED, tensor.nbytes), Writer(head, index, False), s.WRITE)
                 memory.write(Place(SHAPES, index, index + 1), whole(UNDEFINED))
         self.loops.append(loop := Loop(memory.copy(), memory))
@@ -196,8 +174,6 @@ class Trace:
             term = carried.setdefault(place.space, Carried(number, place.space))
             memory.write(place, whole(term, place.stop - place.start, place.start), writer)
         memory = self._run(memory, head, end, depth + 1)
-        jump = self.instructions[end]
-        assert isinstance(jump, p.JumpFalse)
         loop.after, loop.condition = memory.copy(), self._condition(memory, jump, end)
         return memory
 
@@ -208,16 +184,15 @@ class Trace:
             instruction, call = self.instructions[at], self.calls[at]
             changed = [(instruction.destination, s.ALIAS)] if isinstance(instruction, p.Move) else []
             if call:
-                changed = [
-                    (i, role) for _, i, role in operands(self.method.values, call) if role not in (s.READ, s.SHAPE)
-                ]
-                found += [(THE_WORLD, None)] * call.signature.ordered
+                changed = [use for use in call.uses(self.method.values) if use[1] not in (s.READ, s.SHAPE)]
+                if call.signature.ordered:
+                    found.append((THE_WORLD, None))
             for index, role in changed:
                 is_tensor = isinstance(self.method.values[index], p.Tensor)
                 found.append((Place(SHAPES if is_tensor else SCALARS, index, index + 1), None))
                 if role == s.ALIAS:
-                    memory.aliases.pop(index, None)
-                    memory.moved.pop(index, None)
+                    memory.set_alias(index, None)
+                    memory.set_moved(index, None)
                 elif is_tensor:
                     writer = Writer(at, index, role != s.MODIFY)
                     found += [(place, writer) for place in self.tensors.possible_places(index)]
@@ -228,10 +203,10 @@ def _joined(memories: list[Memory]) -> Memory:
     while len(memories) > 1:
         memories.sort(key=lambda memory: len(memory.path))
         last = memories.pop()
-        wanted = (*last.path[:-1], (last.path[-1][0], not last.path[-1][1])) if last.path else None
+        wanted = (*last.path[:-1], last.path[-1]._replace(holds=not last.path[-1].holds)) if last.path else None
         sibling = next((at for at, memory in enumerate(memories) if memory.path == wanted), None)
         if sibling is None:
             raise UnsupportedError("its branches are not nested")
         other = memories.pop(sibling)
-        memories.append(join(last, other) if last.path[-1][1] else join(other, last))
+        memories.append(join(last, other) if last.path[-1].holds else join(other, last))
     return memories[0]

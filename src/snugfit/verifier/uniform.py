@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import lru_cache
 
 import numpy as np
 
@@ -20,10 +21,7 @@ def reduce_uniform_choices(call: Application) -> None:
     if call.name != _WHERE or not call.is_static or call.is_constant or not isinstance(call.form, tuple):
         return
     tensors = [operand.tensor for operand in call.operands if operand.tensor and is_row_major(operand.tensor)]
-    try:
-        if len(tensors) != 4 or np.broadcast_shapes(*(tensor.sizes for tensor in tensors[:3])) != tensors[3].sizes:
-            return
-    except ValueError:
+    if len(tensors) != 4 or _broadcast(*(tensor.sizes for tensor in tensors[:3])) != tensors[3].sizes:
         return
     form = list(call.form)  # the name and the roles, then an entry for each argument
     for position in (1, 2):
@@ -34,6 +32,14 @@ def reduce_uniform_choices(call: Application) -> None:
             call.operands[position] = call.args[position] = reduced
             form[2 + position] = (one.dtype.code, one.sizes)
     call.form = tuple(form)
+
+
+@lru_cache(maxsize=64)
+def _broadcast(*shapes: tuple[int, ...]) -> tuple[int, ...] | None:
+    try:
+        return np.broadcast_shapes(*shapes)
+    except ValueError:
+        return None
 
 
 def _only_element(operand: Operand, itemsize: int) -> bytes | None:

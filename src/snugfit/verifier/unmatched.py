@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 
-from snugfit.ops.sharing import shared_state_bytes
 from snugfit.verifier.alignment import require_as_aligned
 from snugfit.verifier.findings import Mismatch
 from snugfit.verifier.pieces import prove_pieces
 from snugfit.verifier.prover import Prover
+from snugfit.verifier.shared_state import shared_state_bytes
 from snugfit.verifier.trace import Trace
 from snugfit.verifier.vouching import require_no_new_refusals, unmatched
 
