@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 
+from snugfit.formats.methods import SHARED_MEM_ID
 from snugfit.formats.program import Method, Program, Tensor
-from snugfit.ops.sharing import SHARED_MEM_ID, arena_size, shared_state_bytes
+from snugfit.ops.sharing import shared_state_bytes
 
 DEVICE_INPUT = "device-input"
 STATE_RESET = "state-reset"
@@ -25,10 +27,11 @@ class Hazard:
 def find_hazards(program: Program) -> list[Hazard]:
     """At most one of each kind for a method."""
     shares_state = bool(shared_state_bytes(program))
+    holders = Counter(named for method in program.methods for named in _named(method))
     return [
         hazard
         for method in program.methods
-        for hazard in (*_device_inputs(method), *_state_resets(program, method, shares_state))
+        for hazard in (*_device_inputs(method), *_state_resets(method, holders, shares_state))
     ]
 
 
@@ -48,16 +51,20 @@ def _device_inputs(method: Method) -> Iterator[Hazard]:
         )
 
 
-def _state_resets(program: Program, method: Method, shares_state: bool) -> Iterator[Hazard]:
+def _named(method: Method) -> set[Hashable]:
+    return {
+        (value.name, value.allocation) for value in method.values if type(value) is Tensor and value.info and value.name
+    }
+
+
+def _state_resets(method: Method, holders: Counter[Hashable], has_shared_arena: bool) -> Iterator[Hazard]:
+    """`holders` counts the methods that have each name at each place."""
     initialised = [value for value in method.values if isinstance(value, Tensor) and value.is_initialised]
-    others = [other for other in program.methods if other is not method] if initialised else []
-    named = {(v.name, v.allocation) for other in others for v in other.values if isinstance(v, Tensor) and v.name}
-    has_shared_arena = shares_state and any(arena_size(other, SHARED_MEM_ID) for other in others)
     reset = {
         place: repr(tensor.name) if tensor.name else f"at offset {place.offset} of arena {place.mem_id}"
         for tensor in reversed(initialised)
         if (place := tensor.allocation) and tensor.nbytes
-        if (has_shared_arena and place.mem_id == SHARED_MEM_ID) or (tensor.name, place) in named
+        if (has_shared_arena and place.mem_id == SHARED_MEM_ID) or holders[tensor.name, place] > 1
     }
     if reset:
         always = has_shared_arena and any(place.mem_id == SHARED_MEM_ID for place in reset)

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from snugfit.formats import program as p
 
 SHARED_MEM_ID = 2  # where the exporter puts state that methods share
+_LISTS = (p.IntList, p.TensorList, p.OptionalTensorList)
 
 
 def flat_instructions(method: p.Method) -> list[p.Instruction]:
@@ -15,7 +16,7 @@ def flat_instructions(method: p.Method) -> list[p.Instruction]:
     for chain in method.chains:
         base = len(flat)
         flat += (
-            p.JumpFalse(i.condition, i.destination + base) if isinstance(i, p.JumpFalse) else i
+            p.JumpFalse(i.condition, i.destination + base) if base and isinstance(i, p.JumpFalse) else i
             for i in chain.instructions
         )
     return flat
@@ -24,7 +25,7 @@ def flat_instructions(method: p.Method) -> list[p.Instruction]:
 def members(values: Sequence[p.Value], index: int) -> tuple[int, ...]:
     """The value itself, or what it lists."""
     value = values[index]
-    return tuple(item for item in value.items if item >= 0) if isinstance(value, p.IndexList) else (index,)
+    return tuple([item for item in value.items if item >= 0]) if isinstance(value, _LISTS) else (index,)
 
 
 def arena_size(method: p.Method, mem_id: int) -> int:

@@ -13,6 +13,7 @@ from snugfit.formats.methods import flat_instructions as flat_instructions
 from snugfit.formats.methods import members as members
 from snugfit.ops import facts as s
 from snugfit.ops.facts import Signature, may_leave_unwritten
+from snugfit.ops.remembered import Remembered
 from snugfit.ops.table import SIGNATURES
 
 
@@ -27,54 +28,63 @@ class Call:
     fills_from: int | None = None  # on a row copy: the head of the loop that fills the destination from row 0
 
 
+_NUMBERS = (p.Int, p.Bool, p.Double)
+_RESOLVED: Remembered[list[Call | None]] = Remembered()
+
+
 def operands(values: Sequence[p.Value], call: Call) -> Iterator[tuple[int, int, str]]:
     """(position, value, role) for each tensor and scalar that a call names, directly or in a list."""
     for position, (arg, role) in enumerate(zip(call.args, call.signature.roles, strict=True)):
-        value = values[arg]
         if role == s.UNUSED or (role == s.ALIAS and arg == call.args[0]):
             continue
-        if isinstance(value, p.IntList):
+        value = values[arg]
+        if type(value) is p.IntList:
             role = s.READ
-        for index in members(values, arg):
+        for index in (arg,) if type(value) is p.Tensor else members(values, arg):
             member = values[index]
-            if isinstance(member, p.Tensor):
+            if type(member) is p.Tensor:
                 yield position, index, s.READ if role == s.MODIFY and member.is_constant else role
-            elif isinstance(member, p.Int | p.Bool | p.Double):
+            elif type(member) in _NUMBERS:
                 yield position, index, role
     for index in call.in_flight:
         yield len(call.args), index, s.READ
 
 
-def resolve_calls(program: p.Program, method: p.Method, original: Sequence[Call | None] = ()) -> list[Call | None]:
-    """One entry for each of `flat_instructions`; None where it is not a call.
+def resolve_calls(program: p.Program, method: p.Method) -> list[Call | None]:
+    """One entry for each of `flat_instructions`; None where it is not a call."""
+    data = list(map(program.delegate_data, method.delegates))
+    return list(_RESOLVED.get(method, lambda: _resolved(program, method), data))
 
-    What a delegate does with its arguments is told from what precedes it, which a rewrite may have removed. So
-    given the calls of the `original`, each delegate keeps the roles that it has there.
-    """
-    settled = (call for call in original if call and call.is_delegate)
+
+def _resolved(program: p.Program, method: p.Method) -> list[Call | None]:
     instructions = flat_instructions(method)
     names = [str(operator) for operator in method.operators]
-    seen = set(method.inputs)
+    values, seen = method.values, set(method.inputs)
     calls: list[Call | None] = []
-    for instruction in instructions:
+    counted = 0  # `seen` has what the instructions before this one name; only a guess needs more
+    for at, instruction in enumerate(instructions):
+        call = None
         if isinstance(instruction, p.KernelCall):
-            calls.append(_kernel_call(method.values, names[instruction.operator], instruction.args, seen))
-        elif isinstance(instruction, p.DelegateCall):
-            call, before = _delegate_call(program, method, instruction, seen), next(settled, None)
-            same = before and (before.name, len(before.args)) == (call.name, len(call.args))
-            calls.append(replace(call, signature=before.signature) if before and same else call)
-        else:
-            calls.append(None)
-            if isinstance(instruction, p.Move):
-                seen.update((instruction.source, instruction.destination))
-            continue
-        for arg in instruction.args:
-            seen.update(members(method.values, arg))
+            call = _known_call(values, names[instruction.operator], instruction.args)
+        if not call and isinstance(instruction, p.KernelCall | p.DelegateCall):
+            seen.update(index for earlier in instructions[counted:at] for index in _named(values, earlier))
+            counted = at
+            if isinstance(instruction, p.KernelCall):
+                call = _guessed_call(values, names[instruction.operator], instruction.args, seen)
+            else:
+                call = _delegate_call(program, method, instruction, seen)
+        calls.append(call)
     if s.DMA_WAIT in names or any(name in s.DMA_STARTS for name in names):
         _pair_transfers(method.values, calls)
     if s.COPY_ROW in names:
         _find_fills(method.values, instructions, calls)
     return calls
+
+
+def _named(values: Sequence[p.Value], instruction: p.Instruction) -> Sequence[int]:
+    if isinstance(instruction, p.Move):
+        return instruction.source, instruction.destination
+    return [index for arg in getattr(instruction, "args", ()) for index in members(values, arg)]
 
 
 def _is_fresh(values: Sequence[p.Value], arg: int, seen: set[int]) -> bool:
@@ -105,7 +115,7 @@ def _fits(values: Sequence[p.Value], signature: Signature, args: tuple[int, ...]
             continue
         value = values[arg]
         if role == s.WRITE and roles[-1] == s.WRITE:
-            if not isinstance(value, p.Int | p.Bool | p.Double):
+            if not isinstance(value, _NUMBERS):
                 return False
         elif not isinstance(value, p.Tensor) and (role != s.WRITE or not isinstance(value, p.TensorList)):
             return False
@@ -122,19 +132,21 @@ def _as_it_writes(values: Sequence[p.Value], known: Signature, args: tuple[int, 
     tensors: dict[str, list[p.Tensor]] = defaultdict(list)
     for arg, role in zip(args, known.roles, strict=True):
         value = values[arg]
-        if isinstance(value, p.Tensor):
+        if type(value) is p.Tensor:
             tensors[role].append(value)
-        elif isinstance(value, p.TensorList | p.OptionalTensorList):
+        elif type(value) in (p.TensorList, p.OptionalTensorList):
             tensors[role] += (member for i in members(values, arg) if isinstance(member := values[i], p.Tensor))
     if not may_leave_unwritten(known, tensors[s.READ], tensors[s.WRITE]):
         return known
     return replace(known, roles=known.roles.replace(s.WRITE, s.MODIFY), in_place=())
 
 
-def _kernel_call(values: Sequence[p.Value], name: str, args: tuple[int, ...], seen: set[int]) -> Call:
+def _known_call(values: Sequence[p.Value], name: str, args: tuple[int, ...]) -> Call | None:
     known = SIGNATURES.get(name)
-    if known and _fits(values, known, args):
-        return Call(name, _as_it_writes(values, known, args), args)
+    return Call(name, _as_it_writes(values, known, args), args) if known and _fits(values, known, args) else None
+
+
+def _guessed_call(values: Sequence[p.Value], name: str, args: tuple[int, ...], seen: set[int]) -> Call:
     # An out variant ends with its results, and then the same again. All else may be read and written.
     roles, in_place = [s.MODIFY] * len(args), name.partition(".")[0].endswith("_")
     if len(args) > 1 and isinstance(values[args[-1]], p.Tensor | p.TensorList):

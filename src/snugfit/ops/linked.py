@@ -1,9 +1,9 @@
 """The kernels that a firmware must link. A selective build may compile each for some element types only."""
 
 from snugfit.dtypes import DType
+from snugfit.formats.methods import members
 from snugfit.formats.program import KernelCall, Program, Tensor
 from snugfit.ops import facts as s
-from snugfit.ops.calls import members
 
 
 def linked_kernels(program: Program) -> dict[str, set[DType]]:

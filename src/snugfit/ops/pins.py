@@ -7,9 +7,10 @@ from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 
 from snugfit.errors import InputError, suggest
+from snugfit.formats.methods import members
 from snugfit.formats.program import KernelCall, Method, Move, Program, Tensor
 from snugfit.ops import facts as s
-from snugfit.ops.calls import Call, members, resolve_calls
+from snugfit.ops.calls import Call, resolve_calls
 from snugfit.target import Pin
 
 

@@ -7,11 +7,18 @@ from snugfit.formats.methods import arena_size as arena_size
 from snugfit.formats.program import Method, Program, Tensor
 from snugfit.ops import facts as s
 from snugfit.ops.calls import operands, resolve_calls
+from snugfit.ops.remembered import Remembered
 from snugfit.ranges import RangeMap
+
+_SHARED: Remembered[int] = Remembered()
 
 
 def shared_state_bytes(program: Program) -> int:
     """The size of arena 2 if it holds shared state: it is then on the host, and equal in every method that has it."""
+    return _SHARED.get(program, lambda: _shared_state_bytes(program))
+
+
+def _shared_state_bytes(program: Program) -> int:
     methods = [method for method in program.methods if arena_size(method, SHARED_MEM_ID)]
     sizes = {arena_size(method, SHARED_MEM_ID) for method in methods}
     if len(methods) < 2 or len(sizes) > 1 or not all(m.arena_device(SHARED_MEM_ID).is_cpu for m in methods):

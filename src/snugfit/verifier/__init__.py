@@ -1,1 +1,1 @@
-"""Is a file sound, and do two files compute the same? Shares only operator signatures with the planner."""
+"""Is a file sound, and do two files compute the same? It shares only the reader and the table of facts."""

@@ -40,6 +40,7 @@ class Comparison:
     def __init__(self, old: Examined, new: Examined) -> None:
         self._old, self._new = old, new
         self._shared_bytes = old.shared_bytes
+        self._trains = any(method.name.startswith("__et_training") for method in old.program.methods)
         self.state: dict[str, list[Place]] = {}
         self.moved: dict[str, list[Moved]] = {}  # by method
         self.proofs: list[Proof] = []
@@ -69,8 +70,9 @@ class Comparison:
         for finding in self._old.findings:
             if finding.kind in ("overlap", "overwrite", "unassigned", "no-memory", "state-data"):
                 yield replace(finding, kind=UNPROVEN, message=f"the original has no sure meaning: {finding.message}")
+        rewritten = {method.name: method for method in reversed(new.methods)}
         for before in old.methods if self._shared_bytes else ():
-            after = next((method for method in new.methods if method.name == before.name), before)
+            after = rewritten.get(before.name, before)
             if arena_size(after, SHARED_MEM_ID) and not arena_size(before, SHARED_MEM_ID):
                 yield from self._check_shared_state_untouched(after)
         if self._shared_bytes and not self._new.shared_bytes:
@@ -97,7 +99,7 @@ class Comparison:
             if before is after or self._is_unchanged(before, after):
                 return
             raise Mismatch(UNPROVEN, "its jumps or moves cannot be followed, and it is not an exact copy")
-        goals = observable(old, new, self._shared_bytes)
+        goals = observable(old, new, self._shared_bytes, trains=self._trains)
         prover: Prover | ElementProver = Prover(old, new)
         try:
             prover.prove(goals)

@@ -55,7 +55,7 @@ def _carried(place: Place) -> Content:
     return whole(Carried(0, place.space), place.stop - place.start, place.start)
 
 
-def observable(old: Trace, new: Trace, shared_bytes: int) -> list[Goal]:
+def observable(old: Trace, new: Trace, shared_bytes: int, *, trains: bool) -> list[Goal]:
     """State that others can reach comes first, since its place is not for the proof to choose."""
     if len(old.loops) != len(new.loops):
         raise Mismatch(UNPROVEN, f"it has {len(new.loops) - 1} loops, and the original {len(old.loops) - 1}")
@@ -71,7 +71,6 @@ def observable(old: Trace, new: Trace, shared_bytes: int) -> list[Goal]:
             raise Mismatch(DIFFERS, f"the tensor named {name!r} is gone or has another shape")
         goals.append(Goal(_at_entry(old, index), _at_entry(new, new_names[name]), f"the tensor named {name!r}"))
 
-    trains = any(method.name.startswith("__et_training") for method in old.tensors.program.methods)
     for number, (a, b) in enumerate(zip(old.outputs, new.outputs, strict=True)):
         goals.append(Goal(a.content or (), b.content or (), f"output {number}", None, b.value, b.place))
         goals.append(Goal(a.shape or (), b.shape or (), f"the shape of output {number}"))

@@ -31,7 +31,7 @@ def check_layout(table: Values, calls: Sequence[Call | None]) -> Iterator[Findin
     for index, tensor in table.tensors.items():
         if not tensor.allocation:
             continue
-        mem_id, start, size = tensor.allocation.mem_id, tensor.allocation.offset, table.nbytes[index]
+        mem_id, start, size = tensor.allocation.mem_id, tensor.allocation.offset, tensor.nbytes
         kind, device, stop = None, tensor.device, start + size
         if mem_id not in devices:
             kind, problem = "bounds", f"is in arena {mem_id}, which does not exist"

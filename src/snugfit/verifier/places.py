@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping
 from typing import Generic, TypeVar
 
 from snugfit.formats.program import Method, Tensor
@@ -56,9 +56,8 @@ def named_places(method: Method) -> dict[str, Place]:
     return {tensor.name: place for _, tensor, place in reversed(list(planned_places(method))) if tensor.name}
 
 
-def held_jointly(first: Method, second: Method) -> dict[str, Place]:
-    """The bytes that both methods have under one name at one offset."""
-    ours, theirs = named_places(first), named_places(second)
+def held_jointly(ours: Mapping[str, Place], theirs: Mapping[str, Place]) -> dict[str, Place]:
+    """The bytes that two methods' `named_places` have under one name at one offset."""
     return {
         name: place._replace(stop=min(place.stop, other.stop))
         for name, place in ours.items()
@@ -66,7 +65,9 @@ def held_jointly(first: Method, second: Method) -> dict[str, Place]:
     }
 
 
-def own_part(place: Place, joint: Iterable[Place]) -> list[Place]:
+def own_part(place: Place, joint: Collection[Place]) -> list[Place]:
+    if not joint:
+        return [place] if place.start < place.stop else []
     covered: RangeMap[bool] = RangeMap()
     for other in filter(place.overlaps, joint):
         covered.assign(other.start, other.stop, True)

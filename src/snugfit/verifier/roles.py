@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
 
 from snugfit.formats import program as p
 from snugfit.formats.delegates import declared_arguments, target_device
@@ -15,12 +14,14 @@ from snugfit.ops.table import SIGNATURES
 from snugfit.verifier.values import NUMBERS, Values
 
 
-class Call(NamedTuple):
+@dataclass(slots=True)
+class Call:
     name: str  # the operator, or the delegate's back end
     signature: s.Signature
     args: tuple[int, ...]
     guessed: bool = False  # no table or delegate data gave the roles
     delegate: int | None = None
+    look: int | None = None  # the same for calls of one known operator whose arguments look alike
 
     def uses(self, values: Sequence[p.Value]) -> Iterator[tuple[int, str]]:
         """Each value that it names, directly or in a list, with its role."""
@@ -52,7 +53,7 @@ def calls_of(program: p.Program, table: Values, original: Sequence[Call | None] 
         elif isinstance(instruction, p.DelegateCall):
             call, before = roles.of_delegate(instruction, at), next(settled, None)
             if before and (before.name, len(before.args)) == (call.name, len(call.args)):
-                call = call._replace(signature=before.signature)
+                call = replace(call, signature=before.signature)
         calls.append(call)
     return calls
 
@@ -66,16 +67,16 @@ class _Roles:
         self._program, self._table, self._values = program, table, table.method.values
         self.instructions = flat_instructions(table.method)
         self._names = [str(operator) for operator in table.method.operators]
-        self._known: dict[Hashable, s.Signature | None] = {}
+        self._known: dict[Hashable, tuple[s.Signature | None, int]] = {}
 
     def of_kernel(self, call: p.KernelCall, at: int) -> Call:
         name, args = self._names[call.operator], call.args
-        key = name, *map(self._table.looks.__getitem__, args)
-        if key not in self._known:
-            self._known[key] = self._from_table(name, args)
-        known = self._known[key]
+        key = name, args[-1:] == args[:1], *map(self._table.looks.__getitem__, args)
+        known, look = self._known.get(key) or self._known.setdefault(
+            key, (self._from_table(name, args), len(self._known))
+        )
         if known and (known.roles[-1] != s.UNUSED or args[-1] == args[-2] or self._returns_results(name, args)):
-            return Call(name, known, args)
+            return Call(name, known, args, False, None, look)
         return Call(name, _opaque(self._guess(name, args, at)), args, guessed=True)
 
     def _from_table(self, name: str, args: tuple[int, ...]) -> s.Signature | None:

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import combinations, permutations
+from itertools import combinations
 
 from snugfit.formats.methods import SHARED_MEM_ID
 from snugfit.formats.program import Method
@@ -17,7 +17,7 @@ from snugfit.ranges import RangeMap
 from snugfit.verifier.examine import Examined
 from snugfit.verifier.findings import DIFFERS, Finding
 from snugfit.verifier.moved import Moved
-from snugfit.verifier.places import held_jointly, named_places, own_part, planned_places
+from snugfit.verifier.places import PlaceIndex, held_jointly, named_places, own_part, planned_places
 from snugfit.verifier.terms import Place, Space
 
 _PAIRS_NAMED = 4
@@ -49,6 +49,12 @@ class SameArenas:
         self._state = {name: self._state_tensors(method, moved.get(name)) for name, method in several.items()}
         self._old_writes = {name: _Writes(old, method) for name, method in several.items()}
         self._new_writes = {name: _Writes(new, self._after[name]) for name in several}
+        self._old_names = {name: named_places(method) for name, method in several.items()}
+        self._new_names = {name: named_places(self._after[name]) for name in several}
+        self._owners = [name for name in several if self._state[name] or self._old_names[name]]
+
+    def _owners_and_others(self) -> Iterator[tuple[str, str]]:
+        return ((owner, other) for owner in self._owners for other in self._state if other != owner)
 
     def _state_tensors(self, method: Method, moved: Sequence[Moved] | None) -> dict[Place, list[Place]]:
         """Each tensor that holds state in the original, and where that state is now."""
@@ -58,14 +64,16 @@ class SameArenas:
             return {place: [place] for place in sorted(places)}
         used = {*(place for _, place in trace.contents()), *named_places(method).values()}
         found: dict[Place, list[Place]] = defaultdict(list)
-        for pair in (pair for pair in moved or () if not pair.old.overlaps(self._shared)):
-            tensors = sorted(filter(pair.old.overlaps, places & used))
+        pairs = [pair for pair in moved or () if not pair.old.overlaps(self._shared)]
+        index = PlaceIndex((place, place) for place in places & used if pairs)
+        for pair in pairs:
+            tensors = sorted(index.at(pair.old))
             for place in (*tensors, *own_part(pair.old, tensors)):
                 found[place].append(pair.part(place))
         return found
 
     def mismatches(self) -> Iterator[Finding]:
-        for owner, other in permutations(self._state, 2):
+        for owner, other in self._owners_and_others():
             spared = (now for was, now in self._state[owner].items() if not self._old_writes[other].reach(was))
             if hit := next((place for now in spared for place in now if self._new_writes[other].reach(place)), None):
                 message = (
@@ -73,9 +81,9 @@ class SameArenas:
                     "which the original does not"
                 )
                 yield Finding(DIFFERS, other, message)
-        for first, second in combinations(self._state, 2):
-            now = held_jointly(self._after[first], self._after[second])
-            for name in sorted(held_jointly(self._before[first], self._before[second]).keys() - now.keys()):
+        for first, second in combinations(self._owners, 2):
+            now = held_jointly(self._new_names[first], self._new_names[second])
+            for name in sorted(held_jointly(self._old_names[first], self._old_names[second]).keys() - now.keys()):
                 message = (
                     f"if methods are given the same arenas, it shares the state {name!r} with {second!r} in the "
                     "original, and now the two have it at different places"
@@ -84,9 +92,9 @@ class SameArenas:
 
     def parted(self) -> Iterator[Finding]:
         """State without a name that two methods had in the very same bytes may or may not have been meant as one."""
-        followed = [name for name in self._state if name in self._old.traces]
+        followed = [name for name in self._owners if name in self._old.traces]
         for first, second in combinations(followed, 2):
-            named = [place for name in (first, second) for place in named_places(self._before[name]).values()]
+            named = [place for name in (first, second) for place in self._old_names[name].values()]
             for was, now in self._state[first].items():
                 other = self._state[second].get(was)
                 if other and not any(map(was.overlaps, named)) and not any(a.overlaps(b) for a in now for b in other):
@@ -101,13 +109,13 @@ class SameArenas:
         if not self._state:
             return
         clashes, joint, was_safe = [], set[str](), True
-        for owner, other in permutations(self._state, 2):
-            held = held_jointly(self._before[owner], self._before[other])
+        for owner, other in self._owners_and_others():
+            held = held_jointly(self._old_names[owner], self._old_names[other])
             joint.update(name for name, place in held.items() if not place.overlaps(self._shared))
             own = (part for was in self._state[owner] for part in own_part(was, held.values()))
             if any(map(self._old_writes[other].reach, own)):
                 was_safe = False
-                now = held_jointly(self._after[owner], self._after[other])
+                now = held_jointly(self._new_names[owner], self._new_names[other])
                 kept = [place for name, place in now.items() if name in held]
                 places = (place for places in self._state[owner].values() for place in places)
                 if any(self._new_writes[other].reach(part) for place in places for part in own_part(place, kept)):

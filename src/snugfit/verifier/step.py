@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Mapping
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 from snugfit.formats.delegates import target_device
 from snugfit.ops import facts as s
@@ -34,7 +35,8 @@ from snugfit.verifier.uniform import reduce_uniform_choices
 THE_WORLD = Place(WORLD, 0, 1)
 
 
-class Written(NamedTuple):
+@dataclass(slots=True)
+class Written:
     value: int
     content: Content
     places: tuple[Place, ...]
@@ -137,7 +139,7 @@ class Step:
         """A constant counts from the start of the file, which is aligned wherever it is loaded."""
         loose = {}
         for slot, (operand, places) in enumerate(zip(self._operands, self._places, strict=True)):
-            if self._tensors.nbytes.get(operand.value):
+            if operand.tensor and operand.tensor.nbytes:
                 offsets = [place.start for place in places]
                 for offset in offsets or [
                     at for term, at, _ in (operand.content or ())[:1] if isinstance(term, Stored)
@@ -198,20 +200,22 @@ class Step:
                 tensors.point(memory, index, self._call.args[0], self._at, move=False)
                 continue
             if role == s.SCRATCH:
-                content = whole(UNDEFINED, tensors.nbytes[index])
+                content = whole(UNDEFINED, tensor.nbytes)
             elif copied:
                 content = copied[len(self.written)]
             else:
                 application.results.append(Result(application, slot, tensor))
-                content = whole(application.results[-1], tensors.nbytes[index])
-            tensors.write(
-                memory, tensor, content, Writer(self._at, index, self._in_submodule and role != s.MODIFY), role
-            )
+                content = whole(application.results[-1], tensor.nbytes)
+            tensors.write(memory, index, content, self._at, role, self._in_submodule)
             self.written.append(Written(index, content, self._places[slot], operand.content is not None))
 
 
 def _all_constant(operands: Iterable[Operand]) -> bool:
-    return all(is_constant(term) for operand in operands for term, _, _ in operand.content or ())
+    for operand in operands:
+        for term, _, _ in operand.content or ():
+            if not is_constant(term):
+                return False
+    return True
 
 
 def _clashes(writes: list[int], places: list[tuple[Place, ...]]) -> dict[tuple[int, int], tuple[Place, Place]]:

@@ -36,7 +36,7 @@ class Tensors:
         self, program: p.Program, table: Values, instructions: Sequence[p.Instruction], calls: Sequence[Call | None]
     ) -> None:
         self.program, self.method, self.values = program, table.method, table.method.values
-        self.nbytes, self._tensors, self._homes = table.nbytes, table.tensors, table.homes
+        self._tensors, self._homes = table.tensors, table.homes
         self.findings: dict[Hashable, Finding] = {}
         self._files: dict[int, Stored] = {}
         self._forms: dict[Hashable, Form] = {}
@@ -54,14 +54,13 @@ class Tensors:
                         assigned.append(index)
         # How often each scalar is set.
         self.variables = Counter(index for index in assigned if index not in self._tensors)
-        self._looks = looks_of(self.values, self.variables) if self.variables else table.looks
+        self._looks = looks_of(self.values, self.variables) if self.variables else None  # tells them from literals
         self.redirected = set(self._sources)
 
     def form_of(self, call: Call, in_flight: Collection[int]) -> Form:
-        args = call.args
-        key = call.name, call.signature.roles, call.guessed, args[-1:] == args[:1], *map(self._looks.__getitem__, args)
-        if in_flight or call.delegate is not None:
+        if in_flight or call.look is None:
             return Form(call, tuple(in_flight), self.values, self.variables)
+        key = (call.look, *map(self._looks.__getitem__, call.args)) if self._looks else call.look
         if not (form := self._forms.get(key)):
             form = self._forms[key] = Form(call, (), self.values, self.variables)
         return form
@@ -160,7 +159,7 @@ class Tensors:
         tensor, home = self._tensors.get(index), self._homes.get(index)
         if not tensor:
             return Operand(index, None, self.scalar(memory, index) if role in s.READS else None), ()
-        if home and tensor.is_static and index not in self.redirected:  # nearly all are
+        if home and tensor.dynamism == p.STATIC and index not in self.redirected:  # nearly all are
             if role == s.WRITE:
                 return Operand(index, tensor, None), (home,)
             if role == s.READ and not memory.vacant:
@@ -207,8 +206,12 @@ class Tensors:
                 "no-memory", f"instruction {at} uses the bytes of {self.label(index)}, which is {what}", at, index
             )
 
-    def write(self, memory: Memory, tensor: p.Tensor, content: Content, writer: Writer, role: str) -> None:
-        index, at = writer.value, writer.instruction
+    def write(self, memory: Memory, index: int, content: Content, at: int, role: str, in_submodule: bool) -> None:
+        home = self._homes.get(index)
+        if home and not (memory.moved or memory.vacant or index in self.redirected):  # as nearly always
+            memory.write(home, content)
+            return
+        writer = Writer(at, index, in_submodule and role != s.MODIFY)
         places = self.places(memory, index, at, role)
         if index in memory.moved:
             # Which source it lands on depends on the path, so no other name may be trusted to see it.
@@ -221,7 +224,7 @@ class Tensors:
         elif places:
             memory.write(places[0], part(content, 0, places[0].stop - places[0].start), writer)
         elif index not in memory.aliases or role != s.MODIFY:
-            self._require_memory(index, tensor, at)
+            self._require_memory(index, self._tensors[index], at)
 
     def point(self, memory: Memory, index: int, source: int, at: int, *, move: bool) -> None:
         """Make the value `index` name the bytes of `source`."""

@@ -166,7 +166,7 @@ class Trace:
         assert isinstance(jump, p.JumpFalse)
         for index in self._counted.filled(end, jump):
             if isinstance(tensor := self.method.values[index], p.Tensor):
-                self.tensors.write(memory, tensor, whole(UNDEFINED, tensor.nbytes), Writer(head, index, False), s.WRITE)
+                self.tensors.write(memory, index, whole(UNDEFINED, tensor.nbytes), head, s.WRITE, False)
                 memory.write(Place(SHAPES, index, index + 1), whole(UNDEFINED))
         self.loops.append(loop := Loop(memory.copy(), memory))
         carried: dict[Space, Carried] = {}

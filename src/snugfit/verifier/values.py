@@ -50,12 +50,11 @@ class Values:
     def __init__(self, method: p.Method) -> None:
         self.method, self.looks = method, looks_of(method.values)
         self.tensors = {index: value for index, value in enumerate(method.values) if type(value) is p.Tensor}
-        self.nbytes = {index: tensor.nbytes for index, tensor in self.tensors.items()}
         self.homes: dict[int, Place] = {}  # where the file puts each tensor that is no constant and has memory
         callers = {index: ("output", number) for number, index in reversed(list(enumerate(method.outputs)))}
         callers |= {index: ("input", number) for number, index in reversed(list(enumerate(method.inputs)))}
         for index, tensor in self.tensors.items():
             if at := tensor.allocation:
-                self.homes[index] = Place(at.mem_id, at.offset, at.offset + self.nbytes[index])
+                self.homes[index] = Place(at.mem_id, at.offset, at.offset + tensor.nbytes)
             elif not tensor.is_constant and (index in callers or tensor.name):
-                self.homes[index] = Place(callers.get(index, ("state", tensor.name)), 0, self.nbytes[index])
+                self.homes[index] = Place(callers.get(index, ("state", tensor.name)), 0, tensor.nbytes)
