@@ -9,11 +9,10 @@ from __future__ import annotations
 import functools
 import struct
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import chain, repeat
 from operator import itemgetter, sub, truth
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 from snugfit.errors import InputError, UnsupportedError
 from snugfit.formats.blob import Blob, Span, join
@@ -93,6 +92,12 @@ def _unpacker(scalars: Sequence[tuple[int, str]]) -> Callable[[memoryview, int],
     ).unpack_from
 
 
+def _refuse(table: Table, tag: int) -> NoReturn:
+    if not tag:
+        raise InputError(f"an entry of kind {table.name} is empty; the file is damaged")
+    raise UnsupportedError(f"it has a kind of {table.name} ({tag}) that this snugfit does not know")
+
+
 class Decoder:
     """Reads one buffer. Absent scalars are zero and absent references None.
 
@@ -130,7 +135,10 @@ class Decoder:
         if field in ("blob", "bytes", "text"):
             return {"blob": self._blob, "bytes": self._bytes, "text": self._text}[field]
         if field not in self._followers:
-            self._followers[field] = self._table(field) if type(field) is Table else self._numbers(field[1])
+            if type(field) is not Table:
+                self._followers[field] = self._numbers(field[1])
+            else:
+                self._followers[field] = self._wrapped_union(field) if _wraps_union(field) else self._table(field)
         return self._followers[field]
 
     def _table(self, table: Table) -> _Reader:
@@ -150,15 +158,23 @@ class Decoder:
                     fields[index] = follow_field(position + slot)
             return build(*fields)
 
-        def follow_wrapper(position: int) -> Any:
+        return follow
+
+    def _wrapped_union(self, table: Table) -> _Reader:
+        data, u32, i32 = self._data, _U32.unpack_from, _I32.unpack_from
+        members = dict(enumerate(map(self._follower, table.fields[0].tables), 1))
+        known: dict[int, tuple[int, int]] = {}
+
+        def follow(position: int) -> Any:
             position += u32(data, position)[0]
             vtable = position - i32(data, position)[0]
-            _, _, ((_, _, read_union),) = plans.get(vtable) or self._plan(table, vtable, plans)
-            return read_union(position)
+            tag_slot, slot = known.get(vtable) or known.setdefault(vtable, self._slots(vtable, table)[:2])
+            tag = data[position + tag_slot] if tag_slot and slot else 0
+            return (members.get(tag) or _refuse(table, tag))(position + slot)
 
-        return follow_wrapper if _wraps_union(table) else follow
+        return follow
 
-    def _slots(self, vtable: int, table: Table) -> Iterator[int]:
+    def _slots(self, vtable: int, table: Table) -> tuple[Any, ...]:
         if vtable < 0:
             raise IndexError(vtable)
         count = max(_U16.unpack_from(self._data, vtable)[0] - 4, 0) // 2
@@ -168,16 +184,16 @@ class Decoder:
         if self._strict and any(slots[known:]):
             first = next(slot for slot in range(known, count) if slots[slot])
             self.unknown[f"field {first} of {table.name}"] = None
-        return chain(slots, repeat(0))
+        return slots + (0,) * (known - count)
 
     def _plan(self, table: Table, vtable: int, plans: dict[int, _Plan]) -> _Plan:
-        slots = self._slots(vtable, table)
+        slots = iter(self._slots(vtable, table))
         scalars: list[tuple[int, str, int]] = []
         references: list[tuple[int, int, _Reader]] = []
         for index, field in enumerate(table.fields):
             slot = next(slots)
             if type(field) is Union:
-                references.append((index, 0, self._union(table, field, slot, next(slots))))
+                references.append((index, 0, functools.partial(self._union, table, field, slot, next(slots))))
             elif slot and _is_scalar(field):
                 scalars.append((slot, field, index))
             elif slot:
@@ -190,18 +206,11 @@ class Decoder:
         plans[vtable] = _unpacker([(slot, code) for slot, code, _ in scalars]), arrange, references
         return plans[vtable]
 
-    def _union(self, table: Table, union: Union, tag_slot: int, slot: int) -> _Reader:
-        data, members = self._data, list(map(self._follower, union.tables))
-
-        def read(position: int) -> Any:
-            tag = data[position + tag_slot] if tag_slot else 0
-            if not tag or not slot:
-                raise InputError(f"an entry of kind {table.name} is empty; the file is damaged")
-            if tag > len(members):
-                raise UnsupportedError(f"it has a kind of {table.name} ({tag}) that this snugfit does not know")
-            return members[tag - 1](position + slot)
-
-        return read
+    def _union(self, table: Table, union: Union, tag_slot: int, slot: int, position: int) -> Any:
+        tag = self._data[position + tag_slot] if tag_slot and slot else 0
+        if not 0 < tag <= len(union.tables):
+            _refuse(table, tag)
+        return self._follower(union.tables[tag - 1])(position + slot)
 
     def _vector(self, position: int) -> tuple[int, int]:
         """Where its items start, and their count."""
@@ -302,19 +311,22 @@ class Encoder:
 
     def _table(self, table: Table) -> _Writer:
         if _wraps_union(table):
-            return self._union(table)
+            return self._wrapped_union(table)
         head, split, link = self.head, table.split, _U32.pack_into
-        layouts: dict[tuple[object, ...], tuple[Any, ...]] = {}  # a plain tuple unpacks faster than a _Layout
+        has_no_union = Union not in map(type, table.fields)
+        layouts: dict[object, tuple[Any, ...]] = {}  # a plain tuple unpacks faster than a _Layout
 
         def write(item: Any) -> int:
             nonlocal head
             fields = split(item)
-            present = (*map(type, fields), *map(truth, fields))
+            present = (has_no_union and all(fields)) or (*map(type, fields), *map(truth, fields))
             layout = layouts.get(present) or layouts.setdefault(present, tuple(self._layout(table, fields)))
             vtable, alignment, pack, pick, tags, children = layout
-            padding = -(len(head) + 4) % alignment
-            position = len(head) + padding
-            head += _PADDING[padding] + pack(*pick((position - vtable, *fields, *tags)))
+            position = len(head)
+            if padding := -(position + 4) % alignment:
+                head += _PADDING[padding]
+                position += padding
+            head += pack(*pick((position - vtable, *fields, *tags)))
             for index, offset, write_child in children:
                 if write_child:
                     link(head, position + offset, write_child(fields[index]) - position - offset)
@@ -324,19 +336,22 @@ class Encoder:
 
         return write
 
-    def _union(self, table: Table) -> _Writer:
-        head, link = self.head, _U32.pack_into
+    def _wrapped_union(self, table: Table) -> _Writer:
+        head, pack, link = self.head, _WRAPPER.pack, _U32.pack_into
         layouts: dict[type, tuple[int, int, Any]] = {}
+
+        def first_of_its_kind(item: Any) -> tuple[int, int, Any]:
+            layout = self._layout(table, (item,))
+            return layouts.setdefault(type(item), (layout.vtable, layout.tags[0], layout.children[0][2]))
 
         def write(item: Any) -> int:
             nonlocal head
-            if type(item) not in layouts:
-                layout = self._layout(table, (item,))
-                layouts[type(item)] = layout.vtable, layout.tags[0], layout.children[0][2]
-            vtable, tag, write_member = layouts[type(item)]
-            padding = -len(head) % 4
-            position = len(head) + padding
-            head += _PADDING[padding] + _WRAPPER.pack(position - vtable, tag)
+            vtable, tag, write_member = layouts.get(type(item)) or first_of_its_kind(item)
+            position = len(head)
+            if padding := -position % 4:
+                head += _PADDING[padding]
+                position += padding
+            head += pack(position - vtable, tag)
             link(head, position + 4, write_member(item) - position - 4)
             return position
 
@@ -391,13 +406,13 @@ class Encoder:
 
     def _numbers(self, code: str) -> _Writer:
         head, alignment = self.head, max(4, _SCALARS[code].size)
-        packer = functools.cache(lambda count: struct.Struct(f"<I{count}{code}").pack)
+        packer = functools.cache(lambda padding, count: struct.Struct(f"<{padding}xI{count}{code}").pack)
 
         def write(numbers: Sequence[Any]) -> int:
             nonlocal head
-            padding = -(len(head) + 4) % alignment
-            position = len(head) + padding
-            head += _PADDING[padding] + packer(len(numbers))(len(numbers), *numbers)
-            return position
+            end, count = len(head), len(numbers)
+            padding = -(end + 4) % alignment
+            head += packer(padding, count)(count, *numbers)
+            return end + padding
 
         return write
