@@ -10,7 +10,7 @@ import torch
 import snugfit
 from snugfit.dtypes import BY_NAME
 from snugfit.formats import program as p
-from snugfit.ops.cuts import pointwise
+from snugfit.ops.cut_rule import Cut, Follow
 from snugfit.ops.table import SIGNATURES
 from snugfit.verifier import reading_rules
 from tests.cutting.forcing import cut_at_random, worst_error
@@ -112,7 +112,7 @@ def test_the_cutters_flag_does_not_make_an_operator_pointwise(monkeypatch):
     importlib.reload(reading_rules)  # its tables are made when it is imported
     b = Builder()
     program = b.build(b.op("neg.out", b.op(name, b.op("sin.out", b.input([64])), 0, None)))
-    cuts = (cut_at_random(program, seed, rules={name: pointwise})[0] for seed in range(5))
+    cuts = (cut_at_random(program, seed, rules={name: lambda *_: Cut({0: Follow(0)})})[0] for seed in range(5))
     wrong = [cut for cut in cuts if worst_error(cut, program, [(torch.ones(64),)]) > 0.1]
     assert wrong
     assert not any(snugfit.verify(cut, against=program).ok for cut in wrong)

@@ -4,7 +4,8 @@ import pytest
 import torch
 
 from snugfit.formats import program as p
-from snugfit.ops import copies, folds
+from snugfit.ops import copies
+from snugfit.ops.records import OPERATORS
 from snugfit.ops.table import SIGNATURES
 from tests.ops.samples import SAMPLES, dtype_of, eager, emit, numbers
 from tests.support.builder import CHANNELS_LAST, Builder, floats
@@ -112,9 +113,10 @@ def test_every_copy_rule_is_covered():
 
 
 ODD_FLOATS = torch.tensor([0x7FC00123, -(2**31), 1, 0x7F800000] * 3, dtype=torch.int32).view(torch.float32).view(3, 4)
-EXACT = {name: SAMPLES[name] for name in (*folds.MOVES, *folds.COMPUTATIONS) if name not in DIM_ORDER_COPIES} | {
+FOLDED = [name for name, record in OPERATORS.items() if record.fold]
+EXACT = {name: SAMPLES[name] for name in FOLDED if name not in DIM_ORDER_COPIES} | {
     "aten::arange.out": [5],
-    **{name: [INTS, 2] for name in folds.COMPUTATIONS if name.endswith("Scalar_out")},
+    **{name: [INTS, 2] for name in FOLDED if name.endswith("Scalar_out")},
 }
 
 

@@ -2,8 +2,7 @@
 
 import pytest
 
-from snugfit.ops import copies, cuts, unwritten
-from snugfit.ops.table import SIGNATURES
+from snugfit.ops.records import OPERATORS as RECORDS
 from tests.ops.samples import SAMPLES
 from tests.support.random_programs import seeds
 from tests.sweep.cases import OPERATORS, drawn, emptied, every_broadcast
@@ -13,8 +12,7 @@ GROUPS = 8
 
 
 def test_whatever_may_be_cut_aliased_or_run_in_place_is_swept():
-    in_place = {name for name, signature in SIGNATURES.items() if signature.in_place}
-    rewritten = {*cuts._ANY_DIM_ORDER, *cuts._ROW_MAJOR, *copies._RULES, *in_place}
+    rewritten = {name for name, r in RECORDS.items() if (r.cut and not r.needs_core) or r.copy or r.in_place}
     # The first has no result of its own, and the wheel has no kernel for the second.
     assert rewritten - set(OPERATORS) == {"aten::copy_", "cortex_m::quantized_activation.out"}
 
@@ -48,7 +46,7 @@ def test_a_kernel_that_is_given_nothing_writes_its_result_or_is_known_not_to():
     assert tally.counts["results on used bytes"] > 30
 
 
-@pytest.mark.parametrize("name", sorted(unwritten.WRITE_FROM_NOTHING))
+@pytest.mark.parametrize("name", [name for name, record in RECORDS.items() if record.writes_from_nothing])
 def test_each_kernel_that_is_trusted_to_write_from_nothing_is_tried(name):
     calls = [*emptied(name), *(drawn(name, seed) for seed in range(120) if name in OPERATORS)]
     operands = ([t for arg in call.args for t in (arg if isinstance(arg, list) else [arg])] for call in calls)

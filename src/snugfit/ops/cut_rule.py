@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Generic, TypeVar
+
+Key = TypeVar("Key", int, str)
 
 
 @dataclass(frozen=True)
@@ -18,13 +20,13 @@ class Follow:
 
 
 @dataclass(frozen=True)
-class Cut:
+class _Cut(Generic[Key]):
     """Arguments that do not follow are needed whole. Further results are cut along the same axis."""
 
-    follows: Mapping[int, Follow]  # by position; a list's members all follow alike
+    follows: Mapping[Key, Follow]  # a list's members all follow alike
     grain: int = 1  # rows of the result come in multiples of this
-    # New literal arguments by position, given the rows of the piece and whether it keeps the padding on this axis.
-    literals: Callable[[int, bool], Mapping[int, Any]] = lambda rows, padded: {}
+    # New literal arguments, given the rows of the piece and whether it keeps the padding on this axis.
+    literals: Callable[[int, bool], Mapping[Key, Any]] = lambda rows, padded: {}
     rounds_up: bool = False  # a last, partial window counts
     fewest_rows: int = 1  # that are worth a call
     multiple: int = 1  # the kernel takes the whole's path if pieces start at multiples of this, and are no shorter
@@ -35,6 +37,14 @@ class Cut:
         """How many rows the operator makes of so many, padded at both ends."""
         count = (rows + 2 * follow.padding - follow.span + (follow.stride - 1) * self.rounds_up) // follow.stride + 1
         return count - (self.rounds_up and (count - 1) * follow.stride >= rows + follow.padding)
+
+
+class NamedCut(_Cut[str]):
+    """As an operator's rule gives it: by the arguments' names."""
+
+
+class Cut(_Cut[int]):
+    """As it is applied to a call: by the arguments' positions."""
 
 
 Rule = Callable[..., Cut | None]  # takes the axis, the first result, and the arguments

@@ -29,6 +29,7 @@ WRITES = WRITE + MODIFY + SCRATCH
 COPY_INTO = "aten::copy_"
 VIEW = "executorch_prim::et_view.default"
 COPY_ROW = "executorch_prim::et_copy_index.tensor"
+SIZE_OF_DIM = "aten::sym_size.int"
 TO_DEVICE = "et_copy::_h2d_copy.out"
 TO_HOST = "et_copy::_d2h_copy.out"
 TRANSFERS = (TO_DEVICE, TO_HOST)

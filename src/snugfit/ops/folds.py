@@ -1,142 +1,125 @@
-"""Work on constants whose result is the same, bit for bit, on every machine."""
+"""Work on constants whose result is the same on every machine, as bytes that are made when the file is written."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from snugfit.formats import paged
+from snugfit.formats.blob import CHUNK, Blob, Computed, Span
+from snugfit.formats.constants import Constant
+from snugfit.formats.limits import MAX_BYTES
 from snugfit.formats.program import Tensor
+from snugfit.ops.facts import SHAPE, is_contiguous
+from snugfit.ops.record import Operator
 
 Array = NDArray[Any]
-Rule = Callable[..., Array]
 
 _NUMPY_TYPES = {"bool", "uint8", "int8", "int16", "int32", "int64", "float16", "float32", "float64"}
+_RAW_BYTES = (1, 2, 4, 8)
+_MOST_AXES = 16  # the runtime's limit; NumPy's is higher
 
 
-class NotFoldable(Exception):
-    pass
+@dataclass(frozen=True)
+class Input:
+    constant: Constant
+    offset: int
+    tensor: Tensor
 
 
-def numpy_type(tensor: Tensor) -> np.dtype[Any]:
-    if tensor.dtype.name not in _NUMPY_TYPES:
-        raise NotFoldable
-    return np.dtype(tensor.dtype.name)
+def may_fold(record: Operator, args: Sequence[Any]) -> bool:
+    """As far as the arguments' descriptions show."""
+    rule = record.fold
+    if not rule or not record.accepts(args):
+        return False
+    tensors = [
+        (role, member)
+        for arg, role in zip(args, record.arguments.roles, strict=False)
+        for member in (arg if type(arg) is tuple else (arg,))
+        if isinstance(member, Tensor)
+    ]
+    if not all(_numpy_holds(tensor) and (rule.any_dim_order or is_contiguous(tensor)) for _, tensor in tensors):
+        return False
+    dtypes = {tensor.dtype for role, tensor in tensors if role != SHAPE}
+    if rule.moves:
+        return len(dtypes) == 1 and dtypes.pop().itemsize in _RAW_BYTES
+    return all(dtype.name in _NUMPY_TYPES for dtype in dtypes)
 
 
-def _along(array: Array, dim: int, index: int | slice) -> Array:
-    return array[(slice(None),) * (dim % array.ndim) + (index, ...)]
+def _numpy_holds(tensor: Tensor) -> bool:
+    """It minds the other sizes even of an empty array."""
+    return len(tensor.sizes) <= _MOST_AXES and math.prod(filter(None, tensor.sizes)) <= MAX_BYTES
 
 
-def _reshape(result: Tensor, array: Array, *_: Any) -> Array:
-    return array.reshape(result.sizes)
+def evaluate(record: Operator, inputs: Sequence[Any], result: Tensor) -> Array | None:
+    """The result, indexed as its shape says, of a call that `may_fold`. A move is given unsigned integers."""
+    assert record.fold
+    found = record.arguments.call(record.fold.array, (*inputs, result), np=np)
+    if found is None or (array := np.asarray(found)).shape != result.sizes:
+        return None
+    return array if record.fold.moves or array.dtype == result.dtype.name else None
 
 
-def _slice(_: Tensor, array: Array, dim: int, start: int | None, stop: int | None, step: int) -> Array:
-    if step <= 0:
-        raise NotFoldable
-    return _along(array, dim, slice(start, stop, step))
+def folded_bytes(record: Operator, inputs: tuple[Any, ...], result: Tensor) -> Blob | None:
+    """None if the call cannot be folded exactly. `inputs` are Inputs, literals and tuples of these."""
+    moves = bool(record.fold and record.fold.moves)
+
+    def in_memory_order(*, mapped: bool = False) -> Array:
+        array = evaluate(record, _arrays(inputs, raw=moves, mapped=mapped), result)
+        assert array is not None
+        return array.transpose(result.dim_order)
+
+    def produce() -> Iterator[bytes]:
+        first = inputs[0]
+        source = first.constant.data if isinstance(first, Input) else None
+        if moves and isinstance(source, Span) and first.tensor.nbytes > paged.BLOCK:
+            view = in_memory_order(mapped=True)
+            if np.may_share_memory(view, paged.mapped(source)):
+                return paged.Paged(source, view).chunks()
+        return _chunks(in_memory_order())
+
+    is_exact = evaluate(record, _arrays(inputs, raw=moves, hollow=moves), result) is not None
+    return Computed(result.nbytes, produce) if is_exact else None
 
 
-# These never look at an element, so they work on the raw bits of any type, and need not be tried in advance.
-MOVES: dict[str, Rule] = {
-    "aten::permute_copy.out": lambda _, array, dims: array.transpose(dims),
-    "aten::transpose_copy.int_out": lambda _, array, first, second: array.swapaxes(first, second),
-    "aten::t_copy.out": lambda _, array: array.T,
-    "aten::expand_copy.out": lambda result, array, *_: np.broadcast_to(array, result.sizes),
-    "aten::slice_copy.Tensor_out": _slice,
-    "aten::select_copy.int_out": lambda _, array, dim, index: _along(array, dim, index),
-    "aten::cat.out": lambda _, arrays, dim: np.concatenate([array for array in arrays if array.size], dim),
-    "aten::stack.out": lambda _, arrays, dim: np.stack(arrays, dim),
-    "aten::squeeze_copy.dim_out": _reshape,
-    "aten::squeeze_copy.dims_out": _reshape,
-    "aten::unsqueeze_copy.out": _reshape,
-    "aten::view_copy.out": _reshape,
-    "dim_order_ops::_clone_dim_order.out": lambda _, array, *__: array,
-}
+def _arrays(args: tuple[Any, ...], *, raw: bool, hollow: bool = False, mapped: bool = False) -> list[Any]:
+    """A `hollow` array has the shape and no data, which is enough to try a move."""
+
+    def convert(arg: Any) -> Any:
+        if type(arg) is tuple:
+            return [convert(member) for member in arg]
+        if not isinstance(arg, Input):
+            return arg
+        tensor, data = arg.tensor, arg.constant.data
+        if hollow:
+            return np.ndarray(tensor.sizes, np.uint8, b"\0", strides=(0,) * len(tensor.sizes))
+        source = data.part(arg.offset, tensor.nbytes) if isinstance(data, Span) else data
+        buffer = source.view() if mapped and isinstance(source, Span) else _gathered(source)
+        dtype = np.dtype(f"u{tensor.dtype.itemsize}") if raw else np.dtype(tensor.dtype.name)
+        flat = np.frombuffer(buffer, dtype, tensor.nbytes // dtype.itemsize, 0 if source is not data else arg.offset)
+        return flat.reshape([tensor.sizes[dim] for dim in tensor.dim_order]).transpose(np.argsort(tensor.dim_order))
+
+    return [convert(arg) for arg in args]
 
 
-def _cast(result: Tensor, array: Array, *_: Any) -> Array:
-    """Only where no element changes its value, since rounding and overflow differ between kernels."""
-    with np.errstate(all="ignore"):
-        cast = array.astype(numpy_type(result))
-        if not ((cast == array).all() and (cast.astype(array.dtype) == array).all()):
-            raise NotFoldable
-    return cast
+def _gathered(blob: Blob) -> bytearray:
+    buffer = bytearray()
+    for chunk in blob.chunks():
+        buffer += chunk
+    return buffer
 
 
-def _filled(result: Tensor, value: Any) -> Array:
-    if not isinstance(value, bool | int | float):
-        raise NotFoldable
-    rounds_safely = isinstance(value, float) and result.dtype.name == "float32" and abs(value) < 3e38
-    element = np.array(value, np.float32) if rounds_safely else _cast(result, np.array(value))
-    return np.broadcast_to(element, result.sizes)
-
-
-def _counted(result: Tensor, *bounds: Any) -> Array:
-    if not all(type(bound) is int and abs(bound) <= 2**24 for bound in bounds):
-        raise NotFoldable
-    return _cast(result, np.arange(*bounds))
-
-
-def _checked(indices: Array, count: int) -> Array:
-    if indices.dtype.kind != "i" or ((indices < 0) | (indices >= count)).any():
-        raise NotFoldable
-    return indices
-
-
-def _gathered(_: Tensor, array: Array, dim: int, indices: Array, *__: Any) -> Array:
-    used = tuple(slice(None if axis == dim % array.ndim else size) for axis, size in enumerate(indices.shape))
-    return np.take_along_axis(array[used], _checked(indices, array.shape[dim]), dim)
-
-
-def _compared(compare: np.ufunc) -> Rule:
-    def rule(_: Tensor, array: Array, value: Any) -> Array:
-        if array.dtype not in (np.int32, np.int64) or type(value) is not int or abs(value) >= 2**31:
-            raise NotFoldable
-        return np.asarray(compare(array, value))
-
-    return rule
-
-
-_COMPARISONS = {
-    "eq": np.equal,
-    "ne": np.not_equal,
-    "lt": np.less,
-    "le": np.less_equal,
-    "gt": np.greater,
-    "ge": np.greater_equal,
-}
-# These may turn out not to be exact, so they are tried before they are chosen.
-COMPUTATIONS: dict[str, Rule] = {
-    "aten::full.out": lambda result, _, value: _filled(result, value),
-    "aten::full_like.out": lambda result, _, value, __: _filled(result, value),
-    "aten::scalar_tensor.out": _filled,
-    "aten::zeros.out": lambda result, _: _filled(result, 0),
-    "aten::ones.out": lambda result, _: _filled(result, 1),
-    "aten::arange.out": _counted,
-    "aten::arange.start_out": _counted,
-    "aten::_to_copy.out": _cast,
-    "dim_order_ops::_to_dim_order_copy.out": _cast,
-    "aten::logical_not.out": lambda _, array: np.asarray(np.logical_not(array)),
-    "aten::where.self_out": lambda _, condition, yes, no: np.asarray(np.where(condition, yes, no)),
-    "aten::embedding.out": lambda _, table, indices, *__: table.take(_checked(indices, len(table)), 0),
-    "aten::index_select.out": lambda _, array, dim, indices: array.take(_checked(indices, array.shape[dim]), dim),
-    "aten::gather.out": _gathered,
-    **{f"aten::{name}.Scalar_out": _compared(compare) for name, compare in _COMPARISONS.items()},
-}
-FILLS = ("aten::full.out", "aten::full_like.out")  # argument 0 gives the shape
-PICKED = {"aten::where.self_out": (1, 2)}  # broadcast arguments whose elements reach the result as they are
-
-
-def evaluate(name: str, result: Tensor, args: Sequence[Any]) -> Array:
-    """The result, indexed as its shape says. For one of MOVES, arrays hold unsigned integers."""
-    try:
-        array = np.asarray((MOVES.get(name) or COMPUTATIONS[name])(result, *args))
-    except (ArithmeticError, AttributeError, IndexError, TypeError, ValueError) as error:
-        raise NotFoldable from error
-    if array.shape != result.sizes or (name not in MOVES and array.dtype != numpy_type(result)):
-        raise NotFoldable
-    return array
+def _chunks(array: Array) -> Iterator[bytes]:
+    if array.nbytes <= CHUNK:
+        yield array.tobytes()
+    elif (rows := CHUNK // (array.nbytes // len(array))) == 0:
+        for row in array:
+            yield from _chunks(row)
+    else:
+        for start in range(0, len(array), rows):
+            yield array[start : start + rows].tobytes()

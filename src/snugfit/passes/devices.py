@@ -26,9 +26,8 @@ from snugfit.ir.model import (
 from snugfit.ops import facts as s
 from snugfit.ops.cuda_kernels import cuda_lacks
 from snugfit.ops.pins import matches_operator
+from snugfit.ops.records import record_of
 from snugfit.target import DeviceRule
-
-_EVERYWHERE = ("aten::", "dim_order_ops::", s.COPY_ROW)  # what every device has kernels for
 
 
 def assign_devices(graph: Graph, default: Device | None, rules: Sequence[DeviceRule], *, io_on_device: bool) -> int:
@@ -60,7 +59,7 @@ def _device_of(graph: Graph, node: Node, default: Device | None, rules: Sequence
     if node.kind is Kind.JUMP or (isinstance(node.args[-1], Scalar) and node.name != s.COPY_ROW):
         return CPU
     wanted = next((rule.device for rule in rules if matches_operator(node.name, rule.match.removeprefix("op:"))), None)
-    if wanted is None and node.name.startswith(_EVERYWHERE) and not node.signature.opaque:
+    if wanted is None and record_of(node.name).on_any_device and not node.signature.opaque:
         wanted = default
     if wanted and wanted.type == "cuda" and cuda_lacks(node.name, [operand.view.tensor.dtype for operand in data]):
         return CPU
@@ -124,8 +123,8 @@ class _Router:
         if node.kind is Kind.MOVE and isinstance(node.args[1], View) and node.args[1] in self._sources:
             return node.args[1].storage.device
         device = self._where[node]
-        if device and node.name in (s.COPY_INTO, s.COPY_ROW, "aten::index_put_"):
-            return node.operands[0].view.storage.device  # they change a tensor where it lives
+        if device and record_of(node.name).updates_input:
+            return node.operands[0].view.storage.device
         return device or view.storage.device
 
     def _route(self, node: Node) -> None:

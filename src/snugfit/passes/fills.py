@@ -11,19 +11,23 @@ import numpy as np
 
 from snugfit.ir.model import Graph, Home, Node, Storage, View, described, fresh, literal, substitute
 from snugfit.ops import facts as s
-from snugfit.ops import folds
 from snugfit.ops.facts import is_contiguous
+from snugfit.ops.folds import evaluate, may_fold
+from snugfit.ops.records import record_of
 
 
 def shrink_fills(graph: Graph) -> int:
+    if not any(record_of(node.name).picks for node in graph.nodes):
+        return 0
     uses = Counter(view.storage for view in graph.views())
     exposed = graph.exposed()
     fills: dict[Storage, Node] = {}
     count = 0
     for node in (node for node in graph.nodes if node.is_rewritable):
-        if node.name in folds.FILLS and _is_anonymous(result := node.results[0]) and result.storage not in exposed:
+        record = record_of(node.name)
+        if record.is_fill and _is_anonymous(result := node.results[0]) and result.storage not in exposed:
             fills[result.storage] = node
-        for position in folds.PICKED.get(node.name, ()):
+        for position in record.positions(record.picks):
             view = node.args[position]
             if isinstance(view, View) and view.storage in fills and uses[view.storage] == 2:
                 count += _is_spare(node, view) and _shrink(fills[view.storage], node, view)
@@ -49,9 +53,9 @@ def _shrink(fill: Node, reader: Node, view: View) -> bool:
     tensor = described(view.tensor, (1,) * len(view.tensor.sizes))
     if view.nbytes <= tensor.nbytes or (whole.tensor.dtype, whole.nbytes) != (tensor.dtype, view.nbytes):
         return False
-    try:
-        folds.evaluate(fill.name, tensor, fill.plain_args()[:-2])
-    except folds.NotFoldable:
+    record = record_of(fill.name)
+    inputs = fill.plain_args()[: len(record.arguments.inputs)]
+    if not may_fold(record, (*inputs, tensor)) or evaluate(record, inputs, tensor) is None:
         return False
     element = fresh(tensor, whole.storage.mem_id)
     shape = element if fill.signature.roles[0] == s.SHAPE else literal(tensor.sizes)

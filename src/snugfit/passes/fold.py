@@ -16,15 +16,12 @@ from snugfit.formats.program import Tensor
 from snugfit.ir.merging import copied_parts
 from snugfit.ir.model import Arg, Graph, Home, Items, Node, Storage, View
 from snugfit.ops import facts as s
-from snugfit.ops import folds
-from snugfit.ops.copies import may_copy
-from snugfit.ops.facts import is_contiguous
-from snugfit.ops.folded import Input, folded_bytes
+from snugfit.ops.folds import Input, folded_bytes, may_fold
+from snugfit.ops.records import record_of
 
 _SMALL = 128  # bytes; about what the instruction took in the file
 _MAX_TRIED = 64 << 20
 _MAX_DEPTH = 32
-_JOINS = ("aten::cat.out", "aten::stack.out")
 
 Part = tuple[Constant, int]  # and an offset in it
 
@@ -139,18 +136,21 @@ class _Finder:
         self._results: dict[Hashable, Constant | None] = {}
 
     def scan(self, graph: Graph) -> None:
-        # A delegate or a DMA engine may not be able to read flash, or may read past the end of its input.
-        barred = graph.exposed()
-        writes = Counter(view.storage for node in graph.nodes for view, role, _ in node.operands if role in s.WRITES)
+        written_once: set[Storage] | None = None
         for node in graph.nodes:
-            known = node.name in folds.MOVES or node.name in folds.COMPUTATIONS or may_copy(node.name)
-            if not known or not node.is_rewritable or not node.results:
+            record = record_of(node.name)
+            if not (record.fold or record.copy) or not self._reads_only_constants(node):
                 continue
-            if all(role != s.READ or self._part(view) for view, role, _ in node.operands) and all(
-                view.storage not in barred and writes[view.storage] == 1 and _may_become_constant(view)
-                for view in node.results
-            ):
+            if not node.is_rewritable or not (results := node.results) or not all(map(_may_become_constant, results)):
+                continue
+            if written_once is None:
+                # A delegate or a DMA engine may not be able to read flash, or may read past the end of its input.
+                written_once = _written_once(graph) - graph.exposed()
+            if all(view.storage in written_once for view in results):
                 self._add(node)
+
+    def _reads_only_constants(self, node: Node) -> bool:
+        return all(self._part(operand.view) for operand in node.operands if operand.role == s.READ)
 
     def _part(self, view: View) -> Part | None:
         if view.storage.constant and view.storage.device.is_cpu:
@@ -186,26 +186,22 @@ class _Finder:
         return {part.storage: (source[0], source[1] + offset) for part, offset in parts}
 
     def _computed(self, node: Node) -> dict[Storage, Part] | None:
-        name, result = node.name, node.results[0]
-        tensors = [operand.view.tensor for operand in node.operands]
-        if not name.startswith("dim_order_ops") and not all(map(is_contiguous, tensors)):
+        record, result = record_of(node.name), node.results[0]
+        if not record.fold or not may_fold(record, node.plain_args()):
             return None
-        if name in folds.MOVES and (len({tensor.dtype for tensor in tensors}) > 1 or result.tensor.dtype.itemsize > 8):
+        if not record.fold.moves and max(operand.view.tensor.nbytes for operand in node.operands) > _MAX_TRIED:
             return None
-        if name not in folds.MOVES and (name not in folds.COMPUTATIONS or max(t.nbytes for t in tensors) > _MAX_TRIED):
-            return None
-        # Only a stored weight is streamed; whatever else a fold reads is held in memory.
-        held = [v for v, role, _ in node.operands if role == s.READ and (v.storage in self._makers or name in _JOINS)]
+        # Only a stored weight that stands alone is streamed; whatever else a fold reads is held in memory.
+        reads = (operand for operand in node.operands if operand.role == s.READ)
+        held = (o.view for o in reads if o.view.storage in self._makers or isinstance(node.args[o.position], Items))
         if sum(view.nbytes for view in held) > _MAX_TRIED:
             return None
-        roles = node.signature.roles
-        args = tuple(
-            self._frozen(arg) if role == s.READ else None for arg, role in zip(node.args[:-2], roles, strict=False)
-        )
+        inputs = zip(record.arguments.inputs, node.args, node.signature.roles, strict=False)
+        args = tuple(self._frozen(arg) if role == s.READ else None for _, arg, role in inputs)
         literals = [arg for arg in args if isinstance(arg, int | float)]
-        key = (name, _layout(result.tensor), args, repr(literals))  # repr tells -0.0 from 0.0
+        key = (node.name, _layout(result.tensor), args, repr(literals))  # repr tells -0.0 from 0.0
         if key not in self._results:
-            data = folded_bytes(name, result.tensor, args)
+            data = folded_bytes(record, args, result.tensor)
             self._results[key] = self._pool.add(data) if data else None
         constant = self._results[key]
         return {result.storage: (constant, 0)} if constant else None
@@ -217,6 +213,11 @@ class _Finder:
         if isinstance(arg, Items):
             return tuple(map(self._frozen, arg.members))
         return getattr(arg.value, "value", None) if arg else None
+
+
+def _written_once(graph: Graph) -> set[Storage]:
+    writes = Counter(o.view.storage for node in graph.nodes for o in node.operands if o.role in s.WRITES)
+    return {storage for storage, count in writes.items() if count == 1}
 
 
 def _layout(tensor: Tensor) -> Tensor:

@@ -1,3 +1,0 @@
-"""Moved to facts."""
-
-from snugfit.ops.facts import *  # noqa: F403
