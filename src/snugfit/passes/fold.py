@@ -17,11 +17,12 @@ from snugfit.ir.merging import copied_parts
 from snugfit.ir.model import Arg, Graph, Home, Items, Node, Storage, View
 from snugfit.ops import facts as s
 from snugfit.ops.folds import Input, folded_bytes, may_fold
-from snugfit.ops.records import record_of
+from snugfit.ops.records import OPERATORS
 
 _SMALL = 128  # bytes; about what the instruction took in the file
 _MAX_TRIED = 64 << 20
 _MAX_DEPTH = 32
+_FOLDABLE = {name for name, record in OPERATORS.items() if record.fold or record.copy}
 
 Part = tuple[Constant, int]  # and an offset in it
 
@@ -59,11 +60,11 @@ def fold_constants(graphs: Sequence[Graph], pool: ConstantPool, allowance: int, 
         for steps in (group, [step for step in group if step.modest]):
             growth = ledger.growth(steps)
             if growth <= _SMALL * len(steps) or growth <= allowance - spent:
-                spent += growth * (growth > _SMALL * len(steps))
+                spent += growth if growth > _SMALL * len(steps) else 0
                 chosen.update(dict.fromkeys(steps))
                 ledger.commit(steps)
                 break
-            declined += growth * (steps is group)
+            declined += growth if steps is group else 0
     for step in chosen:
         for storage, (constant, offset) in step.writes.items():
             Storage(Home.FILE, constant.data.size, constant=constant).absorb(storage, offset)
@@ -104,15 +105,14 @@ class _Ledger:
         self._users = Counter(needed)
         self._uses: Counter[Storage] = Counter()
         for graph in graphs:
-            self._users.update(view.storage.constant for view in graph.views() if view.storage.constant)
-            self._uses.update(
-                operand.view.storage for n in graph.nodes for operand in n.operands if operand.role != s.WRITE
-            )
+            self._users.update([constant for view in graph.views() if (constant := view.storage.constant)])
+            self._uses.update([o.view.storage for node in graph.nodes for o in node.operands if o.role != s.WRITE])
 
-    def _change(self, steps: list[_Step]) -> Counter[Constant]:
-        change: Counter[Constant] = Counter()
+    def _change(self, steps: list[_Step]) -> dict[Constant, int]:
+        change: dict[Constant, int] = defaultdict(int)
         for step in steps:
-            change.subtract(step.reads)
+            for constant in step.reads:
+                change[constant] -= 1
             for storage, (constant, _) in step.writes.items():
                 change[constant] += self._uses[storage]
         return change
@@ -138,8 +138,7 @@ class _Finder:
     def scan(self, graph: Graph) -> None:
         written_once: set[Storage] | None = None
         for node in graph.nodes:
-            record = record_of(node.name)
-            if not (record.fold or record.copy) or not self._reads_only_constants(node):
+            if node.name not in _FOLDABLE or not self._reads_only_constants(node):
                 continue
             if not node.is_rewritable or not (results := node.results) or not all(map(_may_become_constant, results)):
                 continue
@@ -150,7 +149,10 @@ class _Finder:
                 self._add(node)
 
     def _reads_only_constants(self, node: Node) -> bool:
-        return all(self._part(operand.view) for operand in node.operands if operand.role == s.READ)
+        for view, role, _ in node.operands:  # noqa: SIM110 (most fail at once, and a generator costs more than that)
+            if role == s.READ and not self._part(view):
+                return False
+        return True
 
     def _part(self, view: View) -> Part | None:
         if view.storage.constant and view.storage.device.is_cpu:
@@ -186,7 +188,7 @@ class _Finder:
         return {part.storage: (source[0], source[1] + offset) for part, offset in parts}
 
     def _computed(self, node: Node) -> dict[Storage, Part] | None:
-        record, result = record_of(node.name), node.results[0]
+        record, result = OPERATORS[node.name], node.results[0]
         if not record.fold or not may_fold(record, node.plain_args()):
             return None
         if not record.fold.moves and max(operand.view.tensor.nbytes for operand in node.operands) > _MAX_TRIED:
@@ -216,7 +218,7 @@ class _Finder:
 
 
 def _written_once(graph: Graph) -> set[Storage]:
-    writes = Counter(o.view.storage for node in graph.nodes for o in node.operands if o.role in s.WRITES)
+    writes = Counter([o.view.storage for node in graph.nodes for o in node.operands if o.role in s.WRITES])
     return {storage for storage, count in writes.items() if count == 1}
 
 

@@ -13,6 +13,8 @@ _Tensor = tuple[Storage, int, int]  # where it was first written: storage, start
 
 def drop_repeated_transfers(graph: Graph) -> int:
     """Only among storages that are written once, since all copies of those stay equal."""
+    if not any(node.name in s.TRANSFERS for node in graph.nodes):
+        return 0
     writes = Counter(
         view.storage
         for node in graph.nodes
@@ -49,12 +51,13 @@ def drop_repeated_transfers(graph: Graph) -> int:
         copies.setdefault((tensor, source.storage.device), source)
         known = copies.setdefault((tensor, copy.storage.device), copy)
         # The caller may write an output, which must reach neither state, an input nor another output.
-        private = not (known.storage.persistent or known.storage in inputs | outputs or known.offset % graph.alignment)
-        stays = copy.storage.pins or (copy.storage in outputs and not private)
+        shared = known.storage.persistent or known.storage in inputs or known.storage in outputs
+        stays = copy.storage.pins or (copy.storage in outputs and (shared or known.offset % graph.alignment))
         if known is copy or known.storage.home is not Home.ARENA or stays:
             originals[copy.storage] = tensor
         else:
-            outputs.update([known.storage] * (copy.storage in outputs))
+            if copy.storage in outputs:
+                outputs.add(known.storage)
             known.storage.absorb(copy.storage, known.offset)
             needless.add(node)
     graph.remove(needless)
