@@ -55,7 +55,8 @@ def test_names_and_kinds_are_those_of_the_schema(name):
     for (_, kind), each in zip(declared, schema, strict=True):
         is_optional = each.type.kind() == "OptionalType"
         assert kind.endswith("?") == is_optional
-        assert kind.removesuffix("?") in SCHEMA_TYPES[str(each.type.getElementType() if is_optional else each.type)].split()
+        plain = each.type.getElementType() if is_optional else each.type
+        assert kind.removesuffix("?") in SCHEMA_TYPES[str(plain)].split()
 
 
 @pytest.mark.parametrize("name", SAMPLES)
