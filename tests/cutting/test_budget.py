@@ -28,8 +28,9 @@ def test_every_budget_between_the_ends_is_met_with_fewer_instructions_as_it_loos
     counts = [result.after.instructions for result in results]
     assert counts == sorted(counts, reverse=True)
     assert len(set(counts)) >= 5
-    assert [result.bit_exact for result in results] == [False] * 8 + [True]
-    assert worst_error(results[3].to_bytes(), EXAMPLE, CALLS) <= 1e-5
+    assert [bool(result.regions) for result in results] == [True] * 8 + [False]
+    assert results[3].bit_exact  # only convolutions and their activations are cut
+    assert worst_error(results[3].to_bytes(), EXAMPLE, CALLS) == 0
 
 
 def test_smallest_counts_the_method_allocator_and_keeps_the_file_small(ends):

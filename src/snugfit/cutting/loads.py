@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 from snugfit.cutting.regions import Regions
-from snugfit.ir.liveness import Liveness
+from snugfit.ir.liveness import liveness_of
 from snugfit.ir.merging import can_overwrite, copied_parts
 from snugfit.ir.model import Home, Storage
 from snugfit.ops import facts as s
@@ -21,7 +21,7 @@ class Loads:
 
     def __init__(self, regions: Regions, *, in_place: bool) -> None:
         graph = regions.graph
-        self.during = Liveness(graph).load(graph.storages())
+        self.during = liveness_of(graph).load(graph.storages())
         self.after = list(self.during)
         self.overwrites = [False] * len(graph.nodes)  # its result will lie on an operand
         for time, (node, results) in enumerate(zip(graph.nodes, regions.results, strict=True)):

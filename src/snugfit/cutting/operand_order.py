@@ -9,12 +9,12 @@ from __future__ import annotations
 from itertools import groupby
 
 from snugfit.ir.dependencies import depth_first, tasks_of
-from snugfit.ir.liveness import Liveness
+from snugfit.ir.liveness import Liveness, liveness_of
 from snugfit.ir.model import Graph, Node
 
 
 def last_operands_first(graph: Graph) -> int:
-    live = Liveness(graph)
+    live = liveness_of(graph)
     nodes: list[Node] = []
     for is_call, run in groupby(graph.nodes, lambda node: node.is_call):
         calls = list(run)

@@ -13,7 +13,7 @@ from snugfit.dtypes import DType
 
 # A waist is a point where no more is live than at the region's end. Two regions that meet there do nearly as well as
 # one that runs through it.
-_MOST_WAISTS = 999
+_MOST_WAISTS = 2
 
 
 class Option(NamedTuple):

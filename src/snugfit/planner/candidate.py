@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from snugfit.device import CPU
 from snugfit.footprint.banks import bank_usage
 from snugfit.footprint.ram import Ram, measure_ram
 from snugfit.footprint.weights import Weights
+from snugfit.formats.blob import Blob
 from snugfit.formats.program import Method, Program
+from snugfit.formats.writer import encode_program
 from snugfit.ir.lower import Lowered, lower, unchanged, with_new_offsets
 from snugfit.ir.model import Graph
 from snugfit.placement.fitting import fit, told_apart
 from snugfit.placement.placer import Placement, Placer
+from snugfit.placement.snapping import snapped
 from snugfit.planner.draft import Draft
 from snugfit.planner.stages import Recipe
 from snugfit.target import Target
@@ -27,13 +31,38 @@ class Candidate:
     program: Program
     ram: Ram
     misfit: str | None = None  # why it does not fit the target's banks; it is then placed as if they were unlimited
+    effort: float = 1  # as a share of the solver's usual
+
+    @cached_property
+    def file(self) -> Blob:
+        return encode_program(self.program)
+
+    @property
+    def slack(self) -> int:
+        """The most that other offsets could save."""
+        return max(sum(self.ram.arenas.values()) - self.placement.bound, 0)
 
 
-def build(draft: Draft, recipe: Recipe, target: Target, weights: Weights, time_limit: float | None) -> Candidate:
+def build(
+    draft: Draft, recipe: Recipe, target: Target, weights: Weights, time_limit: float | None, effort: float
+) -> Candidate:
     """Raise DoesNotFitError only if the pins cannot be met in banks of any size."""
     placer = Placer(draft, target, time_limit)
-    candidate, misfit = fit(lambda room: _assemble(draft, recipe, target, placer.place(room)), target, weights)
-    return replace(candidate, misfit=misfit)
+    candidate, misfit = fit(
+        lambda room: _assemble(draft, recipe, target, placer.place(room, effort=effort)), target, weights
+    )
+    return replace(candidate, misfit=misfit, effort=effort)
+
+
+def with_fewer_entries(candidate: Candidate, target: Target) -> Candidate:
+    """The same in arenas of the same size, with more of its pieces sharing entries of the value table."""
+    draft, places = candidate.draft, dict(candidate.placement.places)
+    if target.banks or target.share_arenas or draft.claims or draft.shared_bytes or "share" in candidate.recipe.skip:
+        return candidate
+    for graph in draft.graphs:
+        places |= snapped(graph, places)
+    tidied = _assemble(draft, candidate.recipe, target, replace(candidate.placement, places=places))
+    return replace(tidied, effort=candidate.effort)
 
 
 def _with_arenas(method: Method, placement: Placement, target: Target) -> Method:
@@ -64,11 +93,11 @@ def _assemble(draft: Draft, recipe: Recipe, target: Target, placement: Placement
     lowered = {}
     for graph in draft.graphs:
         result = lowered_graph(graph, draft, recipe, placement)
-        lowered[graph.method.name] = replace(result, method=_with_arenas(result.method, placement, target))
+        lowered[graph.name] = replace(result, method=_with_arenas(result.method, placement, target))
     lowered = {method.name: lowered.get(method.name) or unchanged(method) for method in draft.program.methods}
     program = draft.pool.store([result.method for result in lowered.values()])
     if not draft.shared_bytes and not target.share_arenas:
-        program = told_apart(program, [graph.method.name for graph in draft.graphs])
+        program = told_apart(program, [graph.name for graph in draft.graphs])
     return Candidate(recipe, draft, placement, lowered, program, measure_ram(program, target))
 
 

@@ -1,50 +1,89 @@
-"""Cut as little as a budget or a target needs, or as much as pays."""
+"""Cut as little as a budget or a target needs, or as much as pays.
+
+Each method has a ladder of ever deeper cuts. At level n, every method takes its n-th rung, or its last. Building a
+level takes far longer than estimating it, so the estimates choose the few that are built.
+"""
 
 from __future__ import annotations
 
 import math
-from bisect import bisect_left
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import reduce
 from itertools import islice
+from typing import NamedTuple
 
-from snugfit.cutting.ladder import Rung
 from snugfit.cutting.survey import Cuts, survey
-from snugfit.planner.candidate import Candidate
+from snugfit.planner.candidate import Candidate, with_fewer_entries
 from snugfit.planner.search import Search
 
-_AROUND_BEST = (-6, -3, -1, 0, 2, 5)
-_LONG = 3000  # instructions; such a program takes seconds to build, so fewer are
-_OPTIMISM = 0.8  # a rung is built if it might fit, were its estimate this much too high
-_LOOK_AHEAD = 5  # rungs that fit
-_MAX_LOOKED_AT = 4000  # their instructions together; a large rung takes seconds to build
+_QUICK = 0.05  # of the solver's usual effort; enough to rank candidates
+_MOST_LEVELS = 3  # that are built for the smallest plan
+_MOST_BUILT = 12_000  # instructions, after which no further level is started
+_ALIKE = 0.025  # levels whose estimated peaks are this close are mostly the same cuts
+_HOPE = 0.985  # a level is built if it would win, were its estimate this much lower
+_LOOSE = 1.015  # arenas this far above the peak may pack better with fewer aliases
+
+_OPTIMISM = 0.8  # a level is built for a budget if it would fit, were its estimate this much lower
+_BEYOND_BEST = 2  # levels
+_LOOK_AHEAD = 5  # levels that fit
+_MAX_LOOKED_AT = 4000  # their instructions together
 _CLEARLY_LONGER = 1.25
+
 _MAX_FILE_GROWTH = 1.5  # times what folding may add
 
 
-def cut_to_fit(search: Search, plain: Candidate) -> Candidate:
-    """The result may still not fit; it is then the smallest that was reached."""
+@dataclass(frozen=True)
+class Outcome:
+    best: Candidate  # it may still not fit, and is then the smallest that was reached
+    work: int = 1  # multiplications in one run of the uncut program
+    uncapped_ram: int | None = None  # the least RAM of the cuts that made the file too large
+
+
+class _Level(NamedTuple):
+    cuts: dict[str, Cuts]
+    peak: float  # estimated
+    price: float  # likewise, in method-allocator bytes
+
+    @property
+    def bytes(self) -> float:
+        return self.peak + self.price
+
+
+class _Trial(NamedTuple):
+    """What a level turned out to need."""
+
+    level: _Level
+    peak: int
+    overhead: int  # RAM outside the arenas
+
+    def is_like(self, level: _Level) -> bool:
+        return abs(level.peak - self.level.peak) <= _ALIKE * self.level.peak
+
+
+def _expected(level: _Level, tried: list[_Trial], overhead: int) -> float:
+    """Its RAM if it packs well. An estimate that was too low is as far out for shallower cuts; deeper may mend it."""
+    nearest = min(tried, key=lambda trial: abs(trial.level.peak - level.peak), default=None)
+    if not nearest:
+        return level.bytes + overhead
+    error = nearest.peak / max(nearest.level.peak, 1)
+    peak = level.peak * (error if level.peak > nearest.level.peak else min(error, 1))
+    return peak + level.price + min(overhead, nearest.overhead - nearest.level.price)
+
+
+def _once_polished(candidate: Candidate) -> tuple[bool, float]:
+    """The solver's full effort closes about half of the gap that a quick placement leaves."""
+    return bool(candidate.misfit), candidate.ram.total - candidate.slack / 2
+
+
+def cut_to_fit(search: Search, plain: Candidate) -> Outcome:
     options = search.options
     if options.offsets_only or (search.fits(plain) and not options.smallest):
-        return plain
-    options.progress("looking for regions to cut")
+        return Outcome(plain)
+    search.report("looking for regions to cut", 0.25, plain)
     cutter = _Cutter(search, plain)
-    finalists, lazy = cutter.finalists(), cutter.build_on_demand()
-    if not options.smallest:
-        levels = (n for n in range(1, max(finalists, default=0) + 1) if n in finalists or cutter.might_fit(n))
-        fitting = (built for built in map(cutter.build, levels) if built and search.fits(built))
-        if shortest := [*_about_as_short(fitting, plain), *([lazy] if lazy and search.fits(lazy) else [])]:
-            return min(shortest, key=lambda candidate: candidate.draft.instructions)
-
-    def size(candidate: Candidate) -> tuple[int, ...]:
-        return not search.fits(candidate), search.grew(candidate), candidate.ram.total
-
-    built = [candidate for candidate in (lazy, *map(cutter.build, finalists)) if candidate]
-    # Aliases may keep a candidate from packing as low as its peak, so the most promising is refined too.
-    promising = sorted(built, key=size)[:1]
-    promising += [c for c in sorted(built, key=_if_packed)[:1] if c is not promising[0]]
-    refined = (cutter.within_file_cap(search.refined(candidate)) for candidate in promising)
-    return min(filter(None, (plain, *built, *refined)), key=size)
+    best = (None if options.smallest else cutter.shortest_that_fits()) or cutter.smallest()
+    return Outcome(best, cutter.work, cutter.uncapped_ram)
 
 
 def _about_as_short(candidates: Iterable[Candidate], plain: Candidate) -> Iterator[Candidate]:
@@ -60,70 +99,105 @@ def _about_as_short(candidates: Iterable[Candidate], plain: Candidate) -> Iterat
             return
 
 
-def _if_packed(candidate: Candidate) -> int:
-    return candidate.draft.peak + candidate.ram.method_allocator
-
-
 class _Cutter:
-    """At level n, each method takes the n-th rung of its ladder, or its last that is worth trying."""
-
     def __init__(self, search: Search, plain: Candidate) -> None:
         self._search, self._plain = search, plain
-        bits, graphs = search.options.target.pointer_bits, search.ready_to_cut.graphs
-        self._menus = {graph.method.name: survey(graph, search.permissions, bits) for graph in graphs}
-        self._ladders = {}
-        for name, menu in self._menus.items():
-            best = min(range(len(menu.rungs)), key=lambda at: menu.rungs[at].bytes)
-            self._ladders[name] = menu.rungs[: best + max(_AROUND_BEST) + 1]
-        self._on_demand = {name: menu.on_demand for name, menu in self._menus.items() if menu.on_demand}
-        self._built: dict[int, Candidate | None] = {}
-        search.work = sum(menu.work for menu in self._menus.values())
+        bits = search.options.target.pointer_bits
+        menus = {graph.name: survey(graph, search.permissions, bits) for graph in search.ready_to_cut.graphs}
+        self.work = sum(menu.work for menu in menus.values()) or 1
+        self.uncapped_ram: int | None = None
+        self._on_demand = {name: menu.on_demand for name, menu in menus.items() if menu.on_demand}
+        self._levels = []
+        for number in range(1, max((len(menu.rungs) for menu in menus.values()), default=0)):
+            rungs = {name: menu.rungs[min(number, len(menu.rungs) - 1)] for name, menu in menus.items()}
+            cuts = {name: Cuts(menus[name].nodes, rung.choices) for name, rung in rungs.items() if rung.choices}
+            peak, price = sum(rung.peak for rung in rungs.values()), sum(rung.price for rung in rungs.values())
+            self._levels.append(_Level(cuts, peak, price))
+        self._most_price = math.inf  # that the cap on the file is expected to allow
+        self._built = 0  # instructions
 
-    def _rungs(self, level: int) -> dict[str, Rung]:
-        return {name: rungs[min(level, len(rungs) - 1)] for name, rungs in self._ladders.items()}
+    def shortest_that_fits(self) -> Candidate | None:
+        best = min(range(len(self._levels)), key=lambda at: self._levels[at].bytes, default=0)
+        hopeful = (level for level in self._levels[: best + _BEYOND_BEST + 1] if self._might_fit(level))
+        fitting = filter(None, (self._if_it_fits(level.cuts) for level in hopeful))
+        found = list(_about_as_short(fitting, self._plain))
+        if self._on_demand and (lazy := self._if_it_fits(self._on_demand)):
+            found.append(lazy)
+        return min(found, key=lambda candidate: candidate.draft.instructions, default=None)
 
-    def _estimate(self, level: int) -> float:
-        return sum(rung.bytes for rung in self._rungs(level).values())
-
-    def finalists(self) -> list[int]:
-        """The estimates are rough, so several levels around the best one are built."""
-        levels = range(1, max(map(len, self._ladders.values()), default=0))
-        best = min(levels, key=self._estimate, default=0)
-        if best and not self.build(best):
-            levels = range(1, bisect_left(range(best), True, 1, key=lambda level: not self.build(level)))
-            best = max(levels, default=0)
-        built = self.build(best) if best else None
-        offsets = _AROUND_BEST[1::2] if built and built.draft.instructions > _LONG else _AROUND_BEST
-        return sorted({min(best + offset, len(levels)) for offset in offsets}.intersection(levels))
-
-    def might_fit(self, level: int) -> bool:
+    def _might_fit(self, level: _Level) -> bool:
         options, ram = self._search.options, self._plain.ram
-        sizes = [bank.size for bank in options.target.banks]
-        limits = [options.budget, sum(filter(None, sizes)) if sizes and all(sizes) else None]
         if options.target.share_arenas or len(ram.by_device()) > 1:
             return True
-        return all(
-            limit is None or _OPTIMISM * self._estimate(level) + ram.method_allocator <= limit for limit in limits
-        )
+        sizes = [bank.size for bank in options.target.banks]
+        limits = [options.budget, sum(filter(None, sizes)) if sizes and all(sizes) else None]
+        return all(limit is None or _OPTIMISM * level.bytes + ram.method_allocator <= limit for limit in limits)
 
-    def build(self, level: int) -> Candidate | None:
-        if level not in self._built:
-            goal = self._estimate(level) + self._plain.ram.method_allocator
-            self._search.options.progress(f"cutting toward {goal:,.0f} bytes")
-            rungs = self._rungs(level).items()
-            self._built[level] = self._build(
-                {name: Cuts(self._menus[name].nodes, r.choices) for name, r in rungs if r.choices}
-            )
-        return self._built[level]
+    def _if_it_fits(self, cuts: dict[str, Cuts]) -> Candidate | None:
+        search, candidate = self._search, self._build(cuts, self._plain)
+        if search.excess(candidate) <= candidate.slack or search.options.target.banks:
+            candidate = search.polished(candidate)
+        return candidate if search.fits(candidate) and self._is_within_file_cap(candidate) else None
 
-    def build_on_demand(self) -> Candidate | None:
-        return self._build(self._on_demand) if self._on_demand else None
+    def smallest(self) -> Candidate:
+        search, self._built = self._search, 0
+        found = [self._refined(self._build(self._on_demand, self._plain), self._plain)] if self._on_demand else []
+        found += self._promising(reduce(self._smaller, found, self._plain))
+        best = reduce(self._smaller, found, self._plain)
+        search.report("packing the best plan", 0.75, best)
+        if found:
+            finalist = min(found, key=_once_polished)
+            if finalist is best or _once_polished(finalist) < (bool(best.misfit), best.ram.total):
+                best = self._smaller(best, search.polished(finalist))
+        return best if best is self._plain else self._smaller(best, with_fewer_entries(best, search.options.target))
 
-    def within_file_cap(self, candidate: Candidate) -> Candidate | None:
-        if not self._search.is_too_large(candidate, _MAX_FILE_GROWTH):
+    def _promising(self, best: Candidate) -> Iterator[Candidate]:
+        """Levels in the order of their estimates, as corrected by those already built, while one could win."""
+        like, tried = self._plain, list[_Trial]()
+        overhead = self._plain.ram.total - sum(self._plain.ram.arenas.values())
+        while len(tried) < _MOST_LEVELS and (not tried or self._built < _MOST_BUILT):
+            untried = (level for level in self._levels if not any(trial.is_like(level) for trial in tried))
+            allowed = [level for level in untried if level.price <= self._most_price]
+            level = min(allowed, key=lambda level: _expected(level, tried, overhead), default=None)
+            if not level or (not best.misfit and _HOPE * _expected(level, tried, overhead) > best.ram.total):
+                return
+            candidate = self._build(level.cuts, like)
+            if not self._is_within_file_cap(candidate):
+                self._most_price = min(level.price * self._share_that_fits_the_file(candidate), level.price - 1)
+                continue
+            like = candidate if tried else self._refined(candidate, best)
+            tried.append(_Trial(level, like.draft.peak, like.ram.total - sum(like.ram.arenas.values())))
+            best = self._smaller(best, like)
+            self._search.report("cutting", best=best)
+            yield like
+
+    def _refined(self, candidate: Candidate, rival: Candidate) -> Candidate:
+        """Aliases may keep it from packing as low as its peak."""
+        if not rival.misfit and candidate.ram.total - candidate.slack > rival.ram.total:
             return candidate
-        self._search.beyond_file_cap.append(candidate.ram.total)
-        return None
+        return self._smaller(candidate, self._search.refined(candidate, loose=_LOOSE))
 
-    def _build(self, cuts: dict[str, Cuts]) -> Candidate | None:
-        return self.within_file_cap(self._search.build(replace(self._search.first, file_growth=0, cuts=cuts)))
+    def _smaller(self, best: Candidate, other: Candidate) -> Candidate:
+        def size(candidate: Candidate) -> tuple[int, ...]:
+            return not self._search.fits(candidate), self._search.grew(candidate), candidate.ram.total
+
+        return other if size(other) < size(best) and self._is_within_file_cap(other) else best
+
+    def _build(self, cuts: dict[str, Cuts], like: Candidate) -> Candidate:
+        """With the aliases that served `like`."""
+        self._search.report("cutting", 0.4 + 0.35 * self._built / (self._built + _MOST_BUILT / 4))
+        recipe = replace(self._search.first, file_growth=0, cuts=cuts, unaliased=like.recipe.unaliased)
+        candidate = self._search.build(recipe, effort=_QUICK)
+        self._built += candidate.draft.instructions
+        return candidate
+
+    def _share_that_fits_the_file(self, candidate: Candidate) -> float:
+        """Of its cuts, which add to the file about as they do to the method allocator."""
+        uncut = min(self._plain.file.size, self._search.largest_file(0))
+        return (self._search.largest_file(_MAX_FILE_GROWTH) - uncut) / (candidate.file.size - uncut)
+
+    def _is_within_file_cap(self, candidate: Candidate) -> bool:
+        if candidate.file.size <= self._search.largest_file(_MAX_FILE_GROWTH):
+            return True
+        self.uncapped_ram = min(self.uncapped_ram or candidate.ram.total, candidate.ram.total)
+        return False

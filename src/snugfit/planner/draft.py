@@ -9,7 +9,7 @@ from snugfit.cutting.streaming import CutRegion
 from snugfit.formats.constants import ConstantPool
 from snugfit.formats.program import Program
 from snugfit.ir.clone import clone
-from snugfit.ir.liveness import Liveness
+from snugfit.ir.liveness import peak
 from snugfit.ir.model import Graph, Node, Storage
 from snugfit.passes.fold import Folding, fold_constants
 from snugfit.placement.claims import Claim, remapped
@@ -26,6 +26,7 @@ class Draft:
     claims: list[Claim] = field(default_factory=list)
     folding: Folding = field(default_factory=Folding)
     regions: dict[str, list[CutRegion]] = field(default_factory=dict)  # by method
+    partial_aliases: frozenset[str] = frozenset()  # the kinds that it has
     peak: int = 0  # bytes in use, summed over methods
     instructions: int = 0
     savings: dict[str, Saving] = field(default_factory=dict)
@@ -35,7 +36,7 @@ class Draft:
         graphs = []
         storages: dict[Storage, Storage] = {}
         for graph in self.graphs:
-            twin, copied = clone(graph, (nodes or {}).get(graph.method.name))
+            twin, copied = clone(graph, (nodes or {}).get(graph.name))
             graphs.append(twin)
             storages |= copied
         claims = remapped(self.claims, storages)
@@ -58,12 +59,12 @@ class Draft:
         return folding
 
     def measure(self) -> None:
-        self.peak = sum(max(Liveness(graph).load(graph.storages())) for graph in self.graphs)
+        self.peak = sum(map(peak, self.graphs))
         self.instructions = sum(bool(node.origins) for graph in self.graphs for node in graph.nodes)
 
     def _credit(self, name: str) -> None:
-        peak, instructions, old = self.peak, self.instructions, self.savings.get(name, Saving(name))
+        was, instructions, old = self.peak, self.instructions, self.savings.get(name, Saving(name))
         self.measure()
         self.savings[name] = Saving(
-            name, old.bytes + peak - self.peak, old.instructions + instructions - self.instructions
+            name, old.bytes + was - self.peak, old.instructions + instructions - self.instructions
         )

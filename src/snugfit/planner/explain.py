@@ -9,7 +9,7 @@ from dataclasses import replace
 from snugfit.footprint.method_allocator import method_allocator_bytes
 from snugfit.footprint.ram import measure_ram
 from snugfit.formats.program import Program
-from snugfit.ir.liveness import Liveness
+from snugfit.ir.liveness import liveness_of
 from snugfit.ir.model import Graph, Home, Storage
 from snugfit.ops.sharing import arena_size
 from snugfit.placement.buffers import describe_node, describe_storage
@@ -48,7 +48,7 @@ def savings(candidate: Candidate, before: Sizes, after: Sizes, target: Target) -
     if "share" not in recipe.skip and not recipe.offsets_only:
         for graph in draft.graphs:
             plain = lowered_graph(graph, draft, replace(recipe, skip=recipe.skip | {"share"}), candidate.placement)
-            for method, sign in ((plain.method, 1), (candidate.lowered[graph.method.name].method, -1)):
+            for method, sign in ((plain.method, 1), (candidate.lowered[graph.name].method, -1)):
                 shared += sign * method_allocator_bytes(
                     method, target.pointer_bits, has_temp_allocator=target.has_temp_allocator
                 )
@@ -61,9 +61,9 @@ def savings(candidate: Candidate, before: Sizes, after: Sizes, target: Target) -
     yield Saving("pack", before.ram - after.ram - sum(saving.bytes for saving in passes))
 
 
-def file_cap_cost(search: Search, candidate: Candidate) -> int:
-    if search.options.smallest and search.beyond_file_cap:
-        return max(0, candidate.ram.total - min(search.beyond_file_cap))
+def file_cap_cost(search: Search, candidate: Candidate, uncapped_ram: int | None) -> int:
+    if search.options.smallest and uncapped_ram:
+        return max(0, candidate.ram.total - uncapped_ram)
     if not candidate.draft.folding.declined or candidate.recipe.cuts is not None:
         return 0
     return max(0, candidate.draft.peak - search.uncapped_peak(candidate.recipe))
@@ -76,7 +76,7 @@ def keep_inputs_cost(search: Search, candidate: Candidate) -> int:
 
 
 def _at_peak(graph: Graph) -> tuple[int, Counter[Storage]]:
-    live, storages = Liveness(graph), graph.storages()
+    live, storages = liveness_of(graph), graph.storages()
     load = live.load(storages)
     time = load.index(max(load))
     held: Counter[Storage] = Counter()
@@ -89,7 +89,7 @@ def left_alone(candidate: Candidate, options: Options) -> Iterator[str]:
     for name, reason in candidate.draft.left_alone.items():
         yield f"{name}: the whole method, because {reason}"
     for graph in candidate.draft.graphs:
-        name = graph.method.name
+        name = graph.name
         found = obstacles(graph, options.target, to_cuts=options.smallest or candidate.recipe.cuts is not None)
         held = _at_peak(graph)[1] if found else Counter()
         for what, storages in found.items():
@@ -110,7 +110,7 @@ def peak_holders(candidate: Candidate, target: Target) -> str:
         named.append(f"{len(held) - _TENSORS_NAMED} more")
     fixed = [what for what, storages in obstacles(graph, target, to_cuts=True).items() if storages & held.keys()]
     suffix = f"; {' and '.join(fixed)} cannot be cut" if fixed else ""
-    where = f"{describe_node(graph, time)} of {graph.method.name}"
+    where = f"{describe_node(graph, time)} of {graph.name}"
     return f"{held.total():,} bytes are live at {where} ({'; '.join(named)}){suffix}"
 
 

@@ -4,24 +4,34 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
+from typing import NamedTuple
 
 from snugfit.cutting.permissions import Permissions, permissions_for
 from snugfit.footprint.weights import Weights
 from snugfit.formats.program import Program
-from snugfit.formats.writer import encode_program
 from snugfit.ops.pins import PinnedTensor
 from snugfit.ops.sharing import arena_size
 from snugfit.planner import stages
 from snugfit.planner.candidate import Candidate, build
 from snugfit.planner.draft import Draft
 from snugfit.planner.options import Options
-from snugfit.planner.stages import Recipe
+from snugfit.planner.stages import JOINS, SLICES, Recipe
+from snugfit.progress import Progress
 from snugfit.sizes import MAX_SIZE
 
 _FILE_BYTES_PER_RAM_BYTE = 50  # a fold that costs more flash than this for the RAM it saves is not worth it
 _NEAR_BOUND = 1.002
 _SLACK = 256  # bytes of alignment and padding, which the peak leaves out
+
+
+class _Rank(NamedTuple):
+    """Lower is better."""
+
+    misfits: bool
+    grew: bool
+    slow_traffic: int
+    cost: float
 
 
 class Search:
@@ -31,8 +41,8 @@ class Search:
         self.program, self.options, self.weights = program, options, weights
         self._pinned, self._file_bytes = pinned, file_bytes
         self.first = Recipe(options.skip, options.file_growth, options.keep_inputs, options.offsets_only)
-        self.beyond_file_cap: list[int] = []
-        self.work = 1
+        self._least_ram: int | None = None
+        self._fraction = 0.0
         self._lifted: dict[bool, Draft] = {}
         self._simplified: dict[Recipe, Draft] = {}
         self._uncapped_peaks: dict[Recipe, int] = {}
@@ -74,8 +84,23 @@ class Search:
         uncapped = replace(recipe, file_growth=MAX_SIZE)
         return self._uncapped_peaks[uncapped] if uncapped in self._uncapped_peaks else self.rewrite(uncapped).peak
 
-    def build(self, recipe: Recipe, draft: Draft | None = None, time_limit: float | None = None) -> Candidate:
-        return build(draft or self.rewrite(recipe), recipe, self.options.target, self.weights, time_limit)
+    def build(self, recipe: Recipe, *, effort: float = 1) -> Candidate:
+        return self._placed(self.rewrite(recipe), recipe, None, effort)
+
+    def polished(self, candidate: Candidate, time_limit: float | None = None) -> Candidate:
+        """With all of the solver's effort, or for so many seconds."""
+        could_gain = candidate.slack or self.options.target.banks
+        if time_limit is None and (candidate.effort == 1 or not could_gain):
+            return candidate
+        return self.best_of(candidate, self._placed(candidate.draft, candidate.recipe, time_limit, 1))
+
+    def _placed(self, draft: Draft, recipe: Recipe, time_limit: float | None, effort: float) -> Candidate:
+        return build(draft, recipe, self.options.target, self.weights, time_limit, effort)
+
+    def report(self, doing: str, fraction: float = 0, best: Candidate | None = None) -> None:
+        self._fraction = max(self._fraction, fraction)
+        self._least_ram = best.ram.total if best else self._least_ram
+        self.options.progress(Progress(doing, self._fraction, self._least_ram))
 
     def excess(self, candidate: Candidate) -> int:
         """Bytes over the budget, on the device where that is worst."""
@@ -85,8 +110,8 @@ class Search:
     def fits(self, candidate: Candidate) -> bool:
         return not candidate.misfit and not self.excess(candidate)
 
-    def is_too_large(self, candidate: Candidate, leeway: float = 1) -> bool:
-        return encode_program(candidate.program).size > self._file_bytes + leeway * self.options.file_growth
+    def largest_file(self, leeway: float = 1) -> float:
+        return self._file_bytes + leeway * self.options.file_growth
 
     def grew(self, candidate: Candidate) -> bool:
         """Has some arena grown that may stand for a memory of its own, whose size we were not told?"""
@@ -98,40 +123,41 @@ class Search:
             for mem_id in new.mem_ids
         )
 
-    def rank(self, candidate: Candidate) -> tuple[float, ...]:
-        """Lower is better: fit first, then traffic in fast banks, then RAM."""
+    def rank(self, candidate: Candidate) -> _Rank:
         traffic = [candidate.placement.traffic.get(bank.mem_id, 0) for bank in self.options.target.banks]
         slow = sum(count * place for place, count in enumerate(traffic))
         cost = candidate.ram.total + candidate.draft.folding.growth / _FILE_BYTES_PER_RAM_BYTE
-        return not self.fits(candidate), self.grew(candidate), slow, cost
+        return _Rank(not self.fits(candidate), self.grew(candidate), slow, cost)
 
     def best_of(self, *candidates: Candidate) -> Candidate:
         return min(candidates, key=self.rank)
 
-    def refined(self, best: Candidate) -> Candidate:
-        """Undo, one at a time, the choices that can do harm."""
+    def refined(self, best: Candidate, *, loose: float = _NEAR_BOUND) -> Candidate:
+        """Undo, one at a time, the choices that can do harm. Arenas over `loose` times their bound suggest harm."""
         if best.recipe.offsets_only:
             return best
+        build = partial(self.build, effort=best.effort)
         if best.draft.folding.growth:
-            self.options.progress("planning without the folds that grow the file")
-            best = self.best_of(best, self.build(replace(best.recipe, file_growth=0)))
-        for change in ({"alias_joins": False}, {"alias_slices": False}, {"alias_joins": False, "alias_slices": False}):
-            recipe = replace(best.recipe, **change)  # type: ignore[arg-type]
-            if recipe != best.recipe and "alias" in best.draft.savings and self._is_loose(best):
-                self.options.progress("planning with fewer aliases")
-                best = self.best_of(best, self.build(recipe))
+            self.report("planning without the folds that grow the file")
+            best = self.best_of(best, build(replace(best.recipe, file_growth=0)))
+        tried = {best.recipe.unaliased}
+        for kinds in ({JOINS}, {SLICES}, {JOINS, SLICES}):
+            unaliased = best.recipe.unaliased | kinds
+            is_new = unaliased not in tried and kinds - best.recipe.unaliased <= best.draft.partial_aliases
+            if is_new and self._is_loose(best, loose):
+                self.report("planning with fewer aliases")
+                tried.add(unaliased)
+                best = self.best_of(best, build(replace(best.recipe, unaliased=unaliased)))
         # A chain of in-place operators is one storage, which must be in one bank from end to end.
-        if self.rank(best)[2] or best.misfit:
-            self.options.progress("planning with fewer in-place operators")
+        if self.rank(best).slow_traffic or best.misfit:
+            self.report("planning with fewer in-place operators")
             fewer = replace(best.recipe, whole_chains=False), replace(best.recipe, skip=best.recipe.skip | {"in-place"})
-            best = self.best_of(best, *map(self.build, fewer))
+            best = self.best_of(best, *map(build, fewer))
         if self.grew(best) and best.recipe.cuts is None:
-            best = self.best_of(best, self.build(replace(self.first, offsets_only=True)))
+            best = self.best_of(best, build(replace(self.first, offsets_only=True)))
         return best
 
-    def _is_loose(self, candidate: Candidate) -> bool:
-        gap = (
-            sum(candidate.ram.arenas.values())
-            > min(candidate.placement.bound, candidate.draft.peak + _SLACK) * _NEAR_BOUND
-        )
-        return gap or any(self.rank(candidate)[1:3]) or bool(candidate.misfit)
+    def _is_loose(self, candidate: Candidate, loose: float) -> bool:
+        bound, rank = min(candidate.placement.bound, candidate.draft.peak + _SLACK), self.rank(candidate)
+        has_gap = sum(candidate.ram.arenas.values()) > bound * loose
+        return has_gap or rank.grew or bool(rank.slow_traffic or candidate.misfit)

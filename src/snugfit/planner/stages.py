@@ -16,8 +16,9 @@ from snugfit.errors import UnsupportedError
 from snugfit.formats.constants import ConstantPool
 from snugfit.formats.program import Method, Program
 from snugfit.ir.lift import lift
-from snugfit.ir.liveness import Liveness
+from snugfit.ir.liveness import liveness_of
 from snugfit.ir.lower import planned_anchor
+from snugfit.ir.merging import copied_parts
 from snugfit.ir.model import ALIGNMENT, Graph, View
 from snugfit.ops import facts as s
 from snugfit.ops.facts import kernel_library
@@ -38,6 +39,9 @@ from snugfit.placement.pins import attach_pins
 from snugfit.planner.draft import Draft
 from snugfit.planner.options import Options
 
+# Aliases into part of a storage, which can make it harder to pack.
+JOINS, SLICES = "joins", "slices"
+
 
 @dataclass(frozen=True)
 class Recipe:
@@ -47,8 +51,7 @@ class Recipe:
     file_growth: int
     keep_inputs: bool
     offsets_only: bool = False
-    alias_slices: bool = True
-    alias_joins: bool = True
+    unaliased: frozenset[str] = frozenset()  # JOINS, SLICES or both stay copies
     whole_chains: bool = True
     cuts: Mapping[str, Cuts] | None = None  # by method
 
@@ -99,7 +102,7 @@ def cut(draft: Draft, recipe: Recipe, permissions: Permissions) -> Draft:
     """The graphs have the nodes that the recipe's cuts count."""
 
     def in_pieces(graph: Graph) -> int:
-        name, cuts = graph.method.name, recipe.cuts or {}
+        name, cuts = graph.name, recipe.cuts or {}
         if name in cuts:
             draft.regions[name] = cut_regions(graph, cuts[name].choices, permissions.rules, permissions.forbidden)
         return len(draft.regions.get(name, ()))
@@ -129,9 +132,18 @@ def _reorder(draft: Draft, recipe: Recipe) -> int:
 def _remove_copies(draft: Draft, recipe: Recipe) -> None:
     if recipe.runs("state"):
         draft.run("state", update_state_in_place)
+
+    def alias(graph: Graph) -> int:
+        before, slices, joins = graph.nodes, SLICES not in recipe.unaliased, JOINS not in recipe.unaliased
+        count = remove_copies(graph, in_place=recipe.runs("in-place"), slices=slices, joins=joins)
+        for node in set(before).difference(graph.nodes):
+            whole, parts = copied_parts(node) or (None, [])
+            if whole and any(part.nbytes < whole.nbytes for part, _ in parts):
+                draft.partial_aliases |= {JOINS if whole in node.results else SLICES}
+        return count
+
     if recipe.runs("alias"):
-        in_place, slices, joins = recipe.runs("in-place"), recipe.alias_slices, recipe.alias_joins
-        draft.run("alias", partial(remove_copies, in_place=in_place, slices=slices, joins=joins))
+        draft.run("alias", alias)
 
 
 def _graph_of(draft: Draft, method: Method, options: Options, kernels: str, *, keep_table: bool) -> Graph:
@@ -144,7 +156,7 @@ def _graph_of(draft: Draft, method: Method, options: Options, kernels: str, *, k
         if isinstance(output, View) and output.targets and output.tensor.allocation and not planned_anchor(output):
             raise UnsupportedError("an output is the result of a cond whose arms leave nothing in an arena")
     if any(view.targets for view in graph.views()):
-        Liveness(graph)  # raises if a cond result may be read before it is assigned
+        liveness_of(graph)  # raises if a cond result may be read before it is assigned
     return graph
 
 
@@ -153,7 +165,7 @@ def _claims(draft: Draft, options: Options) -> list[Claim]:
     if len(methods) < 2:
         return []
     shared = Extent(SHARED_MEM_ID, 0, draft.shared_bytes)
-    usages = [graph_usage(graph) for graph in draft.graphs if any(graph.method.arena_sizes[1:])]
+    usages = [graph_usage(graph) for graph in draft.graphs if any(graph.arena_sizes[1:])]
     usages += (unknown_usage(method, shared) for method in methods if method.name in draft.left_alone)
     # A target that shares arenas asks for each method's own state to be kept apart.
     return find_claims(usages, join_unnamed=not options.target.share_arenas)
@@ -190,7 +202,7 @@ def _keep_inputs(graph: Graph) -> int:
             surely_writes = role in s.WRITES and not (node.signature.opaque and role == s.MODIFY)
             if surely_writes and view not in inputs and any(map(view.overlaps, inputs)):
                 raise UnsupportedError(
-                    f"{graph.method.name}: {node.name} writes over an input in a way that cannot be undone; "
+                    f"{graph.name}: {node.name} writes over an input in a way that cannot be undone; "
                     "plan the file as it was exported"
                 )
     for view in inputs:
