@@ -303,7 +303,7 @@ class Graph:
         """Storages that something other than a known kernel on the host gets to see."""
         found = {view.storage for arg in self.retained for view in leaves(arg) if isinstance(view, View)}
         for node in self.nodes:
-            if node.kind is not Kind.KERNEL or node.signature.opaque or node.name in s.TRANSFERS:
+            if node.kind is not _KERNEL or node.signature.opaque or node.name in s.TRANSFERS:
                 found.update(
                     view.storage for operand in node.operands for view in (operand.view, *operand.view.targets)
                 )

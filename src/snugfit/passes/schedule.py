@@ -9,7 +9,7 @@ from itertools import groupby
 from operator import or_
 from typing import NamedTuple
 
-from snugfit.ir.dependencies import Task, depth_first, tasks_of
+from snugfit.ir.dependencies import Cell, Task, depth_first, tasks_of
 from snugfit.ir.liveness import liveness_of
 from snugfit.ir.model import Graph, Node
 from snugfit.ops.facts import is_cadence
@@ -62,24 +62,25 @@ def _loop_counting(nodes: list[Node]) -> set[Node]:
 class _Run:
     """An order in the making, and the bytes in use along it, counted from what is in use at the start."""
 
-    def __init__(self, tasks: list[Task], kept: list[int]) -> None:
-        self.tasks, self.kept = tasks, kept
+    def __init__(self, tasks: list[Task], kept: list[int], readers: dict[Cell, int]) -> None:
+        self.tasks, self.kept, self.unread = tasks, kept, dict(readers)
         self.order: list[int] = []
         self.heights: list[int] = []  # during each task
         self.levels: list[int] = []  # before it
         self.level = 0
-        self.unread = {cell: len(cell.readers) for task in tasks for cell in task.reads}
 
     def weigh(self, number: int) -> tuple[int, int]:
         """Bytes in use during the task, and after it."""
         task, unread = self.tasks[number], self.unread
-        saved, freed, after = task.overlap, set(), self.level + self.kept[number]
+        saved, after = task.overlap, self.level + self.kept[number]
         for cell in task.reads:
             if unread[cell] == 1 and not cell.outlives:
-                freed.add(cell)
                 after -= cell.size
         for cells in task.reusable:
-            if freed.issuperset(cells):
+            for cell in cells:
+                if unread[cell] > 1 or cell.outlives:
+                    break
+            else:
                 saved = task.result_bytes
         return self.level + task.claims - saved, after
 
@@ -95,7 +96,8 @@ class _Run:
 def _best_order(tasks: list[Task]) -> list[int]:
     kept = [sum([cell.size for cell in task.writes if cell.readers or cell.outlives]) for task in tasks]
     followers: list[list[int]] = [[] for _ in tasks]
-    given = _Run(tasks, kept)
+    readers = {cell: len(cell.readers) for task in tasks for cell in task.reads}
+    given = _Run(tasks, kept, readers)
     for number, task in enumerate(tasks):
         given.do(number, *given.weigh(number))
         for earlier in task.after:
@@ -103,7 +105,7 @@ def _best_order(tasks: list[Task]) -> list[int]:
     order, before = list(given.order), max(given.heights)
     deep = depth_first(tasks, lambda _, earlier: -earlier)
     starts = (order,) if deep == order else (order, deep)
-    runs = [given, *(_freeing_first(_Run(tasks, kept), preferred, followers) for preferred in starts)]
+    runs = [given, *(_freeing_first(_Run(tasks, kept, readers), preferred, followers) for preferred in starts)]
     best = min(runs, key=lambda run: (max(run.heights), sum(run.heights)))
     _Peaks(best).lower()
     return best.order if max(best.heights) < before else order
@@ -195,7 +197,7 @@ class _Peaks:
     def _search(self, moves: tuple[_Move, ...], limit: int) -> list[tuple[int, int, int]] | None:
         """The order with the lowest peak, if that is below `limit`: (task, height, level before) for each."""
         queue, reached = [(0, 0, 0, 0)], {0: (0, (0, 0, 0))}
-        ready_when = [(move.after | 1 << local, move.after) for local, move in enumerate(moves)]
+        ready_when = [(local, move.after | 1 << local, move.after) for local, move in enumerate(moves)]
         for _ in range(_STATES_PER_WINDOW):
             if not queue:
                 break
@@ -208,7 +210,7 @@ class _Peaks:
                     steps.append(step)
                 return steps[::-1]
             options = []
-            for local in [local for local, (wanted, after) in enumerate(ready_when) if done & wanted == after]:
+            for local in [local for local, relevant, after in ready_when if done & relevant == after]:
                 _, claims, kept, frees, reusable, saving = moves[local]
                 then, height, later = done | 1 << local, level + claims, level + kept
                 if reusable and any(not readers & ~then for readers in reusable):

@@ -10,10 +10,13 @@ from snugfit.ranges import merged
 
 
 def separate_storages(graph: Graph) -> int:
-    used: dict[Storage, dict[View, None]] = defaultdict(dict)
-    for view in graph.views():
-        used[view.storage][view] = None
-    exposed = graph.exposed() | {target.storage for view in graph.views() for target in view.targets}
+    used: dict[Storage, list[View]] = defaultdict(list)
+    exposed = graph.exposed()
+    for view in dict.fromkeys(graph.views()):
+        if len(view.storage.views) > 1:
+            used[view.storage].append(view)
+        if view.targets:
+            exposed.update(target.storage for target in view.targets)
     count = 0
     for storage, views in used.items():
         fixed = storage.persistent or storage.sealed or storage.pins or storage in exposed
