@@ -66,7 +66,7 @@ class Prover:
 
     def with_match(self, old: Application, new: Application) -> Prover | None:
         """This prover, knowing too that the two calls get the same arguments. If they do not, it stays as it was."""
-        done, matched, supposed, loose = map(len, (self._done, self._matched, self._supposed, self.loose))
+        done, matched, supposed, loose = len(self._done), len(self._matched), len(self._supposed), len(self.loose)
         partners, self._partners, self._work = self._partners, defaultdict(RangeMap), self._most_work
         try:
             if not self._match_calls(old, new):

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from snugfit.formats import program as p
-from snugfit.formats.delegates import declared_arguments, target_device
+from snugfit.formats.delegates import Declared, declared_arguments, target_device
 from snugfit.formats.methods import flat_instructions, members
 from snugfit.ops import facts as s
 from snugfit.ops.table import SIGNATURES
@@ -127,11 +127,11 @@ class _Roles:
         delegate, args = self._table.method.delegates[call.delegate], call.args
         declared = declared_arguments(delegate.backend, self._program.delegate_data(delegate), len(args))
         fresh = [args.count(arg) == 1 and self._is_fresh(arg, at) for arg in args]
-        inputs, outputs = declared or ((), (len(args) - 1,))
+        inputs, outputs = declared or Declared(frozenset(), frozenset({len(args) - 1}))
         if not declared and (device := target_device(delegate)) and not device.is_cpu:
             # It is handed copies of its inputs, which reach as far as the last tensor that is not fresh.
             given = [n for n, arg in enumerate(args[:-1]) if arg in self._table.tensors and not fresh[n]]
-            inputs = tuple(range(max(given, default=-1) + 1))
+            inputs = frozenset(range(max(given, default=-1) + 1))
         roles = (
             s.READ if n in inputs else s.WRITE if n in outputs and fresh[n] else s.MODIFY for n in range(len(args))
         )

@@ -25,9 +25,9 @@ def literal_key(value: p.Value) -> Hashable:
 
 def looks_of(values: Sequence[p.Value], variables: Collection[int] = ()) -> list[int]:
     """A number for each value. Two have the same if they differ only in their place and in what they hold there."""
-    numbers: dict[Hashable, int] = {}
+    numbers: dict[object, int] = {}
     looks, lists = [], []
-    key: Hashable
+    key: object
     for index, value in enumerate(values):
         if type(value) is p.Tensor:
             device = value.info.device if value.info else None
