@@ -20,9 +20,10 @@ from snugfit.footprint.method_allocator import ALLOCATOR_ALIGNMENT
 from snugfit.footprint.ram import ARENA_ALIGNMENT, ArenaBuffer, Ram, arena_alignment, arena_buffers, measure_ram
 from snugfit.footprint.scratch import SCRATCH_ALIGNMENT
 from snugfit.footprint.weights import Weights, weight_bytes
+from snugfit.formats.methods import SHARED_MEM_ID
 from snugfit.formats.program import Program, Tensor
 from snugfit.ops.pins import find_pinned
-from snugfit.ops.sharing import SHARED_MEM_ID, shared_state_bytes
+from snugfit.ops.sharing import shared_state_bytes
 from snugfit.ranges import merged
 from snugfit.sizes import align_up
 from snugfit.target import Bank, Target

@@ -8,6 +8,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from snugfit.formats import program as p
+from snugfit.ops.remembered import Remembered
 
 ALLOCATOR_ALIGNMENT = 8  # of the pool's first byte; the figures count no padding before it
 _MAX_RANK = 16  # the runtime's
@@ -26,12 +27,18 @@ class Sizes:
 
 
 SIZES = {64: Sizes(8, 48, 48, 64, 56), 32: Sizes(4, 28, 40, 32, 40)}
+_NEEDED: Remembered[int] = Remembered()
 
 
 def method_allocator_bytes(
     method: p.Method, pointer_bits: int = 64, *, has_temp_allocator: bool = True, merges_data: bool = False
 ) -> int:
     """Without what delegates allocate for themselves. `merges_data` is what `merges_named_data` says."""
+    given = pointer_bits, has_temp_allocator, merges_data
+    return _NEEDED.get(method, lambda: _needed(method, *given), given)
+
+
+def _needed(method: p.Method, pointer_bits: int, has_temp_allocator: bool, merges_data: bool) -> int:
     sizes = SIZES[pointer_bits]
     pointer = sizes.pointer
     used = 0
@@ -62,7 +69,7 @@ def method_allocator_bytes(
             take(pointer * (2 * len(value.items) + 3))
         elif isinstance(value, p.OptionalTensorList):
             take(pointer * (3 * len(value.items) + 3))
-        elif isinstance(value, p.String | p.BoolList | p.DoubleList):
+        elif isinstance(value, (p.String, p.BoolList, p.DoubleList)):
             take(2 * pointer)
     take(len(method.delegates) * sizes.delegate, 8)  # an empty list is aligned too
     take(3 * pointer * merges_data)
@@ -71,7 +78,7 @@ def method_allocator_bytes(
     for chain in method.chains:
         take(3 * pointer * len(chain.instructions))
         for instruction in chain.instructions:
-            if isinstance(instruction, p.KernelCall | p.DelegateCall):
+            if isinstance(instruction, (p.KernelCall, p.DelegateCall)):
                 take(pointer * len(instruction.args))
             if isinstance(instruction, p.KernelCall) and not has_temp_allocator:
                 take(3 * pointer * len(instruction.args))

@@ -17,8 +17,8 @@ from snugfit.footprint.scratch import (
 from snugfit.footprint.state import State, find_state
 from snugfit.footprint.weights import Weights, constant_blocks
 from snugfit.formats import program as p
+from snugfit.formats.methods import SHARED_MEM_ID
 from snugfit.ops import facts as s
-from snugfit.ops.sharing import SHARED_MEM_ID
 from snugfit.ranges import merged
 from snugfit.target import KNOWN_LIBRARIES, Target
 

@@ -9,8 +9,9 @@ from snugfit.device import CPU, Device
 from snugfit.footprint.ethos_u import resident_bytes
 from snugfit.footprint.method_allocator import ALLOCATOR_ALIGNMENT, merges_named_data, method_allocator_bytes
 from snugfit.footprint.scratch import scratch_bytes
+from snugfit.formats.methods import SHARED_MEM_ID
 from snugfit.formats.program import Method, Program
-from snugfit.ops.sharing import SHARED_MEM_ID, shared_state_bytes
+from snugfit.ops.sharing import shared_state_bytes
 from snugfit.sizes import align_up
 from snugfit.target import Target
 

@@ -1,19 +1,31 @@
 """The kernels that a firmware must link. A selective build may compile each for some element types only."""
 
-from snugfit.dtypes import DType
-from snugfit.formats.methods import members
+from collections.abc import Mapping, Set
+
+from snugfit.dtypes import BY_CODE, DType
+from snugfit.formats.methods import flat_instructions, members
 from snugfit.formats.program import KernelCall, Program, Tensor
 from snugfit.ops import facts as s
+from snugfit.ops.remembered import Remembered
+
+_LINKED: Remembered[dict[str, set[DType]]] = Remembered()
 
 
-def linked_kernels(program: Program) -> dict[str, set[DType]]:
+def linked_kernels(program: Program) -> Mapping[str, Set[DType]]:
     """For each operator, the types of the tensors that it is given."""
+    return _LINKED.get(program, lambda: _linked_kernels(program))
+
+
+def _linked_kernels(program: Program) -> dict[str, set[DType]]:
     linked: dict[str, set[DType]] = {}
     for method in program.methods:
-        types = [linked.setdefault(str(operator), set()) for operator in method.operators]
-        for call in (call for chain in method.chains for call in chain.instructions if isinstance(call, KernelCall)):
-            given = (method.values[index] for arg in call.args for index in members(method.values, arg))
-            types[call.operator].update(value.dtype for value in given if isinstance(value, Tensor))
+        values, given = method.values, [set[int]() for _ in method.operators]
+        for call in flat_instructions(method):
+            if isinstance(call, KernelCall):
+                given[call.operator].update(call.args)
+        for operator, args in zip(method.operators, given, strict=True):
+            codes = {v.dtype.code for arg in args for i in members(values, arg) if isinstance(v := values[i], Tensor)}
+            linked.setdefault(str(operator), set()).update(BY_CODE[code] for code in codes)
     return linked
 
 
