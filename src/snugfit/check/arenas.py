@@ -5,10 +5,11 @@ from __future__ import annotations
 import itertools
 from dataclasses import dataclass
 
+from snugfit.formats.methods import SHARED_MEM_ID
 from snugfit.formats.program import Method, Move, Program, Tensor
 from snugfit.ops import facts as s
 from snugfit.ops.calls import operands, resolve_calls
-from snugfit.ops.sharing import SHARED_MEM_ID, shared_state_bytes
+from snugfit.ops.sharing import shared_state_bytes
 from snugfit.ranges import RangeMap
 
 

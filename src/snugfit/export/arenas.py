@@ -15,10 +15,10 @@ from snugfit.export.claims import stock_claims
 from snugfit.export.lifting import bytes_view, lift_slots
 from snugfit.export.pins import about_node
 from snugfit.export.slots import Draft, DraftMethod, Slot
+from snugfit.formats.methods import SHARED_MEM_ID
 from snugfit.formats.program import Allocation, Method, Program, Tensor
 from snugfit.ir.model import Graph, Home, Storage, View
 from snugfit.ops.pins import PinnedTensor, find_pinned
-from snugfit.ops.sharing import SHARED_MEM_ID
 from snugfit.placement.claims import Claim
 from snugfit.placement.fitting import fit, told_apart
 from snugfit.placement.pins import combine_pins

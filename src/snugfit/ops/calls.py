@@ -9,8 +9,7 @@ from dataclasses import dataclass, replace
 from snugfit.device import CPU
 from snugfit.formats import program as p
 from snugfit.formats.delegates import declared_arguments, target_device
-from snugfit.formats.methods import flat_instructions as flat_instructions
-from snugfit.formats.methods import members as members
+from snugfit.formats.methods import flat_instructions, members
 from snugfit.ops import facts as s
 from snugfit.ops.facts import Signature, may_leave_unwritten
 from snugfit.ops.remembered import Remembered

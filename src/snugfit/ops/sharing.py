@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from snugfit.formats.methods import SHARED_MEM_ID as SHARED_MEM_ID
-from snugfit.formats.methods import arena_size as arena_size
+from snugfit.formats.methods import SHARED_MEM_ID, arena_size
 from snugfit.formats.program import Method, Program, Tensor
 from snugfit.ops import facts as s
 from snugfit.ops.calls import operands, resolve_calls

@@ -9,9 +9,10 @@ from typing import Protocol, TypeVar
 from snugfit.errors import DoesNotFitError, InputError, suggest
 from snugfit.footprint.banks import ARENA, METHOD_ALLOCATOR, BankUsage, bank_usage
 from snugfit.footprint.weights import Weights
+from snugfit.formats.methods import SHARED_MEM_ID, arena_size
 from snugfit.formats.program import DEVICE_TYPES, Program
 from snugfit.ir.model import ALIGNMENT
-from snugfit.ops.sharing import SHARED_MEM_ID, arena_size, shared_state_bytes
+from snugfit.ops.sharing import shared_state_bytes
 from snugfit.ranges import merged
 from snugfit.sizes import align_up
 from snugfit.target import Bank, Target

@@ -6,9 +6,9 @@ from dataclasses import replace
 
 from snugfit.audit import board
 from snugfit.errors import DoesNotFitError
+from snugfit.formats.methods import SHARED_MEM_ID
 from snugfit.formats.program import Method, Tensor
 from snugfit.ops.pins import find_pinned
-from snugfit.ops.sharing import SHARED_MEM_ID
 from snugfit.placement.subject import Subject
 from snugfit.target import Target
 from snugfit.verifier.state_apart import check_state_apart

@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 
 from snugfit import solver
 from snugfit.device import Device
+from snugfit.formats.methods import SHARED_MEM_ID, arena_size
 from snugfit.formats.program import Allocation
 from snugfit.ir.model import ALIGNMENT, Graph, Storage
-from snugfit.ops.sharing import SHARED_MEM_ID, arena_size
 from snugfit.placement.buffers import Buffers
 from snugfit.placement.immovable import check_immovable
 from snugfit.placement.packing import Packer

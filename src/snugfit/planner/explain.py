@@ -8,10 +8,10 @@ from dataclasses import replace
 
 from snugfit.footprint.method_allocator import method_allocator_bytes
 from snugfit.footprint.ram import measure_ram
+from snugfit.formats.methods import arena_size
 from snugfit.formats.program import Program
 from snugfit.ir.liveness import liveness_of
 from snugfit.ir.model import Graph, Home, Storage
-from snugfit.ops.sharing import arena_size
 from snugfit.placement.buffers import describe_node, describe_storage
 from snugfit.planner.candidate import Candidate, lowered_graph
 from snugfit.planner.obstacles import obstacles

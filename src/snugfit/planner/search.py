@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 from snugfit.cutting.permissions import Permissions, permissions_for
 from snugfit.footprint.weights import Weights
+from snugfit.formats.methods import arena_size
 from snugfit.formats.program import Program
 from snugfit.ops.pins import PinnedTensor
-from snugfit.ops.sharing import arena_size
 from snugfit.planner import stages
 from snugfit.planner.candidate import Candidate, build
 from snugfit.planner.draft import Draft

@@ -14,6 +14,7 @@ from snugfit.cutting.streaming import cut_regions
 from snugfit.cutting.survey import Cuts
 from snugfit.errors import UnsupportedError
 from snugfit.formats.constants import ConstantPool
+from snugfit.formats.methods import SHARED_MEM_ID
 from snugfit.formats.program import Method, Program
 from snugfit.ir.lift import lift
 from snugfit.ir.liveness import liveness_of
@@ -23,7 +24,7 @@ from snugfit.ir.model import ALIGNMENT, Graph, View
 from snugfit.ops import facts as s
 from snugfit.ops.facts import kernel_library
 from snugfit.ops.pins import PinnedTensor
-from snugfit.ops.sharing import SHARED_MEM_ID, shared_state_bytes
+from snugfit.ops.sharing import shared_state_bytes
 from snugfit.passes.alias import remove_copies
 from snugfit.passes.branches import share_branch_results
 from snugfit.passes.dead import drop_dead

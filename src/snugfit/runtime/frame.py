@@ -7,7 +7,7 @@ from typing import Any
 
 from snugfit.errors import InputError, UnsupportedError
 from snugfit.formats import program as p
-from snugfit.ops.calls import flat_instructions, members
+from snugfit.formats.methods import flat_instructions, members
 from snugfit.ops.facts import VIEW
 from snugfit.runtime.backends.registry import Backends
 from snugfit.runtime.memory import MemoryManager

@@ -8,8 +8,9 @@ from collections.abc import Mapping, Sequence
 
 from snugfit.errors import InputError
 from snugfit.formats import program as p
+from snugfit.formats.methods import SHARED_MEM_ID
 from snugfit.ir.occupancy import occupancy
-from snugfit.ops.sharing import SHARED_MEM_ID, shared_state_bytes
+from snugfit.ops.sharing import shared_state_bytes
 from snugfit.runtime.backends.registry import Backends
 from snugfit.runtime.memory import MemoryManager, allocate_arenas, overlap
 from snugfit.runtime.storage import Storage
