@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections import defaultdict
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 
 from snugfit.cutting.regions import FEW_PERIODS, period_of, row_elements
 from snugfit.formats.program import Tensor, TensorList
@@ -25,7 +26,11 @@ class Chunk:
     followed_by: list[Node] | None = None  # slices of it are taken at once, so that the rest can go
     slices: dict[tuple[int, int], View] = field(default_factory=dict)
 
+    def is_exactly(self, extent: tuple[int, int]) -> bool:
+        return self.valid == extent == (self.start, self.stop) and self.view.storage.home is Home.ARENA
 
+
+@lru_cache(maxsize=1024)
 def with_rows(tensor: Tensor, axis: int, rows: int) -> Tensor:
     return described(tensor, (*tensor.sizes[:axis], rows, *tensor.sizes[axis + 1 :]))
 
@@ -42,7 +47,8 @@ class Pieces:
         self._graph, self._draining = graph, draining
         self.groups: list[list[Node]] = []
         self.chunks: dict[Storage, list[Chunk]] = defaultdict(list)
-        self._windows: dict[tuple[Storage, int, int, int, int], View] = {}
+        self._windows: dict[tuple[Storage, int, int, tuple[int, int]], View] = {}
+        self.literal = lru_cache(maxsize=None, typed=True)(literal)  # pieces repeat the same few
 
     def start_step(self) -> None:
         self._windows.clear()
@@ -53,19 +59,20 @@ class Pieces:
             1 if not node.signature.aligned and self._graph.allows_unaligned(storage.device) else self._graph.alignment
         )
 
-    def rows(self, operand: View, axis: int, first: int, stop: int, reader: Node) -> View:
-        """Rows [first, stop) of an operand."""
-        tensor, size = operand.tensor, row_elements(operand.tensor, axis)
-        period, wanted = period_of(tensor, axis), with_rows(tensor, axis, stop - first)
-        key = (operand.storage, operand.offset, period, first * size, stop * size)
-        if (
-            key not in self._windows
-            or self._windows[key].nbytes != wanted.nbytes
-            or self._windows[key].offset % self.alignment(reader, operand.storage)
-        ):
-            chunks = self.chunks.get(operand.storage) or [Chunk(operand, 0, period, (0, period))]
-            self._windows[key] = self._gathered(chunks, first * size, stop * size, operand, axis, reader)
-        return _viewed(self._windows[key], wanted)
+    def rows(self, axis: int, first: int, stop: int, reader: Node, operand: View) -> View:
+        """Rows [first, stop) of an operand, or as many of them as it has."""
+        tensor, storage = operand.tensor, operand.storage
+        row, stop = row_elements(tensor, axis), min(stop, tensor.sizes[axis])
+        period, wanted = row * tensor.sizes[axis], with_rows(tensor, axis, stop - first)
+        extent, chunks = (first * row, stop * row), self.chunks.get(storage)
+        if chunks and chunks[-1].is_exactly(extent) and not chunks[-1].view.offset:
+            return _viewed(chunks[-1].view, wanted)  # most operators read just what the last one made
+        key = (storage, operand.offset, period, extent)
+        window = self._windows.get(key)
+        if not window or window.nbytes != wanted.nbytes or window.offset % self.alignment(reader, storage):
+            chunks = chunks or [Chunk(operand, 0, period, (0, period))]
+            window = self._windows[key] = self._gathered(chunks, *extent, operand, axis, reader)
+        return _viewed(window, wanted)
 
     def finish(self, result: View, axis: int, writer: Node) -> None:
         """Put the whole of a tensor together."""
@@ -87,7 +94,9 @@ class Pieces:
         if direct:
             return parts[0]
         joined = _viewed(into, form.of(stop - start)) if into else self.new(form.of(stop - start), like)
-        self.groups.append([kernel(JOIN, Items(TensorList, parts), literal(form.axis), joined, origins=cause.origins)])
+        self.groups.append(
+            [kernel(JOIN, Items(TensorList, parts), self.literal(form.axis), joined, origins=cause.origins)]
+        )
         return joined
 
     def new(self, tensor: Tensor, like: View) -> View:
@@ -106,7 +115,7 @@ class Pieces:
             else:
                 bounds = (form.axis, (start - chunk.start) // form.row, (stop - chunk.start) // form.row, 1)
                 source = _viewed(view, form.of(chunk.stop - chunk.start))
-                node = kernel(SLICE, source, *map(literal, bounds), part, origins=cause.origins)
+                node = kernel(SLICE, source, *map(self.literal, bounds), part, origins=cause.origins)
             if chunk.followed_by is None:
                 self.groups.append([node])
             else:

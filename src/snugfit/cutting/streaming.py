@@ -9,13 +9,15 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import count, islice, takewhile
+from typing import NamedTuple
 
 from snugfit.cutting.pieces import Chunk, Pieces, with_rows
 from snugfit.cutting.regions import Member, Regions, row_elements
 from snugfit.cutting.walk import End, Walk
 from snugfit.dtypes import DType
-from snugfit.ir.model import Arg, Graph, Home, Node, Storage, View, described, literal, substitute
+from snugfit.ir.model import Arg, Graph, Home, Node, Storage, described, substitute
 from snugfit.ops import facts as s
 from snugfit.ops.cut_rule import Follow, Rule
 from snugfit.sizes import align_up
@@ -64,6 +66,24 @@ def _needed(follow: Follow, first: int, stop: int) -> tuple[int, int]:
     return first * follow.stride - follow.padding, (stop - 1) * follow.stride - follow.padding + follow.span
 
 
+class _Band(NamedTuple):
+    """The rows that a piece makes, which at an edge are more than were asked for."""
+
+    start: int
+    rows: int
+    keeps_padding: bool = False
+
+
+def _band(member: Member, first: int, stop: int) -> _Band:
+    cut = member.cut
+    for view, follow, *_ in member.followers:
+        (low, high), size = _needed(follow, first // cut.grain, stop // cut.grain), view.tensor.sizes[follow.axis]
+        if low < 0 or high > size:
+            start = max(low // follow.stride, 0)
+            return _Band(start, cut.rows_from(min(high, size) - start * follow.stride, follow), keeps_padding=True)
+    return _Band(first, stop - first)
+
+
 class _Streamer:
     def __init__(self, regions: Regions, members: list[Member], choice: Choice) -> None:
         self._members, self._step = members, choice.step
@@ -101,20 +121,21 @@ class _Streamer:
         frontier = []
         for member in reversed(self._members):
             result, grain = member.result, member.cut.grain
-            row = row_elements(result.tensor, member.axis)
+            row = member.period // member.rows
             stop = align_up(-(-wanted.get(result.storage, rows * row) // row), member.cut.multiple)
             is_due = rows >= last.rows and result.storage in self._kept
             frontier.append(member.rows if is_due or member.rows - stop < member.cut.multiple else stop)
-            for view, follow, *_ in member.followers:
-                elements = _needed(follow, 0, frontier[-1] // grain)[1] * row_elements(view.tensor, follow.axis)
+            for view, follow, period, *_ in member.followers:
+                elements = _needed(follow, 0, frontier[-1] // grain)[1] * (period // view.tensor.sizes[follow.axis])
                 wanted[view.storage] = max(wanted.get(view.storage, elements), elements)
         return frontier[::-1]
 
     def _writes_into_whole(self, member: Member, steps: list[list[int]]) -> bool:
         """Can the pieces of a tensor that is needed later be made right where they belong in it?"""
-        result, number = member.result, self._members.index(member)
+        result = member.result
         if result.storage not in self._kept or result.storage.home is not Home.ARENA:
             return False
+        number = self._members.index(member)
         row = row_elements(result.tensor, member.axis) * result.tensor.dtype.itemsize
         aligned = all(
             max(step[number], 0) * row % self._pieces.alignment(member.node, result.storage) == 0
@@ -125,47 +146,35 @@ class _Streamer:
 
     def _piece(self, member: Member, first: int, stop: int, in_place: bool) -> None:
         node, cut, result, pieces = member.node, member.cut, member.result, self._pieces
-        start, end, padded = first, stop, False
+        band, row = _band(member, first, stop), member.period // member.rows
         args: list[Arg] = list(node.args)
         for position, follow in cut.follows.items():
+            low, high = _needed(follow, first // cut.grain, stop // cut.grain)
+            low = band.start * follow.stride if band.keeps_padding else low
+            args[position] = substitute(args[position], partial(pieces.rows, follow.axis, low, high, node))
+        for position, value in cut.literals(band.rows, band.keeps_padding).items():
+            args[position] = pieces.literal(value)
 
-            def window(view: View, follow: Follow = follow) -> View:
-                nonlocal start, end, padded
-                low, high = _needed(follow, first // cut.grain, stop // cut.grain)
-                size = view.tensor.sizes[follow.axis]
-                if low < 0 or high > size:
-                    start, padded = max(low // follow.stride, 0), True
-                    low, high = start * follow.stride, min(high, size)
-                    end = start + cut.rows_from(high - low, follow)
-                return pieces.rows(view, follow.axis, low, high, node)
-
-            args[position] = substitute(args[position], window)
-        for position, value in cut.literals(end - start, padded).items():
-            args[position] = literal(value)
-
-        row, tensor = row_elements(result.tensor, member.axis), with_rows(result.tensor, member.axis, end - start)
-        made = (
-            result.storage.view(tensor, start * row * tensor.dtype.itemsize) if in_place else pieces.new(tensor, result)
-        )
+        tensor = with_rows(result.tensor, member.axis, band.rows)
+        offset = band.start * row * tensor.dtype.itemsize
+        made = result.storage.view(tensor, offset) if in_place else pieces.new(tensor, result)
         swaps = {result: made}
         for view in node.results[1:]:
-            rows = view.nbytes and view.tensor.sizes[member.axis] * (end - start) // member.rows
+            rows = view.nbytes and view.tensor.sizes[member.axis] * band.rows // member.rows
             swaps[view] = pieces.new(with_rows(view.tensor, member.axis, rows), view) if rows else view
         for position, role in enumerate(node.signature.roles):
-            if role in (s.WRITE, s.UNUSED):
+            if role == s.WRITE or role == s.UNUSED:
                 args[position] = substitute(args[position], swaps.__getitem__)
             elif role == s.SHAPE:
                 args[position] = made
         piece = Node(node.kind, node.name, node.signature, tuple(args), node.origins)
-        for view, role, position in node.operands:
-            if role == s.SCRATCH and cut.scratch:
+        if cut.scratch:
+            for view, _, position in (operand for operand in node.operands if operand.role == s.SCRATCH):
                 args[position] = pieces.new(described(view.tensor, (cut.scratch(piece.plain_args()[:-1]),)), view)
-                piece.rebind(tuple(args))
+            piece.rebind(tuple(args))
 
         pieces.groups.append([piece])
-        pieces.chunks[result.storage].append(
-            Chunk(made, start * row, end * row, (first * row, stop * row), pieces.groups[-1])
-        )
-        self._region.repeated_work += (
-            (end - start - (stop - first)) * result.nbytes // tensor.dtype.itemsize // member.rows * cut.work
-        )
+        extent = (band.start * row, (band.start + band.rows) * row)
+        pieces.chunks[result.storage].append(Chunk(made, *extent, (first * row, stop * row), pieces.groups[-1]))
+        wasted_rows = band.rows - (stop - first)
+        self._region.repeated_work += wasted_rows * result.nbytes // tensor.dtype.itemsize // member.rows * cut.work
