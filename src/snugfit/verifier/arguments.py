@@ -62,7 +62,12 @@ _CONTIGUOUS_FORMAT = 0
 
 def kind_of(values: Sequence[p.Value], index: int) -> str:
     """An argument's type, as a kernel unboxes it. The runtime aborts on any other than it expects."""
-    return type(values[index]).__name__
+    value = values[index]
+    if isinstance(value, p.IndexList):
+        wanted = p.Int if isinstance(value, p.IntList) else Tensor
+        if not all(item < 0 or isinstance(values[item], wanted) for item in value.items):
+            return "a mixed list"
+    return type(value).__name__
 
 
 def is_mistyped(call: Call, values: Sequence[p.Value]) -> bool:
