@@ -12,7 +12,7 @@ from snugfit.formats import program as p
 from snugfit.formats.constants import ConstantPool
 from snugfit.ir.lift import lift
 from snugfit.ir.merging import Merger
-from snugfit.ir.model import Graph, Home, Kind, Node, Storage, View, leaves
+from snugfit.ir.model import Arg, Graph, Home, Kind, Node, Storage, View, leaves
 from snugfit.ops import facts as s
 
 
@@ -21,19 +21,19 @@ def lift_slots(program: p.Program, draft: DraftMethod, alignment: int) -> tuple[
     method = replace(draft.method, values=tuple(map(_bounded, draft.method.values)))
     graph = lift(program, method, ConstantPool(program), keep_table=True)
     graph.alignment = max(graph.alignment, alignment)
-    for node in graph.nodes:
-        if node.signature.rigid:
-            _hold_together(node, draft.slot_of)
+    slot_of = {view: draft.slot_of[i] for i, view in enumerate(graph.retained) if i in draft.slot_of}
+    for node in (node for node in graph.nodes if node.signature.rigid):
+        _hold_together(node, slot_of)
     views = _views_of_slots(draft.slots)
     for traced in graph.storages():
-        slots = {view.offset: draft.slot_of[view.origin or 0] for view in traced.views if not view.redirected}
+        slots = {view.offset: slot_of[view] for view in traced.views if not view.redirected}
         for view in traced.views:
-            home = views[slots[view.offset] if view.redirected else draft.slot_of[view.origin or 0]]
+            home = views[slots[view.offset] if view.redirected else slot_of[view]]
             view.storage, view.offset = home.storage, home.offset
             home.storage.views.append(view)
     graph.retained += views.values()
     _settle_roles(graph)
-    _compute_into_cond_results(graph, draft.slot_of, views)
+    _compute_into_cond_results(graph, slot_of, views)
     return graph, views
 
 
@@ -48,10 +48,10 @@ def _bounded(value: p.Value) -> p.Value:
     return value
 
 
-def _hold_together(node: Node, slot_of: Mapping[int, Slot]) -> None:
+def _hold_together(node: Node, slot_of: Mapping[Arg, Slot]) -> None:
     """The operator moves nothing: its result is what already lies at its address."""
     ends = [*leaves(node.args[0]), *leaves(node.args[-1])]
-    slots = [slot_of[end.origin] for end in ends if isinstance(end, View) and not end.targets and end.origin in slot_of]
+    slots = [slot_of[end] for end in ends if end in slot_of and isinstance(end, View) and not end.targets]
     if len(slots) < len(ends):
         raise UnsupportedError(f"{node.name} needs all its tensors in an arena, at places that are known at export")
     if node.name == s.DMA_WAIT and not slots[1].inside and slots[0].locate()[0] is not slots[1]:
@@ -96,7 +96,7 @@ def _settle_roles(graph: Graph) -> None:
         node.rebind(node.args)
 
 
-def _compute_into_cond_results(graph: Graph, slot_of: Mapping[int, Slot], views: dict[Slot, View]) -> None:
+def _compute_into_cond_results(graph: Graph, slot_of: Mapping[Arg, Slot], views: dict[Slot, View]) -> None:
     """A move copies no bytes, so what the arms make can lie in the slot of the cond's result."""
     pins = {view: slot.pins for slot, view in views.items()}
 
@@ -106,8 +106,8 @@ def _compute_into_cond_results(graph: Graph, slot_of: Mapping[int, Slot], views:
 
     merger = Merger(graph, in_place=False)
     for result in (node.args[1] for node in graph.nodes if node.kind is Kind.MOVE):
-        if isinstance(result, View) and result.origin in slot_of:
-            slot, arms = slot_of[result.origin], [arm for arm in result.targets if arm.storage.home is Home.ARENA]
+        if isinstance(result, View) and result in slot_of:
+            slot, arms = slot_of[result], [arm for arm in result.targets if arm.storage.home is Home.ARENA]
             if len({demands(arm.storage) for arm in arms}) == 1:  # what is asked of one arm must not bind another
                 for arm in arms:
                     merger.merge(views[slot], [(arm, 0)], exclusive=True)

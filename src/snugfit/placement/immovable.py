@@ -27,7 +27,7 @@ def check_immovable(subject: Subject, target: Target) -> None:
     methods = {method.name: method for method in program.methods}
     pinned = find_pinned(program, target.pins)
     for finding in (*board.check_places(program, target), *board.check_pins(program, pinned, target)):
-        if finding.method in frozen:
+        if finding.method and finding.method in frozen:
             raise DoesNotFitError(f"{finding}, and the method is left alone because {frozen[finding.method]}")
         if shared and finding.method and any(_is_shared(methods[finding.method], i) for i in finding.values):
             raise DoesNotFitError(

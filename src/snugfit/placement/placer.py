@@ -107,24 +107,17 @@ class Placer:
         return next((bank for bank in reversed(banks) if bank.mem_id in packed.used), banks[-1]).mem_id
 
     def _measure(self, graph: Graph, storages: list[Storage], placement: Placement) -> None:
-        ends = {bank.mem_id: 0 for bank in self._target.banks}
+        sizes = placement.sizes[graph.name] = {bank.mem_id: 0 for bank in self._target.banks}
         devices = placement.devices[graph.name] = {}
+        alignment, padding = self._alignment, graph.arena_padding
         for storage in storages:
             place = placement.places[storage]
-            end = place.offset + storage.size if storage.size and not storage.shared else 0
-            if end >= ends.get(place.mem_id, 0):
-                ends[place.mem_id] = end
+            end = align_up(place.offset + storage.size, alignment) + padding
+            if storage.shared:  # the whole arena, which the exporter does not pad, and an earlier plan may have
+                used = max(view.stop for view in storage.views)
+                end = max(storage.size, align_up(used, alignment) + padding if used and padding else 0)
+            sizes[place.mem_id] = max(sizes.get(place.mem_id, 0), end if storage.size else 0)
             devices[place.mem_id] = storage.device
-
-        def padded(end: int) -> int:
-            return align_up(end, self._alignment) + padding if end else 0
-
-        padding = graph.arena_padding
-        sizes = placement.sizes[graph.name] = {mem_id: padded(end) for mem_id, end in ends.items()}
-        # Shared state takes the whole arena, which the exporter does not pad, and an earlier plan may have.
-        for storage in (storage for storage in storages if storage.shared):
-            used = max(view.stop for view in storage.views) if padding else 0
-            sizes[SHARED_MEM_ID] = max(sizes[SHARED_MEM_ID], storage.size, padded(used))
 
     def _banks_for(self, graph: Graph, storage: Storage) -> tuple[Bank, ...]:
         key = (graph, storage.mem_id, storage.device)
