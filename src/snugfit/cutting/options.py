@@ -14,6 +14,7 @@ from snugfit.dtypes import DType
 # A waist is a point where no more is live than at the region's end. Two regions that meet there do nearly as well as
 # one that runs through it.
 _MOST_WAISTS = 2
+_MOST_STREAMS = 32  # tensors that a region reads in pieces
 
 
 class Option(NamedTuple):
@@ -39,6 +40,8 @@ def find_options(regions: Regions, loads: Loads, prices: Prices, uncopied: froze
                 estimate.pass_over(time)
                 continue
             estimate.add(time, member)
+            if estimate.inputs.streams > _MOST_STREAMS:
+                return
             if end.wide and not estimate.has_side_results:
                 continue  # so far it is the narrow one
             cost = estimate.cost()

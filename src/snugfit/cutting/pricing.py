@@ -10,14 +10,15 @@ floor    what no k lowers: joining y from its pieces, and the nodes that run bef
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import NamedTuple
 
+from snugfit.cutting.inputs import Inputs, Reach
 from snugfit.cutting.loads import Loads, arena_bytes
 from snugfit.cutting.regions import FEW_PERIODS, Follower, Member, Regions
 from snugfit.dtypes import DType
 from snugfit.footprint.method_allocator import instruction_bytes
-from snugfit.ir.model import Home, Storage
+from snugfit.ir.model import Home
 
 MAX_PIECES = 64
 _UNSHARED = 0.35  # the share of new tensors that equal no other in the value table
@@ -54,16 +55,6 @@ class Cost(NamedTuple):
 
 
 @dataclass(slots=True)
-class _Demand:
-    """A tensor that members read in pieces, and that none has made so far."""
-
-    is_one_run: bool
-    drains: bool = False
-    # Where each reader's piece starts and ends, as shares of the tensor, relative to the last node's piece.
-    reaches: list[tuple[float, float]] = field(default_factory=list)
-
-
-@dataclass(slots=True)
 class _EarlyNode:
     """One that the region passes over, and that will run before it."""
 
@@ -76,9 +67,7 @@ class Estimate:
 
     def __init__(self, regions: Regions, loads: Loads, prices: Prices, end: int) -> None:
         self._regions, self._loads, self._prices, self._end = regions, loads, prices, end
-        self._demands: dict[Storage, _Demand] = {}
-        self._wholes: set[Storage] = set()  # in an arena, and read whole
-        self._spent_wholes = 0  # the bytes of those that nothing needs after the region
+        self.inputs = Inputs(regions, end)
         self._early: list[_EarlyNode] = []
         self._kept = 0  # results that are needed after the region
         self._joined = 0  # the largest of them that must be put together from its pieces
@@ -94,24 +83,23 @@ class Estimate:
     def pass_over(self, time: int) -> None:
         self._early.append(_EarlyNode(time, self._loads.during[time]))
         for view in self._regions.results[time]:
-            if view.storage in self._demands:
-                self._need_whole(view.storage)
+            if view.storage in self.inputs:
+                self.inputs.need_whole(view.storage)
 
     def add(self, time: int, member: Member) -> None:
         results, made = self._regions.results[time], member.result.storage
-        demand = self._demands.pop(made, None)
-        self.has_side_results |= time != self._end and not demand
-        lead = self._serve(member, demand.reaches) if demand else 0
+        reaches = self.inputs.supply(made)
+        self.has_side_results |= time != self._end and not reaches
+        lead = self._serve(member, reaches) if reaches else 0
         is_made_in_whole = self._regions.outlives(made, self._end) and self._keep(member)
         if self._early:
             self._delay(member)
         windows = sum([self._read(member, follower, lead) for follower in member.followers])
         for view in member.wholes:
-            self._need_whole(view.storage)
+            self.inputs.need_whole(view.storage)
 
-        flowing = sum([storage.size for storage, demand in self._demands.items() if _is_in_pieces(storage, demand)])
         fresh = results[1:] if is_made_in_whole or self._loads.overwrites[time] else results
-        self._working = max(self._working, flowing + max(sum([view.nbytes for view in fresh]), windows))
+        self._working = max(self._working, self.inputs.flowing + max(sum([view.nbytes for view in fresh]), windows))
         price = self._prices.call(len(member.node.args), tensors=len([view for view in results if view.nbytes]))
         self._price += price
         if lead > 0:
@@ -119,38 +107,23 @@ class Estimate:
         self._most_pieces = min(self._most_pieces, member.rows // max(member.cut.multiple, member.cut.fewest_rows))
 
     def cost(self) -> Cost:
-        prices, price = self._prices, self._price
-        steady, draining = (
-            self._spent_wholes,
-            0,
-        )  # an input that is read in order frees its bytes as results fill theirs
-        for storage, demand in self._demands.items():
-            if storage not in self._wholes and not self._regions.outlives(storage, self._end):
-                if demand.is_one_run or demand.drains:
-                    draining += arena_bytes(storage)
-                else:
-                    steady += arena_bytes(storage)
-            if _is_sliced(storage, demand):
-                price += len(demand.reaches) * prices.copy
-            if demand.drains:
-                price += len(demand.reaches) * FEW_PERIODS * prices.own_tensor
-        after = self._loads.after[self._end]
+        inputs, after = self.inputs, self._loads.after[self._end]
+        reading = inputs.slices * self._prices.copy + inputs.drains * FEW_PERIODS * self._prices.own_tensor
         return Cost(
             floor=max([after + self._joined, *(node.load for node in self._early)]),
-            fixed=after - self._kept + steady + max(draining, self._kept) + self._halos,
+            fixed=after - self._kept + inputs.steady + max(inputs.draining, self._kept) + self._halos,
             working=self._working,
             most_pieces=self._most_pieces,
-            price=price,
+            price=self._price + reading,
             setup=self._setup,
             repeated_work=self._repeated_work,
         )
 
     def copied_types(self) -> set[DType]:
         """Those that it slices or joins."""
-        sliced = (storage for storage, d in self._demands.items() if not d.is_one_run or storage.home is Home.CALLER)
-        return self._copied | {storage.views[0].tensor.dtype for storage in sliced}
+        return self._copied | self.inputs.sliced_types()
 
-    def _serve(self, member: Member, reaches: list[tuple[float, float]]) -> float:
+    def _serve(self, member: Member, reaches: list[Reach]) -> float:
         """Pay for readers that want other rows than the member's latest piece. Return how far it must run ahead."""
         lead = max([high for _, high in reaches])
         self._halos += member.result.nbytes * min(1, lead - min([low for low, _ in reaches]))
@@ -172,7 +145,7 @@ class Estimate:
     def _delay(self, member: Member) -> None:
         """The early nodes now run before this member: without its result, and beside its operands."""
         read = {view.storage for view in (*member.wholes, *(follower.view for follower in member.followers))}
-        held = [x for x in read if arena_bytes(x) and x not in self._demands and x not in self._wholes]
+        held = [x for x in read if arena_bytes(x) and x not in self.inputs]
         freed = arena_bytes(member.result.storage)
         for node in self._early:
             node.load += sum([x.size for x in held if self._regions.last_use[x] < node.time]) - freed
@@ -180,11 +153,8 @@ class Estimate:
     def _read(self, member: Member, follower: Follower, lead: float) -> int:
         """Return its size if it is read in windows that overlap, each of which is then a copy."""
         view, follow = follower.view, follower.follow
-        if (demand := self._demands.get(view.storage)) is None:
-            drains = self._regions.drains(follower, self._end)
-            demand = self._demands[view.storage] = _Demand(follower.periods == 1, drains)
         rows, beyond = view.tensor.sizes[follow.axis], follow.span - follow.stride - follow.padding
-        demand.reaches.append((lead - follow.padding / rows, lead + beyond / rows))
+        self.inputs.read(follower, (lead - follow.padding / rows, lead + beyond / rows))
         if view.storage.home is Home.FILE:
             self._price += self._prices.own_tensor
         if follow.padding:
@@ -195,18 +165,3 @@ class Estimate:
             return 0
         self._copied.add(view.tensor.dtype)
         return view.nbytes
-
-    def _need_whole(self, storage: Storage) -> None:
-        if arena_bytes(storage) and storage not in self._wholes:
-            self._wholes.add(storage)
-            if not self._regions.outlives(storage, self._end):
-                self._spent_wholes += storage.size
-
-
-def _is_in_pieces(storage: Storage, demand: _Demand) -> bool:
-    return bool(arena_bytes(storage)) or _is_sliced(storage, demand)
-
-
-def _is_sliced(storage: Storage, demand: _Demand) -> bool:
-    """At run time; slices of a weight are folded."""
-    return not demand.is_one_run and storage.home is not Home.FILE
