@@ -95,10 +95,10 @@ class ElementProver:
                 if origin.shift is not None:
                     self.paths.require_same(origin.call, call)
 
-    def admits(self, call: Application, origin: Origin) -> bool:
-        """Is all of the call what the origin says? If so, that is known from now on."""
-        trial, tensor = self.fresh(), call.results[0].tensor if origin.shift is not None else None
-        trial._claim(call, origin, Box((0,) * len(tensor.sizes), tensor.sizes) if tensor else _ALL)
+    def admits(self, call: Application, origin: Origin, box: Box = _ALL) -> bool:
+        """Does the claim hold? If so, it is known from now on."""
+        trial = self.fresh()
+        trial._claim(call, origin, box)
         try:
             trial.prove([])
         except Mismatch:

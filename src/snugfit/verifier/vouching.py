@@ -74,14 +74,27 @@ class Vouching:
         if any(origin.shift is None for origin in claims):
             return
         if wholes := self._wholes(call):
-            if not fails_on_some_data(call) or _is_worked_out(call) or _covers(list(claims.values()), _sizes(call)):
-                return
-            trials = itertools.chain(list(claims), itertools.islice(self._places(call, wholes), _MOST_TRIALS))
-            if any(self._prover.admits(call, origin) for origin in trials if _lies_inside(call, origin)):
+            if not fails_on_some_data(call) or _is_worked_out(call) or self._computes_nothing_new(call, wholes):
                 return
         elif self._same_call(call):
             return
         raise unmatched(call)
+
+    def _computes_nothing_new(self, call: Application, wholes: list[Application]) -> bool:
+        """Did the original compute every element of it, needed or not?"""
+        prover = self._prover
+
+        def is_covered() -> bool:
+            return _covers(list(prover.claims.get(call, {}).values()), _sizes(call))
+
+        if is_covered():
+            return True
+        for origin in list(prover.claims.get(call, {})):
+            prover.admits(call, origin, _overlap(call, origin))
+        if is_covered():
+            return True
+        places = itertools.islice(self._places(call, wholes), _MOST_TRIALS)
+        return any(prover.admits(call, origin, _overlap(call, origin)) for origin in places)
 
     def _same_call(self, call: Application) -> list[Application]:
         """The original's call on the same operands, if there is one. The one found is tried last from then on."""
@@ -117,9 +130,10 @@ def _sizes(call: Application) -> tuple[int, ...]:
     return call.results[0].tensor.sizes
 
 
-def _lies_inside(call: Application, origin: Origin) -> bool:
-    axes = zip(origin.shift or (), _sizes(call), _sizes(origin.call), strict=True)
-    return all(0 <= by <= size - own for by, own, size in axes)
+def _overlap(call: Application, origin: Origin) -> Box:
+    """The part of the call's result that lies within the origin's."""
+    axes = list(zip(origin.shift or (), _sizes(call), _sizes(origin.call), strict=True))
+    return Box(tuple(max(-by, 0) for by, _, _ in axes), tuple(min(own, size - by) for by, own, size in axes))
 
 
 def _is_worked_out(call: Application) -> bool:
