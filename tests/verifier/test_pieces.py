@@ -145,17 +145,22 @@ def test_a_cut_of_a_cut_is_equal_to_both(seed):
         assert verification.verdict == "equal", verification.errors
 
 
-def test_a_proof_that_takes_too_many_ranges_is_given_up(monkeypatch):
-    def negated(count):
-        b = Builder()
-        x = b.input([35, 36])
-        x = joined(b, [b.op("neg.out", sliced(b, x, 1, at, at + 36 // count)) for at in range(0, 36, 36 // count)], 1)
-        for shape in ([28, 45], [63, 20], [36, 35]):
-            x = permuted(b, reshaped(b, x, shape), (1, 0))
-        return b.build(sliced(b, x, 1, 0, 20))
+def scattered(count, *, transposes):
+    """Each reshape cuts across the rows of the one before."""
+    b = Builder()
+    x, width = b.input([37, 46]), 46 // count
+    x = joined(b, [b.op("neg.out", sliced(b, x, 1, at, at + width)) for at in range(0, 46, width)], 1)
+    for shape in ([23, 74], [46, 37], [23, 74]):
+        x = reshaped(b, x, shape)
+        x = b.op("t_copy.out", x, out=shape[::-1]) if transposes else permuted(b, x, (1, 0))
+    return b.build(sliced(b, x, 1, 3, 11))
 
-    assert snugfit.verify(negated(2), against=negated(1)).ok
-    monkeypatch.setattr(elements, "_WORK", 20)
+
+def test_a_proof_that_takes_too_many_ranges_is_given_up(monkeypatch):
+    whole = scattered(1, transposes=False)
+    assert snugfit.verify(scattered(2, transposes=True), against=whole).ok
+    monkeypatch.setattr(elements, "_WORK", 40)
     monkeypatch.setattr(elements, "_WORK_PER_WRITE", 0)
-    [error] = snugfit.verify(negated(2), against=negated(1)).errors
+    assert snugfit.verify(scattered(2, transposes=False), against=whole).ok  # the same moves take no looking through
+    [error] = snugfit.verify(scattered(2, transposes=True), against=whole).errors
     assert "too many separate ranges" in error.message

@@ -7,19 +7,20 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from snugfit.formats import paged
 from snugfit.formats.blob import Span
 from snugfit.formats.program import Tensor
+from snugfit.verifier.rules import Ints, Unfit, apply, axis_of, require
 from snugfit.verifier.terms import Application, Content, Operand, Result, Stored, Term
 from snugfit.verifier.windows import IDENTITIES, Window, is_row_major, joined_axis, windows
 
-Array = NDArray[Any]
+Array = np.ndarray[Any, Any]
 
 _NUMERIC = ("bool", "uint8", "int8", "int16", "int32", "int64", "float16", "float32", "float64")
 _COMPARISONS = {f"aten::{name}.Scalar_out": getattr(operator, name) for name in ("eq", "ne", "lt", "le", "gt", "ge")}
 _MAX_DEPTH = 100
+_MAX_RANK = 16  # the runtime's
 
 
 class NotExact(Exception):
@@ -72,53 +73,97 @@ def number(value: Any, tensor: Tensor) -> Array:
     return _convert(np.array(value), tensor)
 
 
-def _lookup(table: Array, indices: Array, axis: int) -> Array:
-    if indices.dtype.kind != "i" or (indices.size and not 0 <= indices.min() <= indices.max() < table.shape[axis]):
-        raise NotExact
+def _within(indices: Array, size: int) -> Array:
+    require(indices.dtype.kind == "i" and (not indices.size or 0 <= indices.min() <= indices.max() < size))
     return indices
 
 
-def _gather(result: Tensor, table: Array, dim: int, indices: Array, *_: Any) -> Array:
+def _index_select(_: Tensor, table: Array, dim: int, indices: Array) -> Array:
+    axis = axis_of(dim, table.ndim)
+    return table.take(_within(indices, table.shape[axis]), axis)
+
+
+def _embedding(result: Tensor, table: Array, indices: Array, *_: object) -> Array:
+    return _index_select(result, table, 0, indices)
+
+
+def _gather(result: Tensor, table: Array, dim: int, indices: Array, *_: object) -> Array:
+    axis = axis_of(dim, table.ndim)
+    require(indices.ndim == table.ndim)
+    require(all(indices.shape[other] <= size for other, size in enumerate(table.shape) if other != axis))
     where: list[Array] = list(np.indices(indices.shape, sparse=True))
-    where[dim] = _lookup(table, indices, dim)
+    where[axis] = _within(indices, table.shape[axis])
     return np.asarray(table[tuple(where)])
 
 
-def _arange(result: Tensor, *bounds: Any) -> Array:
-    if any(type(bound) is not int or abs(bound) > 2**24 for bound in bounds):
-        raise NotExact
-    return _convert(np.fromiter(range(*bounds), np.int64), result)
+def _range(result: Tensor, start: int, stop: int, step: int) -> Array:
+    require(step and max(map(abs, (start, stop, step))) <= 2**24)
+    return _convert(np.arange(start, stop, step, np.int64), result)
+
+
+def _range_from_zero(result: Tensor, stop: int) -> Array:
+    return _range(result, 0, stop, 1)
 
 
 def _compare(compare: Callable[..., Array]) -> Callable[..., Array]:
-    def rule(result: Tensor, array: Array, value: Any) -> Array:
-        if array.dtype.name not in ("int32", "int64") or type(value) is not int or abs(value) >= 2**31:
-            raise NotExact
+    def rule(_: Tensor, array: Array, value: int) -> Array:
+        require(array.dtype.name in ("int32", "int64") and abs(value) < 2**31)
         return compare(array, value)
 
     return rule
 
 
-def _full_like(result: Tensor, like: Operand, value: Any, _: Any) -> Array:
+def _full(result: Tensor, sizes: Ints, value: object) -> Array:
+    require(sizes == result.sizes)
+    return np.broadcast_to(number(value, result), sizes)
+
+
+def _full_of(value: int) -> Callable[..., Array]:
+    def rule(result: Tensor, sizes: Ints) -> Array:
+        return _full(result, sizes, value)
+
+    return rule
+
+
+def _full_like(result: Tensor, like: Operand, value: object, _: object) -> Array:
     if not like.tensor:
-        raise NotExact
-    return np.broadcast_to(number(value, result), like.tensor.sizes)
+        raise Unfit
+    return _full(result, like.tensor.sizes, value)
 
 
-_RULES: dict[str, Callable[..., Any]] = {
-    "aten::full.out": lambda result, sizes, value: np.broadcast_to(number(value, result), sizes),
+def _scalar(result: Tensor, value: object) -> Array:
+    return number(value, result)
+
+
+def _converted(result: Tensor, array: Array, *_: object) -> Array:
+    return _convert(array, result)
+
+
+def _logical_not(_: Tensor, array: Array) -> Array:
+    return np.asarray(array == 0)
+
+
+def _where(result: Tensor, condition: Array, yes: Array, no: Array) -> Array:
+    for array in (condition, yes, no):
+        require(all(size in (1, full) for size, full in zip(array.shape[::-1], result.sizes[::-1], strict=False)))
+        require(array.ndim <= len(result.sizes))
+    return np.where(condition, yes, no)
+
+
+_RULES: dict[str, Callable[..., Array]] = {
+    "aten::full.out": _full,
     "aten::full_like.out": _full_like,
-    "aten::scalar_tensor.out": lambda result, value: number(value, result),
-    "aten::zeros.out": lambda result, sizes: np.broadcast_to(number(0, result), sizes),
-    "aten::ones.out": lambda result, sizes: np.broadcast_to(number(1, result), sizes),
-    "aten::arange.out": _arange,
-    "aten::arange.start_out": _arange,
-    "aten::_to_copy.out": lambda result, array, *_: _convert(array, result),
-    "dim_order_ops::_to_dim_order_copy.out": lambda result, array, *_: _convert(array, result),
-    "aten::logical_not.out": lambda _, array: array == 0,
-    "aten::where.self_out": lambda _, condition, yes, no: np.where(condition, yes, no),
-    "aten::embedding.out": lambda _, table, indices, *__: table[_lookup(table, indices, 0)],
-    "aten::index_select.out": lambda _, table, dim, indices: table.take(_lookup(table, indices, dim), dim),
+    "aten::scalar_tensor.out": _scalar,
+    "aten::zeros.out": _full_of(0),
+    "aten::ones.out": _full_of(1),
+    "aten::arange.out": _range_from_zero,
+    "aten::arange.start_out": _range,
+    "aten::_to_copy.out": _converted,
+    "dim_order_ops::_to_dim_order_copy.out": _converted,
+    "aten::logical_not.out": _logical_not,
+    "aten::where.self_out": _where,
+    "aten::embedding.out": _embedding,
+    "aten::index_select.out": _index_select,
     "aten::gather.out": _gather,
     **{name: _compare(compare) for name, compare in _COMPARISONS.items()},
 }
@@ -155,7 +200,7 @@ class Evaluator:
             self._depth += 1
             try:
                 self._latest = term, in_memory_order(self._result(term, term.tensor), term.tensor).view(np.uint8)
-            except (ArithmeticError, AttributeError, IndexError, TypeError, ValueError) as error:
+            except Unfit as error:
                 raise NotExact from error
             finally:
                 self._depth -= 1
@@ -199,12 +244,13 @@ class Evaluator:
 
     def _result(self, term: Result, tensor: Tensor) -> Array:
         call = term.call
+        tensors = [operand.tensor for operand in call.operands if operand.tensor]
+        require(all(each.dtype.itemsize <= 8 and len(each.sizes) <= _MAX_RANK for each in tensors))
         if moved := rearranged(call, self._flat):
             return moved[call.results.index(term)]
-        tensors = (operand.tensor for operand in call.operands if operand.tensor)
         if call.name not in _RULES or not (call.name.startswith("dim_order_ops") or all(map(is_row_major, tensors))):
             raise NotExact
-        array = np.asarray(_RULES[call.name](tensor, *map(self._typed, call.args[:-2])))
+        array = np.asarray(apply(_RULES[call.name], [tensor, *map(self._typed, call.args[:-2])]))
         if array.shape != tensor.sizes or array.dtype.name != tensor.dtype.name:
             raise NotExact
         return array

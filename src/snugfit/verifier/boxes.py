@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from snugfit.formats.program import Tensor
 from snugfit.verifier.links import NEW, OLD, Link, Step, without_carries
-from snugfit.verifier.reads import Ints
+from snugfit.verifier.rules import Ints
 
 
 class Box(NamedTuple):
@@ -29,7 +29,7 @@ class Layout(NamedTuple):
     strides: tuple[int, ...]
     rows: tuple[int, ...]  # the strides that an address can carry into, shortest first
 
-    def index(self, address: int) -> Ints:
+    def index_of(self, address: int) -> Ints:
         return tuple([address // stride % size for size, stride in zip(self.sizes, self.strides, strict=True)])
 
 
@@ -55,13 +55,13 @@ def boxes(old: Layout, new: Layout, link: Link) -> Iterator[tuple[Box, Ints | No
 
 def _parts(old: Layout, new: Layout, link: Link) -> Iterator[tuple[Ints, Ints, Ints | None]]:
     """The first index on each side, and the extent. Most links are a box that was seen before, in another place."""
-    there, here = old.index(link.old), new.index(link.new)
+    there, here = old.index_of(link.old), new.index_of(link.new)
     extent = _extent_at_start(old, new, link.steps)
     if extent and all(map(le, map(add, there + here, extent * 2), old.sizes + new.sizes)):
         yield there, here, extent
     else:
         for part in _linear_parts(old, new, link):
-            yield old.index(part.old), new.index(part.new), _extent(old, new, part.steps)
+            yield old.index_of(part.old), new.index_of(part.new), _extent(old, new, part.steps)
 
 
 @functools.lru_cache(maxsize=4096)
@@ -80,7 +80,7 @@ def _extent(old: Layout, new: Layout, steps: tuple[Step, ...]) -> Ints | None:
     """For steps that carry on neither side. None if they go different ways."""
     extent = [1] * len(new.sizes)
     for count, old_stride, new_stride in steps:
-        if (step := new.index(new_stride)) != old.index(old_stride):
+        if (step := new.index_of(new_stride)) != old.index_of(old_stride):
             return None
         extent = [size + (count - 1) * by for size, by in zip(extent, step, strict=True)]
     return tuple(extent)

@@ -46,6 +46,14 @@ class Origin(NamedTuple):
 _ALL = Box((), ())  # for an origin with no shift
 
 
+def _is_same_shuffle(a: Result, b: Result, link: Link) -> bool:
+    """One that keeps every element and was not cut. Looking through it could only scatter the link."""
+    if not (link.old == link.new and b.tensor and a.slot == b.slot and link.is_one_shift()):
+        return False
+    read = [operand.tensor.nbytes for operand in b.call.operands if operand.tensor and operand.content]
+    return read == [b.tensor.nbytes] and a.call.form == b.call.form
+
+
 class ElementProver:
     """For methods without loops. One that has raised Mismatch is of no further use."""
 
@@ -90,8 +98,8 @@ class ElementProver:
                 call, origins = self._open.pop(-heapq.heappop(self._latest))
                 for origin in sorted(origins, key=lambda each: (each.call.instruction, each.shift or ())):
                     self._prove_claim(call, origin)
-        for call, origins in self.claims.maps[0].items():
-            for origin in origins:
+        for call, claimed in self.claims.maps[0].items():
+            for origin in claimed:
                 if origin.shift is not None:
                     self.paths.require_same(origin.call, call)
 
@@ -160,7 +168,9 @@ class ElementProver:
             for a, b, part in stack[-1]:
                 self._spend()
                 moves = is_move(a) or is_move(b)
-                if moves or type(a) is Choice or type(b) is Choice:
+                if moves and isinstance(a, Result) and isinstance(b, Result) and _is_same_shuffle(a, b, part):
+                    self._claim(b.call, Origin(a.call), _ALL)
+                elif moves or type(a) is Choice or type(b) is Choice:
                     part = simplest(*part)
                     if self._is_new((a, b, part)):
                         stack.append(self._behind(a, b, part) if moves else self._arms(a, b, part))

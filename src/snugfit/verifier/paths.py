@@ -59,7 +59,7 @@ class Paths:
 def _left_over(tensor: Tensor, lanes: int, box: Box, shift: tuple[int, ...]) -> set[tuple[int, ...]]:
     """The elements of the box that, once shifted, lie beyond the tensor's last whole vector."""
     count, layout = math.prod(tensor.sizes), layout_of(tensor)
-    indices = (layout.index(at * tensor.dtype.itemsize) for at in range(count - count % lanes, count))
+    indices = (layout.index_of(at * tensor.dtype.itemsize) for at in range(count - count % lanes, count))
     shifted = (tuple(at - by for at, by in zip(index, shift, strict=False)) for index in indices)
     return {
         index

@@ -2,8 +2,7 @@
 
 These rules are the verifier's own; it knows nothing of how cuts are made. What a rule leaves out is taken at its
 strictest: an operand or an axis of it is read whole, and an element's place along an axis of the result matters.
-A rule applies only to arguments of the types that it declares. It raises Unfit for those that the kernel would refuse,
-so that such a call cannot pass for a piece of one that runs.
+A call that its kernel would refuse is unfit, so that it cannot pass for a piece of one that runs.
 """
 
 from __future__ import annotations
@@ -12,7 +11,8 @@ import math
 from collections.abc import Sequence
 
 from snugfit.verifier.pointwise import POINTWISE
-from snugfit.verifier.reads import Along, Arg, Axes, Ints, Reads, Rule, require
+from snugfit.verifier.reads import Along, Arg, Axes, Reads, Rule
+from snugfit.verifier.rules import Ints, axis_of, require
 
 
 def _same(axes: Sequence[int]) -> Axes:
@@ -21,11 +21,6 @@ def _same(axes: Sequence[int]) -> Axes:
 
 def _all_but(operand: Arg, *axes: int) -> Axes:
     return _same([axis for axis in range(operand.rank) if axis not in axes])
-
-
-def _axis(dim: int, operand: Arg) -> int:
-    require(-operand.rank <= dim < operand.rank)
-    return dim % operand.rank
 
 
 def _vector(operand: Arg | None, axis: int) -> Axes:
@@ -95,7 +90,7 @@ def _batch_norm(
 
 def _softmax(result: Arg, source: Arg, dim: int, *_: object) -> Reads:
     require(source.sizes == result.sizes)
-    return Reads({source: _all_but(source, _axis(dim, source))})
+    return Reads({source: _all_but(source, axis_of(dim, source.rank))})
 
 
 def _layer_norm(result: Arg, source: Arg, shape: Ints, *rest: object) -> Reads:
@@ -125,7 +120,7 @@ def _group_norm(
 
 
 def _reduction(result: Arg, source: Arg, dims: Ints | int | None, keeps_rank: bool, *_: object) -> Reads:
-    reduced = {_axis(dim, source) for dim in ([dims] if isinstance(dims, int) else dims or range(source.rank))}
+    reduced = {axis_of(dim, source.rank) for dim in ([dims] if isinstance(dims, int) else dims or range(source.rank))}
     kept = [axis for axis in range(source.rank) if keeps_rank or axis not in reduced]
     require(result.sizes == tuple(1 if axis in reduced else source.sizes[axis] for axis in kept))
     return Reads({source: {axis: Along(at) for at, axis in enumerate(kept) if axis not in reduced}})
@@ -158,7 +153,7 @@ def _looked_up(result: Arg, table: Arg, indices: Arg | tuple[Arg, ...], *_: obje
 
 def _selected(result: Arg, source: Arg, dim: int, indices: Arg, *_: object) -> Reads:
     require(source.rank == result.rank)
-    axis = _axis(dim, source)
+    axis = axis_of(dim, source.rank)
     return Reads({source: _all_but(source, axis), indices: _vector(indices, axis)})
 
 

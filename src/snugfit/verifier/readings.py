@@ -2,11 +2,7 @@
 
 from __future__ import annotations
 
-import functools
-import inspect
 import struct
-import types
-import typing
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -14,7 +10,8 @@ from typing import Any, NamedTuple
 from snugfit.verifier.boxes import Box, Layout, layout_of
 from snugfit.verifier.links import Link, Step, simplest
 from snugfit.verifier.reading_rules import rule_for
-from snugfit.verifier.reads import Along, Arg, Ints, Rule, Unfit, require
+from snugfit.verifier.reads import Along, Arg
+from snugfit.verifier.rules import Ints, Unfit, apply, parameters, require
 from snugfit.verifier.terms import Application, Operand
 
 
@@ -66,9 +63,7 @@ class Readings:
         slot = call.results[0].slot
         assert isinstance(slot, int)
         result, args = tensors[call.operands[slot]], [_given(arg, tensors) for arg in call.args[:-1]]
-        parameters = _parameters(rule)
-        require(len(args) >= len(parameters) and all(map(_has_type, args, parameters.values())))
-        found = rule(result, *args)
+        found = apply(rule, [result, *args])
 
         reads = []
         for slot, operand in enumerate(call.operands):
@@ -81,7 +76,7 @@ class Readings:
         periods = [(axis, size) for axis, size in enumerate(result.sizes) if axis not in unplaced]
         periods += [(along.axis, along.grain) for along in alongs if along.phased]
 
-        free = {at for at, name in enumerate(parameters) if name in found.free}
+        free = {at for at, name in enumerate(parameters(rule)[1:]) if name in found.free}
         recipe = (
             (call.name, call.kinds, *(_described(arg, is_free=at in free) for at, arg in enumerate(args))),
             tuple(map(_outline, reads)),
@@ -95,21 +90,6 @@ def _given(arg: Any, tensors: dict[Operand, Arg]) -> Any:
     if type(arg) is tuple:
         return tuple(_given(item, tensors) for item in arg)
     return tensors[arg] if isinstance(arg, Operand) else arg
-
-
-@functools.cache
-def _parameters(rule: Rule) -> dict[str, Any]:
-    """The name and type of each argument that it names."""
-    found = list(inspect.signature(rule, eval_str=True).parameters.values())[1:]
-    return {each.name: each.annotation for each in found if each.kind is each.POSITIONAL_OR_KEYWORD}
-
-
-def _has_type(arg: object, wanted: Any) -> bool:
-    if isinstance(wanted, types.UnionType):
-        return any(_has_type(arg, option) for option in typing.get_args(wanted))
-    if typing.get_origin(wanted) is tuple:
-        return isinstance(arg, tuple) and all(_has_type(item, typing.get_args(wanted)[0]) for item in arg)
-    return wanted is object or type(arg) is wanted
 
 
 def _fits(along: Along, size: int, result: Arg) -> bool:

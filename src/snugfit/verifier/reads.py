@@ -7,8 +7,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from snugfit.dtypes import DType
-
-Ints = tuple[int, ...]
+from snugfit.verifier.rules import Ints
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,12 +50,3 @@ class Reads(NamedTuple):
 
 
 Rule = Callable[..., Reads]  # takes the first result, then the call's arguments
-
-
-class Unfit(Exception):
-    """The kernel would refuse these arguments, or the rule does not cover them."""
-
-
-def require(condition: object) -> None:
-    if not condition:
-        raise Unfit

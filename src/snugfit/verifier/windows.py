@@ -8,6 +8,7 @@ from itertools import accumulate
 from typing import Any, NamedTuple
 
 from snugfit.formats.program import Tensor
+from snugfit.verifier.rules import Ints, Unfit, apply, axis_of, require
 
 
 class Window(NamedTuple):
@@ -23,6 +24,13 @@ class Window(NamedTuple):
         for dim in reversed(tensor.dim_order):
             strides[dim], step = step, step * tensor.sizes[dim]
         return cls(0, tensor.sizes, tuple(strides))
+
+    @property
+    def rank(self) -> int:
+        return len(self.shape)
+
+    def size(self, dim: int) -> int:
+        return self.shape[axis_of(dim, self.rank)]
 
     def is_one_run_for(self, result: Tensor) -> bool:
         wanted = Window.of(result).strides
@@ -41,93 +49,78 @@ def is_row_major(tensor: Tensor) -> bool:
     return list(tensor.dim_order) == sorted(tensor.dim_order)
 
 
-def _dims(window: Window) -> list[int]:
-    return list(range(len(window.shape)))
-
-
-def _view(window: Window, result: Tensor, sizes: Sequence[int]) -> Window:
-    given = [size if size != -1 else inferred for size, inferred in zip(sizes, result.sizes, strict=True)]
-    if given != list(result.sizes) or sizes.count(-1) > 1 or math.prod(window.shape) != math.prod(given):
-        raise ValueError("not the result's shape")
-    if -1 in sizes and 0 in sizes:
-        raise ValueError("no size can be inferred")
+def _view(window: Window, result: Tensor, sizes: Ints) -> Window:
+    require(len(sizes) == len(result.sizes) and math.prod(window.shape) == math.prod(result.sizes))
+    require(all(size in (-1, inferred) for size, inferred in zip(sizes, result.sizes, strict=True)))
+    require(sizes.count(-1) <= (0 if 0 in sizes else 1))
     return Window.of(result)
 
 
-def _squeeze(window: Window, result: Tensor, dims: int | Sequence[int]) -> Window:
-    named = [range(len(window.shape) or 1)[dim] for dim in ([dims] if isinstance(dims, int) else dims)]
-    if len(set(named)) < len(named):
-        raise ValueError("a dimension is named twice")
-    return _view(window, result, [size for dim, size in enumerate(window.shape) if size != 1 or dim not in named])
+def _squeeze(window: Window, result: Tensor, dims: int | Ints) -> Window:
+    named = [axis_of(dim, window.rank or 1) for dim in ([dims] if isinstance(dims, int) else dims)]
+    require(len(set(named)) == len(named))
+    return _view(window, result, tuple(size for dim, size in enumerate(window.shape) if size != 1 or dim not in named))
 
 
 def _unsqueeze(window: Window, result: Tensor, dim: int) -> Window:
-    at = range(len(window.shape) + 1)[dim]
+    at = axis_of(dim, window.rank + 1)
     return _view(window, result, (*window.shape[:at], 1, *window.shape[at:]))
 
 
-def _permute(window: Window, _: Tensor, dims: Sequence[int]) -> Window:
-    order = [_dims(window)[dim] for dim in dims]
-    if sorted(order) != _dims(window):
-        raise ValueError("not a permutation")
+def _permute(window: Window, _: Tensor, dims: Ints) -> Window:
+    order = [axis_of(dim, window.rank) for dim in dims]
+    require(sorted(order) == list(range(window.rank)))
     return window.pick(order)
 
 
 def _transpose(window: Window, _: Tensor, first: int, second: int) -> Window:
-    dims = _dims(window)
-    dims[first], dims[second] = dims[second], dims[first]
-    return window.pick(dims)
+    first, second = axis_of(first, window.rank), axis_of(second, window.rank)
+    return window.pick([{first: second, second: first}.get(dim, dim) for dim in range(window.rank)])
 
 
 def _slice(window: Window, _: Tensor, dim: int, start: int | None, stop: int | None, step: int) -> Window:
-    if step < 1:
-        raise ValueError("steps are positive")
-    return window.take(dim, range(window.shape[dim])[start:stop:step])
+    require(step > 0)
+    return window.take(dim, range(window.size(dim))[start:stop:step])
 
 
 def _transposed_matrix(window: Window, _: Tensor) -> Window:
-    if len(window.shape) > 2:
-        raise ValueError("not a matrix")
-    return window.pick(_dims(window)[::-1])
+    require(window.rank <= 2)
+    return window.pick(range(window.rank)[::-1])
 
 
 def _narrow(window: Window, _: Tensor, dim: int, start: int, length: int) -> Window:
-    size = window.shape[dim]
+    size = window.size(dim)
     start += size if start < 0 else 0
-    if not 0 <= start <= start + length <= size:
-        raise ValueError("not within the operand")
+    require(0 <= start <= start + length <= size)
     return window.take(dim, range(start, start + length))
 
 
 def _select(window: Window, _: Tensor, dim: int, index: int) -> Window:
-    at, dims = range(window.shape[dim])[index], _dims(window)
-    del dims[dim]
-    return window.take(dim, range(at, at + 1)).pick(dims)
+    at, dim = axis_of(index, window.size(dim)), dim % window.rank
+    return window.take(dim, range(at, at + 1)).pick([other for other in range(window.rank) if other != dim])
 
 
-def _expand(window: Window, result: Tensor, sizes: Sequence[int], implicit: bool) -> Window:
-    added = len(result.sizes) - len(window.shape)
+def _expand(window: Window, result: Tensor, sizes: Ints, implicit: bool) -> Window:
+    added = len(result.sizes) - window.rank
+    require(added >= 0 and len(sizes) == len(result.sizes) and -1 not in sizes[:added] and not implicit)
     dims = list(zip((1,) * added + window.shape, (0,) * added + window.strides, result.sizes, strict=True))
-    if -1 in sizes[:added] or any(old not in (1, new) for old, _, new in dims):
-        raise ValueError("not a broadcast")
-    if implicit or any(new != (old if size == -1 else size) for (old, _, new), size in zip(dims, sizes, strict=True)):
-        raise ValueError("not the result's shape")
+    for (old, _, new), size in zip(dims, sizes, strict=True):
+        require(old in (1, new) and new == (old if size == -1 else size))
     return Window(0, result.sizes, tuple(stride if old == new else 0 for old, stride, new in dims))
 
 
-def _split(window: Window, _: Sequence[Tensor], sizes: int | Sequence[int], dim: int) -> list[Window]:
-    total = window.shape[dim]
+def _split(window: Window, _: tuple[Tensor, ...], sizes: int | Ints, dim: int) -> list[Window]:
+    total = window.size(dim)
     if isinstance(sizes, int):
-        sizes = [min(sizes, total - start) for start in range(0, total, sizes)] if total else [min(sizes, 0)]
-    if sum(sizes) != total or min(sizes) < 0:
-        raise ValueError("the parts are not the whole")
+        require(sizes > 0 or sizes == total)
+        sizes = tuple(min(sizes, total - start) for start in range(0, total, sizes)) if total else (0,)
+    require(sizes and sum(sizes) == total and min(sizes) >= 0)
     return [window.take(dim, range(stop - size, stop)) for size, stop in zip(sizes, accumulate(sizes), strict=True)]
 
 
-def _unbind(window: Window, results: Sequence[Tensor], dim: int) -> list[Window]:
-    return [
-        _select(window, result, dim, index) for index, result in zip(range(window.shape[dim]), results, strict=True)
-    ]
+def _unbind(window: Window, results: tuple[Tensor, ...], dim: int) -> list[Window]:
+    require(len(results) == window.size(dim))
+    return [_select(window, result, dim, index) for index, result in enumerate(results)]
 
 
 _RULES: dict[str, Callable[..., Window | list[Window]]] = {
@@ -185,8 +178,8 @@ def windows(name: str, args: Sequence[Any], results: Sequence[Tensor]) -> list[W
         return None  # kernels disagree on what these do in other dim orders
     else:
         try:
-            found = _RULES[name](found, args[-2], *args[1:-2])
-        except (ArithmeticError, AttributeError, IndexError, TypeError, ValueError):
+            found = apply(_RULES[name], (found, *args[-2:-1], *args[1:-2]))
+        except Unfit:
             return None
     listed = found if isinstance(found, list) else [found]
     return listed if [window.shape for window in listed] == [result.sizes for result in results] else None
