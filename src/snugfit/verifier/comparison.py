@@ -14,7 +14,8 @@ from snugfit.verifier.examine import Examined
 from snugfit.verifier.findings import DIFFERS, UNPROVEN, Finding, Mismatch
 from snugfit.verifier.goals import compare_interfaces, observable
 from snugfit.verifier.moved import Moved
-from snugfit.verifier.pieces import WrongPath, prove_pieces
+from snugfit.verifier.paths import WrongPath
+from snugfit.verifier.pieces import prove_pieces
 from snugfit.verifier.prover import Prover
 from snugfit.verifier.terms import Place
 from snugfit.verifier.trace import Trace
@@ -109,7 +110,7 @@ class Comparison:
                 raise
             self.by_element = True
             try:
-                prover, rounding = prove_pieces(old, new, goals, self._shared_bytes)
+                prover, rounding = prove_pieces(old, new, goals)
             except WrongPath:
                 raise
             except Mismatch as by_element:

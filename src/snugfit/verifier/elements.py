@@ -25,7 +25,7 @@ from snugfit.verifier.paths import Paths
 from snugfit.verifier.prover import Goal
 from snugfit.verifier.readings import Readings, are_alike, linked_operands
 from snugfit.verifier.sources import Sources, is_move
-from snugfit.verifier.state_blocks import StatePairs
+from snugfit.verifier.state_pairs import StatePairs
 from snugfit.verifier.terms import Application, Carried, Choice, Content, Place, Result, Stored, Symbol, Term
 from snugfit.verifier.trace import Trace
 

@@ -3,15 +3,12 @@
 from __future__ import annotations
 
 from snugfit.verifier.elements import ElementProver
-from snugfit.verifier.paths import WrongPath
 from snugfit.verifier.prover import Goal
 from snugfit.verifier.trace import Trace
 from snugfit.verifier.vouching import Vouching, require_no_new_refusals
 
-__all__ = ["WrongPath", "prove_pieces"]
 
-
-def prove_pieces(old: Trace, new: Trace, goals: list[Goal], _shared_bytes: int = 0) -> tuple[ElementProver, set[str]]:
+def prove_pieces(old: Trace, new: Trace, goals: list[Goal]) -> tuple[ElementProver, set[str]]:
     """Raise Mismatch unless the goals hold, up to the rounding of the operators that are returned."""
     require_no_new_refusals(old, new)
     prover = ElementProver(old, new)

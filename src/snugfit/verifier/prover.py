@@ -18,7 +18,7 @@ from snugfit.verifier import terms
 from snugfit.verifier.arrays import Evaluator, NotExact
 from snugfit.verifier.findings import DIFFERS, UNPROVEN, Mismatch
 from snugfit.verifier.moved import Moved
-from snugfit.verifier.state_blocks import reached
+from snugfit.verifier.reached import reached
 from snugfit.verifier.terms import Application, Carried, Choice, Content, Place, Result, Space, Stored, Symbol, Term
 from snugfit.verifier.trace import Trace
 

@@ -8,7 +8,6 @@ from snugfit.verifier.alignment import require_as_aligned
 from snugfit.verifier.findings import Mismatch
 from snugfit.verifier.pieces import prove_pieces
 from snugfit.verifier.prover import Prover
-from snugfit.verifier.shared_state import shared_state_bytes
 from snugfit.verifier.trace import Trace
 from snugfit.verifier.vouching import require_no_new_refusals, unmatched
 
@@ -26,7 +25,7 @@ def check_unused_calls(old: Trace, new: Trace, prover: Prover) -> None:
     except Mismatch:
         if len(old.loops) > 1 or not may_be_cut(old, new):
             raise
-        prove_pieces(old, new, prover.asked, shared_state_bytes(old.tensors.program))
+        prove_pieces(old, new, prover.asked)
     for _, call in prover.loose:
         require_as_aligned(call, [before for before, after in prover.loose if after is call])
 
