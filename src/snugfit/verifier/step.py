@@ -95,7 +95,8 @@ class Step:
             self._as_awaited() if call.name == s.DMA_WAIT else self._places, copied, kernels
         )
 
-        application = Application(call.name, self._at, self._args, (*form.key, overlaps, call.delegate), operands)
+        key = (*form.key, overlaps, call.delegate) if signature.opaque else form.key
+        application = Application(call.name, self._at, self._args, key, operands)
         application.kinds, application.is_refused = form.kinds, form.is_refused
         application.is_static, application.only_moves = form.is_static, form.only_moves
         if signature.aligned:
@@ -193,7 +194,7 @@ class Step:
             if not tensor:
                 memory.write(Place(SCALARS, index, index + 1), whole(Result(application, slot)))
                 continue
-            if not tensor.is_static:
+            if not (self._form.is_static or tensor.is_static):
                 transferred = copied and self._args[0].shape
                 memory.write(Place(SHAPES, index, index + 1), transferred or whole(Result(application, (SHAPES, slot))))
             if role == s.ALIAS:
@@ -225,8 +226,8 @@ def _clashes(writes: list[int], places: list[tuple[Place, ...]]) -> dict[tuple[i
     for first in writes:
         for a in places[first]:
             for second in sorted(index.at(a)) if index else range(len(places)):
-                for b in places[second] if first != second else ():
-                    if a.overlaps(b):
+                for b in places[second]:
+                    if a.start < b.stop and b.start < a.stop and first != second and a.overlaps(b):
                         found.setdefault((first, second), (a, b))
     return found
 

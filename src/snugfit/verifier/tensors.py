@@ -159,11 +159,13 @@ class Tensors:
         tensor, home = self._tensors.get(index), self._homes.get(index)
         if not tensor:
             return Operand(index, None, self.scalar(memory, index) if role in s.READS else None), ()
-        if home and tensor.dynamism == p.STATIC and index not in self.redirected:  # nearly all are
-            if role == s.WRITE:
+        if tensor.dynamism == p.STATIC and index not in self.redirected:  # nearly all are
+            if home and role == s.WRITE:
                 return Operand(index, tensor, None), (home,)
-            if role == s.READ and not memory.vacant:
+            if home and role == s.READ and not memory.vacant:
                 return Operand(index, tensor, memory.read(home), None, home), (home,)
+            if role == s.READ and tensor.is_constant:
+                return Operand(index, tensor, self.constant(tensor)), ()
         operand = self.read(memory, index, tensor, at, role)
         return operand, () if role in (s.SHAPE, s.ALIAS) else self.places(memory, index, at, role)
 

@@ -57,10 +57,10 @@ def _only_element(operand: Operand, itemsize: int) -> bytes | None:
                 elements.add(number(term.call.args[1], fill).tobytes())  # without making all of it
                 continue
             for start in range(0, size, CHUNK):
-                rows = evaluator.bytes_of(term, offset + start, min(CHUNK, size - start)).reshape(-1, itemsize)
-                if (rows != rows[0]).any():
+                data = evaluator.bytes_of(term, offset + start, min(CHUNK, size - start)).tobytes()
+                if data[itemsize:] != data[:-itemsize]:
                     return None
-                elements.add(rows[0].tobytes())
+                elements.add(data[:itemsize])
     except NotExact:
         return None
     return elements.pop() if len(elements) == 1 else None
