@@ -38,7 +38,8 @@ def sharing_of(program: Program) -> Sharing:
         for state in states[owner]:
             if has_shared_arena and state.mem_id == SHARED_MEM_ID:
                 continue
-            if any(twin.name and twin.meets(state) for twin in states[owner] & states[other]):
+            # Without a name, state in the very same bytes is taken to be one, as planning takes it.
+            if any(twin.meets(state) for twin in states[owner] & states[other]):
                 shares_state = True
             elif any(map(state.meets, extents[other].values())):
                 return Sharing(shares_state, f"{other} overwrites the state of {owner}")

@@ -11,6 +11,7 @@ from snugfit.cli.check import CheckFlag, InputsOption, named_calls
 from snugfit.cli.common import DataOption, JsonFlag, ModelArgument, TargetOption, print_json, warn
 from snugfit.cli.progress import showing_progress
 from snugfit.errors import CheckError, DoesNotFitError, ProofError
+from snugfit.passes import OPTIONAL
 
 if TYPE_CHECKING:
     from snugfit.formats.program import Program
@@ -39,7 +40,7 @@ def plan(
     ] = False,
     skip: Annotated[
         list[str] | None,
-        typer.Option(metavar="PASS", help="Switch off fold, dead, state, alias, schedule, in-place or share."),
+        typer.Option(metavar="PASS", help=f"Switch off one of {', '.join(OPTIONAL)}."),
     ] = None,
     no_new_operators: Annotated[
         bool, typer.Option("--no-new-operators", help="Use only operators that the original uses.")

@@ -1,1 +1,18 @@
-"""Rewrites of a graph, one to a file. Each returns how many changes it made."""
+"""Rewrites of a graph, one to a file. Each returns how many changes it made; planner/stages.py gives their order."""
+
+# What `--skip` takes, with the report's words for each.
+OPTIONAL = {
+    "fold": "work on constants done now",
+    "dead": "unused results dropped",
+    "state": "state updated in place",
+    "alias": "copies removed",
+    "schedule": "instructions reordered",
+    "in-place": "results laid over operands",
+    "share": "equal values stored once",
+}
+DESCRIPTIONS = OPTIONAL | {
+    "devices": "kernels and transfers placed",
+    "keep-inputs": "inputs left intact",
+    "cut": "operators run piece by piece",
+    "pack": "offsets chosen anew",
+}

@@ -7,9 +7,10 @@ from dataclasses import dataclass, field
 
 from snugfit.device import Device
 from snugfit.errors import InputError, suggest
+from snugfit.passes import OPTIONAL
 from snugfit.target import Target
 
-PASSES = ("fold", "dead", "state", "alias", "schedule", "in-place", "share")
+PASSES = tuple(OPTIONAL)
 
 
 @dataclass(frozen=True)

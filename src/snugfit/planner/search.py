@@ -43,7 +43,6 @@ class Search:
         self.first = Recipe(options.skip, options.file_growth, options.keep_inputs, options.offsets_only)
         self._least_ram: int | None = None
         self._fraction = 0.0
-        self._lifted: dict[bool, Draft] = {}
         self._simplified: dict[Recipe, Draft] = {}
         self._uncapped_peaks: dict[Recipe, int] = {}
 
@@ -56,11 +55,8 @@ class Search:
         """Every recipe starts from a copy of one of these."""
         key = Recipe(recipe.skip - {"in-place"}, recipe.file_growth, recipe.keep_inputs, recipe.offsets_only)
         if key not in self._simplified:
-            if key.offsets_only not in self._lifted:
-                lifted = stages.lifted(self.program, self._pinned, self.options, keep_table=key.offsets_only)
-                self._lifted[key.offsets_only] = lifted
-            draft = stages.simplified(self._lifted[key.offsets_only].copy(), key, self._pinned, self.options)
-            self._simplified[key] = draft
+            lifted = stages.lifted(self.program, self._pinned, self.options, keep_table=key.offsets_only)
+            draft = self._simplified[key] = stages.simplified(lifted, key, self._pinned, self.options)
             if not draft.folding.growth:
                 self._simplified[replace(key, file_growth=0)] = draft
         return self._simplified[key]

@@ -2,25 +2,13 @@
 
 from __future__ import annotations
 
+from snugfit.passes import DESCRIPTIONS
 from snugfit.planner.result import PlanResult
 from snugfit.report.check import check_lines, rounding_cause
 from snugfit.report.layout import counted, table
 from snugfit.report.text import plain
 from snugfit.sizes import format_size
 
-_PASSES = {
-    "fold": "work on constants done now",
-    "dead": "unused results dropped",
-    "devices": "kernels and transfers placed",
-    "keep-inputs": "inputs left intact",
-    "state": "state updated in place",
-    "cut": "operators run piece by piece",
-    "alias": "copies removed",
-    "schedule": "instructions reordered",
-    "in-place": "results laid over operands",
-    "share": "equal values stored once",
-    "pack": "offsets chosen anew",
-}
 _REGIONS_SHOWN = 8
 
 
@@ -75,7 +63,9 @@ def _savings(result: PlanResult) -> list[str]:
         return f", {counted(abs(count), 'instruction')} {'fewer' if count > 0 else 'more'}" if count else ""
 
     savings = (saving for saving in result.savings if saving.bytes or saving.instructions)
-    return table([(s.name, f"{s.bytes:,}", _PASSES[s.name] + instructions(s.instructions)) for s in savings], "<><")
+    return table(
+        [(s.name, f"{s.bytes:,}", DESCRIPTIONS[s.name] + instructions(s.instructions)) for s in savings], "<><"
+    )
 
 
 def _arenas(result: PlanResult) -> list[str]:
