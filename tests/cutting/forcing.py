@@ -65,7 +65,7 @@ def _built(program, choose, rules, options):
     search.permissions = Permissions(rules or {})
     for graph in search.ready_to_cut.graphs:
         choices = tuple(choose(graph))
-        cuts[graph.method.name] = Cuts(graph.nodes, choices)
+        cuts[graph.name] = Cuts(graph.nodes, choices)
     candidate = search.build(replace(search.first, cuts=cuts))
     return encode_program(candidate.program).read(), sum(map(len, candidate.draft.regions.values()))
 

@@ -21,7 +21,7 @@ class Schedule:
     def __init__(self, text):
         self.views, self._labels = {}, {}
         nodes = [self._node(*line.split()) for line in text.split(";")]
-        self.graph = Graph(None, [node for node in nodes if node], [])
+        self.graph = Graph([node for node in nodes if node], [])
 
     def __getitem__(self, name):
         return self._view(name).storage

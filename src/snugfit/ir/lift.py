@@ -33,7 +33,6 @@ def lift(
     retained = range(len(method.values)) if keep_table else survey.retained()
     lifter = _Lifter(survey, Trace(survey, retained, shared_bytes), pool)
     graph = Graph(
-        method,
         lifter.nodes(),
         lifter.retained(retained),
         name=method.name,

@@ -70,10 +70,9 @@ def _tensor(view: View, places: Places, pool: ConstantPool, outputs: set[Arg]) -
     return tensor
 
 
-def with_new_offsets(graph: Graph, places: Places, pool: ConstantPool) -> Lowered:
-    """For a graph that was lifted with `keep_table`, and whose nodes are as they were."""
-    method, outputs = graph.method, set(graph.outputs)
-    values = list(method.values)
+def with_new_offsets(graph: Graph, method: p.Method, places: Places, pool: ConstantPool) -> Lowered:
+    """For a graph that was lifted from `method` with `keep_table`, and whose nodes are as they were."""
+    values, outputs = list(method.values), set(graph.outputs)
     for arg in graph.retained:
         if isinstance(arg, View) and arg.origin is not None and arg.tensor.allocation:
             values[arg.origin] = _tensor(arg, places, pool, outputs)
@@ -84,8 +83,11 @@ def unchanged(method: p.Method) -> Lowered:
     return Lowered(method, [(i,) for i in range(method.instruction_count)], [(i, i) for i in range(len(method.values))])
 
 
-def lower(graph: Graph, places: Places, pool: ConstantPool, *, share: bool) -> Lowered:
-    """With `share`, equal entries of the value table become one, unless they have an identity at run time."""
+def lower(graph: Graph, method: p.Method, places: Places, pool: ConstantPool, *, share: bool) -> Lowered:
+    """`method` is what the graph was lifted from.
+
+    With `share`, equal entries of the value table become one, unless they have an identity at run time.
+    """
     table = _Table(places, pool, set(graph.outputs), share)
     table.numbers(_leading(graph))
     inputs = table.numbers(graph.inputs)
@@ -100,7 +102,7 @@ def lower(graph: Graph, places: Places, pool: ConstantPool, *, share: bool) -> L
     instructions = tuple(_instruction(node, table, operators, positions) for node in emitted)
     outputs = table.numbers(graph.outputs)
 
-    method, chain = graph.method, graph.method.chains[0]
+    chain = method.chains[0]
     retained = {arg.origin: arg for arg in graph.retained}
     ends = {**{arg.origin: arg for arg in (*graph.inputs, *graph.outputs)}, **retained}
     ends |= dict(zip(method.inputs + method.outputs, graph.inputs + graph.outputs, strict=True))

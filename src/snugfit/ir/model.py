@@ -251,7 +251,6 @@ class Graph:
     Passes edit nodes, views and storages freely. They need not say so: `analysis` notices.
     """
 
-    method: p.Method  # what it was lifted from
     nodes: list[Node]
     retained: list[Arg]  # values that stay in the table though no node may use them
     name: str = "forward"

@@ -55,7 +55,7 @@ def _device_of(graph: Graph, node: Node, default: Device | None, rules: Sequence
         return None
     current = max(data, key=lambda operand: operand.view.nbytes).view.storage.device
     if node.kind is Kind.DELEGATE:
-        return target_device(graph.method.delegates[node.delegate]) or current
+        return target_device(graph.delegates[node.delegate]) or current
     if node.kind is Kind.JUMP or (isinstance(node.args[-1], Scalar) and node.name != s.COPY_ROW):
         return CPU
     wanted = next((rule.device for rule in rules if matches_operator(node.name, rule.match.removeprefix("op:"))), None)

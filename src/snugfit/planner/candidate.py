@@ -84,9 +84,10 @@ def _with_arenas(method: Method, placement: Placement, target: Target) -> Method
 
 
 def lowered_graph(graph: Graph, draft: Draft, recipe: Recipe, placement: Placement) -> Lowered:
+    source = next(method for method in draft.program.methods if method.name == graph.name)
     if recipe.offsets_only:
-        return with_new_offsets(graph, placement.places, draft.pool)
-    return lower(graph, placement.places, draft.pool, share="share" not in recipe.skip)
+        return with_new_offsets(graph, source, placement.places, draft.pool)
+    return lower(graph, source, placement.places, draft.pool, share="share" not in recipe.skip)
 
 
 def _assemble(draft: Draft, recipe: Recipe, target: Target, placement: Placement) -> Candidate:
