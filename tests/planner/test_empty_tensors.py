@@ -32,6 +32,12 @@ def test_an_unwritten_result_keeps_what_it_held(operator, smallest):
     plan_and_compare(program, calls, smallest=smallest)
 
 
+def test_several_results_that_may_stay_unwritten():
+    b = Builder()
+    outs = b.op_many("var_mean.correction_out", b.input([3, 0]), [1], None, False, outs=[[3], [3]])
+    plan_and_compare(b.build(*outs), [(torch.ones(3, 0),)])
+
+
 def test_a_dynamic_inner_size_may_be_zero():
     def product(b):
         return b.op("mm.out", b.input([4, 3], dynamic=True), b.input([3, 4], dynamic=True), out=[4, 4], dynamic=False)

@@ -15,7 +15,7 @@ from snugfit.formats.writer import encode_program
 from snugfit.ops.sharing import shared_state_bytes
 from tests.support.builder import Builder, Data, floats
 from tests.support.programs import method_of, tensors_of
-from tests.support.stock import bits, run_stock
+from tests.support.stock import bits, plan_and_compare, run_stock
 
 WIDTH = 16
 ROW = 4 * WIDTH
@@ -139,6 +139,24 @@ def test_a_small_method_does_not_pay_for_the_height_of_a_large_one():
     alone = snugfit.plan(program(step=step)).after.arenas + snugfit.plan(program(large=large)).after.arenas
     target = Target([Bank("sram")])
     assert planned_both_ways(program(step=step, large=large), target=target).after.arenas <= alone + ROW
+
+
+def filled_by_one_and_read_by_another():
+    data = Data()
+    fill, read = Builder("fill", data=data), Builder("read", data=data)
+    x = fill.input([16])
+    fill.assign(fill.state([16], at=4096), x)
+    total = read.op("add.out", read.state([16], at=4096), read.input([16]), 1)
+    return data.encode([fill.method(fill.op("neg.out", x)), read.method(total)])
+
+
+def test_state_that_one_method_only_writes_stays_joint_or_is_said_to_be_parted():
+    file, calls = filled_by_one_and_read_by_another(), [(name, (torch.ones(16),)) for name in ("fill", "read")]
+    assert plan_and_compare(file, calls).after.arenas < 4096
+    assert snugfit.plan(file, check=True).check.unchecked == ()
+    parted = snugfit.plan(file, target=Target(share_arenas=True))
+    assert any("share_mutable_buffers=True" in line for line in parted.assumptions)
+    assert [found.kind for found in snugfit.verify(parted.to_bytes(), against=file).warnings] == ["parted-state"]
 
 
 def test_state_without_a_name_in_the_same_bytes_is_parted_only_on_request():

@@ -100,7 +100,8 @@ def plan_on_random_board(seed):
     except DoesNotFitError:
         return False
     planned = result.to_bytes()
-    assert all("counts from this method's arena" in warning for warning in result.warnings)
+    expected = ("counts from this method's arena", "loading it resets the shared state")
+    assert all(any(words in warning for words in expected) for warning in result.warnings)
     assert snugfit.verify(planned, against=file, target=target).verdict == "equal"
     assert_within_banks(planned, target)
     assert_pins_hold(planned, replace(target, pins=[pin for pin in target.pins if pin.operand == "out"]))

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
+from snugfit.api.collector import collecting_rarely
 from snugfit.api.source import ProgramSource, open_and_read
 from snugfit.footprint.banks import bank_usage
 from snugfit.footprint.changes import Change, Item, changes, delegate_items, tensor_items
@@ -43,6 +44,7 @@ class Diff:
     warnings: tuple[str, ...]
 
 
+@collecting_rarely()
 def diff(
     old: ProgramSource,
     new: ProgramSource,

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from snugfit.api.collector import collecting_rarely
 from snugfit.api.source import ProgramSource, open_and_read
 from snugfit.device import CPU, Device
 from snugfit.errors import InputError, SnugfitError
@@ -64,6 +65,7 @@ class Estimate:
     rejections: tuple[Finding, ...] = ()  # the errors that they found
 
 
+@collecting_rarely()
 def estimate(
     program: ProgramSource,
     *,

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from snugfit.api.check import Inputs, Subject, data_sources, read_calls, require_check_for, run_check
+from snugfit.api.collector import collecting_rarely
 from snugfit.api.source import ProgramSource, open_and_read
 from snugfit.audit.verify import Verification, verify_program
 from snugfit.errors import InputError
@@ -17,6 +18,7 @@ from snugfit.verifier.examine import examine
 from snugfit.verifier.findings import DIFFERS, UNPROVEN, Finding
 
 
+@collecting_rarely()
 def verify(
     program: ProgramSource,
     *,

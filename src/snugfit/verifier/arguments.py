@@ -75,7 +75,11 @@ def is_mistyped(call: Call, values: Sequence[p.Value]) -> bool:
         return False
     roles = call.signature.roles
     if roles.endswith(s.UNUSED):  # the result again, or a list of several
-        several = roles.count(s.WRITE) > 1 or isinstance(values[call.args[-2]], p.TensorList)
+        several = (
+            roles.count(s.WRITE) > 1
+            or roles.endswith(2 * s.MODIFY + s.UNUSED)
+            or isinstance(values[call.args[-2]], p.TensorList)
+        )
         if isinstance(values[call.args[-1]], p.TensorList) != several:
             return True
     for index, wanted in zip(call.args, _KINDS.get(call.name, "").split(), strict=False):

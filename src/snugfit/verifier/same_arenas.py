@@ -9,10 +9,11 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import combinations
+from itertools import combinations, islice
 
 from snugfit.formats.methods import SHARED_MEM_ID
 from snugfit.formats.program import Method
+from snugfit.ops.facts import COPY_INTO
 from snugfit.ranges import RangeMap
 from snugfit.verifier.examine import Examined
 from snugfit.verifier.findings import DIFFERS, Finding
@@ -33,6 +34,9 @@ class _Writes:
         self._spaces: dict[Space, RangeMap[bool]] = defaultdict(RangeMap)
         for space, start, stop in places:
             self._spaces[space].assign(start, stop, True)
+        # State that a method only writes is known by the copy that the exporter ends it with.
+        copies = (call.args[0] for call in (trace.calls if trace else ()) if call and call.name == COPY_INTO)
+        self.assigned = {trace.tensors.home(index) for index in copies if trace}
 
     def reach(self, place: Place) -> bool:
         return bool(self._spaces[place.space].within(place.start, place.stop))
@@ -92,18 +96,27 @@ class SameArenas:
 
     def parted(self) -> Iterator[Finding]:
         """State without a name that two methods had in the very same bytes may or may not have been meant as one."""
-        followed = [name for name in self._owners if name in self._old.traces]
-        for first, second in combinations(followed, 2):
-            named = [place for name in (first, second) for place in self._old_names[name].values()]
-            for was, now in self._state[first].items():
-                other = self._state[second].get(was)
-                if other and not any(map(was.overlaps, named)) and not any(a.overlaps(b) for a in now for b in other):
+        told = set()
+        for owner, other in self._owners_and_others():
+            if {owner, other} <= self._old.traces.keys() and (other, owner) not in told:
+                for was in islice(self._parted_from(owner, other), 1):
+                    told.add((owner, other))
                     message = (
-                        f"its state without a name in {was} was also that of {second!r} if methods were given the "
+                        f"its state without a name in {was} was also that of {other!r} if methods were given the "
                         "same arenas, and is no longer; to share it, export with share_mutable_buffers=True"
                     )
-                    yield Finding("parted-state", first, message)
-                    break
+                    yield Finding("parted-state", owner, message)
+
+    def _parted_from(self, owner: str, other: str) -> Iterator[Place]:
+        named = [place for name in (owner, other) for place in self._old_names[name].values()]
+        for was, now in self._state[owner].items():
+            if any(map(was.overlaps, named)):
+                continue
+            if theirs := self._state[other].get(was):
+                if not any(a.overlaps(b) for a in now for b in theirs):
+                    yield was
+            elif was in self._old_writes[other].assigned and not any(map(self._new_writes[other].reach, now)):
+                yield was
 
     def ways_proved(self) -> Iterator[str]:
         if not self._state:
@@ -126,7 +139,7 @@ class SameArenas:
         if was_safe:
             yield f"{apart}, and also if all are given the same arenas"
         elif not clashes:
-            yield f"{apart}; in the same arenas, state that the original overwrites there is now kept apart"
+            yield f"{apart}; in the same arenas, state that methods overwrite or share there without a name is now kept apart"
         elif self._old is self._new:
             yield f"{apart}; in the same arenas, {', '.join(clashes)}"
         else:
