@@ -183,6 +183,7 @@ def _of_one_tensor(d, name):
         "_log_softmax.out": lambda: [dim, False],
         "_softmax.out": lambda: [dim, False],
         "constant_pad_nd.out": lambda: [[d.one_of(0, 0, 1, 2) for _ in range(2 * d.one_of(1, len(shape)))], 1],
+        "cumsum.out": lambda: [dim],
         "expand_copy.out": lambda: [[d.one_of(1, 3), *(d.one_of(-1, 3, 0) if n == 1 else n for n in shape)]],
         "full_like.out": lambda: [1],
         "index.Tensor_out": lambda: [[d.indices(d.shape(1, 2), shape[0])]],
@@ -255,7 +256,7 @@ _FAMILIES = {
     "full.out": lambda d, _: [d.shape(), 1.5],
     "t_copy.out": lambda d, _: [d.tensor(d.shape(1, 2))],
     "_adaptive_avg_pool2d.out _log_softmax.out _softmax.out alias_copy.out clone.out constant_pad_nd.out "
-    "detach_copy.out expand_copy.out full_like.out index.Tensor_out index_put.out index_select.out "
+    "cumsum.out detach_copy.out expand_copy.out full_like.out index.Tensor_out index_put.out index_select.out "
     "lift_fresh_copy.out narrow_copy.out permute_copy.out reflection_pad2d.out replication_pad2d.out scatter.src_out "
     "scatter.value_out scatter_add.out select_copy.int_out select_scatter.out slice_copy.Tensor_out "
     "slice_scatter.out split_copy.Tensor_out split_with_sizes_copy.out squeeze_copy.dim_out squeeze_copy.dims_out "

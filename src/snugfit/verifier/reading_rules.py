@@ -280,7 +280,7 @@ _ANY_DIM_ORDER: dict[str, Rule] = {
     "dim_order_ops::_to_dim_order_copy.out": _reordered,
 }
 _ROW_MAJOR: dict[str, Rule] = {
-    **_named("aten", "_softmax.out _log_softmax.out", _softmax),
+    **_named("aten", "_softmax.out _log_softmax.out cumsum.out", _softmax),
     **_named("aten", "amax.out amin.out any.dims_out any.out argmax.out argmin.out", _reduction),
     **_named("aten", "mean.out sum.IntList_out", _reduction),
     **_named("aten", "var.correction_out var.out", _variance),

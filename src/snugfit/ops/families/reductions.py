@@ -7,6 +7,7 @@ from dataclasses import replace
 from snugfit.formats.program import Tensor
 from snugfit.ops.cut_rule import Follow, NamedCut
 from snugfit.ops.facts import Kernels, Path, is_float
+from snugfit.ops.families.common import EXCEPT_ALONG_DIM
 from snugfit.ops.record import CutRule, Operator
 
 _TOPK_ENTRY_BYTES = 16  # an element and its 64-bit index
@@ -67,7 +68,7 @@ RECORDS = {
     "topk.values": Operator(
         "input, k: int, dim: int, largest: bool, sorted: bool -> values, indices", is_step=True, temp_bytes=_topk_bytes
     ),
-    "cumsum.out": Operator("input, dim: dim, dtype: int? -> out"),
+    "cumsum.out": Operator("input, dim: dim, dtype: int? -> out", cut=EXCEPT_ALONG_DIM),
     "_fft_c2r.out": Operator("input, dim: dims, normalization: int, last_dim_size: int -> out"),
     "_fft_r2c.out": Operator("input, dim: dims, normalization: int, onesided: bool -> out"),
     "_cdist_forward.out": Operator("x1, x2, p: number, compute_mode: int? -> out"),
