@@ -60,6 +60,7 @@ def test_moving_kernels_to_devices_keeps_the_answers(seed):
     expected = run_emulated(program, calls)
     for again in (options, {}, {"device": "cpu"}):
         result = planned_whole(snugfit.plan(program, **again))
-        assert all("only on snugfit's executor" in warning for warning in result.warnings)
+        expected_warnings = ["only on snugfit's executor", *(["set_input fails"] if "io_on_device" in options else [])]
+        assert all(any(words in warning for words in expected_warnings) for warning in result.warnings)
         program = result.to_bytes()
         torch.testing.assert_close(run_emulated(program, calls), expected, equal_nan=True)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from snugfit.formats.program import Method, Tensor
+from snugfit.ops.records import OPERATORS
 from snugfit.stock.job import Array
 
 Elements = np.ndarray[Any, Any]
@@ -18,14 +19,8 @@ _COARSE_SHARES = {"float16": 1e-2, "bfloat16": 5e-2}
 _QUANTIZED_SHARE = 5e-2  # a last bit can move a value by a whole step, which later layers spread
 _STRAYS = 1e-3
 _MASKING = 1e30  # a value this large stands for minus infinity, and says nothing of an output's scale
-_STEPS = frozenset(
-    f"aten::{name}"
-    for names in (
-        ("floor", "ceil", "round", "trunc", "sign", "floor_divide", "remainder", "fmod"),
-        ("lt", "le", "gt", "ge", "eq", "ne", "argmax", "argmin", "max", "min", "topk", "sort"),
-    )
-    for name in names
-)
+# Every overload counts, whether or not it has a record.
+_STEPS = {"aten::sort", *(name.partition(".")[0] for name, record in OPERATORS.items() if record.is_step)}
 
 
 @dataclass(frozen=True)

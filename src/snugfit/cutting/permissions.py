@@ -13,6 +13,7 @@ from snugfit.ops.cut_rule import Rule
 from snugfit.ops.cuts_cortex_m import cortex_m_rules
 from snugfit.ops.linked import linked_kernels
 from snugfit.ops.pins import matches_operator
+from snugfit.ops.records import record_of
 from snugfit.target import Target
 
 
@@ -36,7 +37,7 @@ def permissions_for(program: Program, target: Target, *, new_operators: bool, sk
         for dtype in DTYPES
         if is_pinned(name) or not (new_operators or dtype in linked.get(name, ()))
     )
-    rules = cortex_m_rules(target.cpu) if target.cpu and any(n.startswith("cortex_m::") for n in linked) else {}
+    rules = cortex_m_rules(target.cpu) if target.cpu and any(record_of(name).needs_core for name in linked) else {}
     # A pin passes over a tensor of the caller's, but it would apply to the pieces of one.
     rules |= {name: lambda *_: None for name in linked if is_pinned(name)}
     return Permissions(rules, forbidden, in_place="in-place" not in skip, reorders="schedule" not in skip)

@@ -9,8 +9,8 @@ from snugfit.dtypes import DType
 from snugfit.ir.model import Graph, Node, View, kernel, literal
 from snugfit.ops.copies import as_copy
 from snugfit.ops.facts import is_contiguous
+from snugfit.ops.records import record_of
 
-_SPLITS = ("aten::split_copy.Tensor_out", "aten::split_with_sizes_copy.out")
 _MOST_PARTS = 4
 
 
@@ -21,16 +21,20 @@ def splits_to_slices(graph: Graph, least_bytes: float, unsliced: frozenset[DType
 
 
 def _slices(node: Node, least_bytes: float, unsliced: frozenset[DType]) -> list[Node]:
-    if node.name not in _SPLITS or not node.is_rewritable:
+    record = record_of(node.name)
+    if not record.is_split or not node.is_rewritable:
         return []
     source, parts, args = node.args[0], node.results, node.plain_args()
-    if not isinstance(source, View) or source.nbytes < least_bytes or len(parts) > _MOST_PARTS:
+    if not record.accepts(args) or not isinstance(source, View):
+        return []
+    if source.nbytes < least_bytes or len(parts) > _MOST_PARTS:
         return []
     plain = all(is_contiguous(view.tensor) and view.tensor.dtype == source.tensor.dtype for view in (source, *parts))
     if not plain or source.tensor.dtype in unsliced or as_copy(node.name, args):
         return []  # parts that lie end to end need no copy at all
-    stops = list(accumulate(part.tensor.sizes[args[2]] for part in parts))
+    dim = args[record.arguments.positions["dim"]]
+    stops = list(accumulate(part.tensor.sizes[dim] for part in parts))
     return [
-        kernel(SLICE, source, *map(literal, (args[2], start, stop, 1)), part, origins=node.origins)
+        kernel(SLICE, source, *map(literal, (dim, start, stop, 1)), part, origins=node.origins)
         for part, start, stop in zip(parts, [0, *stops], stops, strict=False)
     ]

@@ -13,8 +13,6 @@ from snugfit.ir.model import Graph, Home, Kind, Scalar, Storage, View, leaves
 from snugfit.ops import facts as s
 from snugfit.target import Target
 
-_SIZE_OF_DIM = "aten::sym_size.int"
-
 
 @dataclass(frozen=True)
 class LiveTensor:
@@ -134,7 +132,7 @@ def dynamic_bounds(timeline: Timeline, graph: Graph, at_peak: dict[Storage, int]
         for carrier, _ in carriers:
             mask |= depends.get(carrier, 0)
         depends.update((carrier, mask) for carrier, is_set in carriers if is_set)
-        if node.name == _SIZE_OF_DIM and len(node.args) > 1:
+        if node.name == s.SIZE_OF_DIM and len(node.args) > 1:
             view, dim = node.args[:2]
             if isinstance(view, View) and isinstance(dim, Scalar) and isinstance(dim.value, Int):
                 dims[view.storage].add(dim.value.value)

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 from snugfit.footprint.ethos_u import ETHOS_U_BACKENDS, read_stream
 from snugfit.formats import program as p
+from snugfit.ops.record import Operator
+from snugfit.ops.records import record_of
 
 SCRATCH_ALIGNMENT = 16
 
-_TOPK = "aten::topk.values"
-_TOPK_ARGUMENTS = 8
-_TOPK_ENTRY_BYTES = 16  # an element and its 64-bit index
-# Stock kernels in these namespaces take nothing, topk apart. Cortex-M scratch is planned in an arena.
+# Stock kernels in these namespaces take only what their records say. Cortex-M scratch is planned in an arena.
 _WITHOUT_SCRATCH = ("aten", "cortex_m", "dim_order_ops", "et_copy", "executorch_prim", "quantized_decomposed")
 
 
@@ -20,12 +19,13 @@ def scratch_bytes(program: p.Program) -> int:
 
 def method_scratch_bytes(program: p.Program, method: p.Method) -> int:
     needs = [delegate_scratch_bytes(program, delegate) or 0 for delegate in method.delegates]
-    if topk := {index for index, operator in enumerate(method.operators) if str(operator) == _TOPK}:
+    records = [record_of(str(operator)) for operator in method.operators]
+    if any(record.temp_bytes for record in records):
         needs += (
-            _topk_bytes(method, call)
+            _temp_bytes(records[call.operator], [method.values[arg] for arg in call.args])
             for chain in method.chains
             for call in chain.instructions
-            if isinstance(call, p.KernelCall) and call.operator in topk
+            if isinstance(call, p.KernelCall)
         )
     return max(needs, default=0)
 
@@ -40,11 +40,8 @@ def operators_with_unknown_scratch(method: p.Method) -> list[str]:
     return [str(op) for op in method.operators if op.name.partition("::")[0] not in _WITHOUT_SCRATCH]
 
 
-def _topk_bytes(method: p.Method, call: p.KernelCall) -> int:
-    if len(call.args) != _TOPK_ARGUMENTS:
+def _temp_bytes(record: Operator, values: list[p.Value]) -> int:
+    args = [getattr(value, "value", value) for value in values]
+    if not record.temp_bytes or not record.accepts(args):
         return 0
-    tensor, dim = method.values[call.args[0]], method.values[call.args[2]]
-    if not isinstance(tensor, p.Tensor) or not tensor.nbytes:
-        return 0
-    sizes = tensor.sizes or (1,)
-    return _TOPK_ENTRY_BYTES * (sizes[dim.value % len(sizes)] if isinstance(dim, p.Int) else max(sizes))
+    return record.arguments.call(record.temp_bytes, args)

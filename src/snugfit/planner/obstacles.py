@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from snugfit.cutting.permissions import why_not_cut
 from snugfit.ir.model import Graph, Kind, Storage
+from snugfit.ops.records import record_of
 from snugfit.target import Target
 
 
@@ -18,7 +19,7 @@ def obstacles(graph: Graph, target: Target, *, to_cuts: bool) -> dict[str, set[S
                 reason = "tensors of dynamic shape"
             elif view.storage.pins:
                 reason = "pinned tensors"
-            elif to_cuts and not target.cpu and node.name.startswith("cortex_m::"):
+            elif to_cuts and not target.cpu and record_of(node.name).needs_core:
                 reason = "operands of Cortex-M operators (until the target names its cpu)"
             else:
                 continue

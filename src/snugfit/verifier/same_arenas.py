@@ -139,7 +139,8 @@ class SameArenas:
         if was_safe:
             yield f"{apart}, and also if all are given the same arenas"
         elif not clashes:
-            yield f"{apart}; in the same arenas, state that methods overwrite or share there without a name is now kept apart"
+            parted = "state that methods overwrite or share there without a name is now kept apart"
+            yield f"{apart}; in the same arenas, {parted}"
         elif self._old is self._new:
             yield f"{apart}; in the same arenas, {', '.join(clashes)}"
         else:

@@ -96,6 +96,11 @@ def _copied(src: Tensor, result: Tensor) -> tuple[int] | None:
     return (0,) if (src.sizes, src.dim_order) == (result.sizes, result.dim_order) else None
 
 
+def _cut_copy(axis: int, input: Tensor, src: Tensor, result: Tensor) -> NamedCut | None:
+    """A piece of a broadcast may be a plain copy, which the proof cannot match with a call."""
+    return _cut(axis, result, input=input, src=src) if src.sizes == result.sizes else None
+
+
 _UNARY = _pointwise("input")
 _WITH_NUMBER = _pointwise("input, other: number")
 _BINARY = _pointwise("input, other", "input other")
@@ -144,7 +149,9 @@ RECORDS = {
         _pointwise("condition, input, other", "condition input other"), picks="input other", fold=FoldRule(_fold_where)
     ),
     "copy.out": replace(
-        _pointwise("input, src, non_blocking: bool"), copy=CopyRule(_copied, whole="src", any_dim_order=True)
+        _pointwise("input, src, non_blocking: bool"),
+        copy=CopyRule(_copied, whole="src", any_dim_order=True),
+        cut=CutRule(_cut_copy, any_dim_order=True),
     ),
     "bitwise_left_shift.Tensor_out bitwise_right_shift.Tensor_out": Operator("input, other -> out"),
     "bitwise_left_shift.Tensor_Scalar_out bitwise_right_shift.Tensor_Scalar_out": Operator(
