@@ -1,5 +1,6 @@
 """Run code that may make the stock runtime abort."""
 
+import faulthandler
 import os
 import pickle
 import signal
@@ -32,6 +33,7 @@ def each_in_child(function, items):
 
 def _work(function, items, sink):
     os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
+    faulthandler.disable()
     signal.signal(signal.SIGALRM, signal.SIG_DFL)
     torch.set_num_threads(1)  # a pool's threads do not survive a fork
     for item in items:

@@ -86,6 +86,11 @@ def _needed(method: p.Method, pointer_bits: int, has_temp_allocator: bool, merge
     return used
 
 
+def table_bytes(values: tuple[p.Value, ...], pointer_bits: int) -> int:
+    """What these entries of a value table take."""
+    return _needed(p.Method("", values, (), (), (), ()), pointer_bits, True, False)
+
+
 def merges_named_data(program: p.Program) -> bool:
     """Is a method loaded with a .ptd, which the runtime then joins with the file's own table of named data?"""
     return program.named_data is not None and any(

@@ -25,6 +25,7 @@ class Lowered:
     method: p.Method
     instruction_origins: Sequence[tuple[int, ...]]  # by new number
     value_origins: Sequence[tuple[int, int]]  # (old, new)
+    repeats: tuple[p.Value, ...] = ()  # the entries that sharing saved
 
     @cached_property
     def instructions(self) -> dict[int, list[int]]:
@@ -122,7 +123,7 @@ def lower(graph: Graph, method: p.Method, places: Places, pool: ConstantPool, *,
     method = replace(
         method, values=tuple(table.values), inputs=inputs, outputs=outputs, chains=(chain,), operators=used
     )
-    return Lowered(method, [node.origins for node in emitted], table.origins)
+    return Lowered(method, [node.origins for node in emitted], table.origins, tuple(table.repeats))
 
 
 def _leading(graph: Graph) -> list[View]:
@@ -151,6 +152,7 @@ class _Table:
     def __init__(self, places: Places, pool: ConstantPool, outputs: set[Arg], share: bool) -> None:
         self._places, self._pool, self._outputs, self._share = places, pool, outputs, share
         self.values: list[p.Value] = []
+        self.repeats: list[p.Value] = []
         self._numbers: dict[Arg | None, int] = {None: -1}
         self.origins: list[tuple[int, int]] = []
         self._by_content: dict[object, int] = {}
@@ -174,8 +176,7 @@ class _Table:
             key = None if private else (arg.kind, value.items)
         count = len(self.values)
         number = self._numbers[arg] = self._by_content.setdefault(key, count) if self._share and key else count
-        if number == count:
-            self.values.append(value)
+        (self.values if number == count else self.repeats).append(value)
         if arg.origin is not None:
             self.origins.append((arg.origin, number))
         return number

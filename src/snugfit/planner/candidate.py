@@ -83,7 +83,7 @@ def _with_arenas(method: Method, placement: Placement, target: Target) -> Method
     return replace(method, arena_sizes=arenas, arena_devices=sparse or None)
 
 
-def lowered_graph(graph: Graph, draft: Draft, recipe: Recipe, placement: Placement) -> Lowered:
+def _lowered(graph: Graph, draft: Draft, recipe: Recipe, placement: Placement) -> Lowered:
     source = next(method for method in draft.program.methods if method.name == graph.name)
     if recipe.offsets_only:
         return with_new_offsets(graph, source, placement.places, draft.pool)
@@ -93,7 +93,7 @@ def lowered_graph(graph: Graph, draft: Draft, recipe: Recipe, placement: Placeme
 def _assemble(draft: Draft, recipe: Recipe, target: Target, placement: Placement) -> Candidate:
     lowered = {}
     for graph in draft.graphs:
-        result = lowered_graph(graph, draft, recipe, placement)
+        result = _lowered(graph, draft, recipe, placement)
         lowered[graph.name] = replace(result, method=_with_arenas(result.method, placement, target))
     lowered = {method.name: lowered.get(method.name) or unchanged(method) for method in draft.program.methods}
     program = draft.pool.store([result.method for result in lowered.values()])

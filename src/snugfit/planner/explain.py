@@ -6,14 +6,14 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 
-from snugfit.footprint.method_allocator import method_allocator_bytes
+from snugfit.footprint.method_allocator import table_bytes
 from snugfit.footprint.ram import measure_ram
 from snugfit.formats.methods import arena_size
 from snugfit.formats.program import Program
 from snugfit.ir.liveness import liveness_of
 from snugfit.ir.model import Graph, Home, Storage
 from snugfit.placement.buffers import describe_node, describe_storage
-from snugfit.planner.candidate import Candidate, lowered_graph
+from snugfit.planner.candidate import Candidate
 from snugfit.planner.obstacles import obstacles
 from snugfit.planner.options import Options
 from snugfit.planner.repair import Repaired
@@ -42,16 +42,8 @@ def arena_changes(old: Program, new: Program, target: Target) -> Iterator[ArenaC
 
 def savings(candidate: Candidate, before: Sizes, after: Sizes, target: Target) -> Iterator[Saving]:
     """They add up to all the RAM that was saved."""
-    draft, recipe = candidate.draft, candidate.recipe
-    passes = [saving for saving in draft.savings.values() if saving.name != "pack"]
-    shared = 0
-    if "share" not in recipe.skip and not recipe.offsets_only:
-        for graph in draft.graphs:
-            plain = lowered_graph(graph, draft, replace(recipe, skip=recipe.skip | {"share"}), candidate.placement)
-            for method, sign in ((plain.method, 1), (candidate.lowered[graph.name].method, -1)):
-                shared += sign * method_allocator_bytes(
-                    method, target.pointer_bits, has_temp_allocator=target.has_temp_allocator
-                )
+    passes = [saving for saving in candidate.draft.savings.values() if saving.name != "pack"]
+    shared = sum(table_bytes(lowered.repeats, target.pointer_bits) for lowered in candidate.lowered.values())
     # Instructions cost allocator bytes too; each pass gets its share of those.
     tables = before.method_allocator - after.method_allocator - shared
     removed = sum(saving.instructions for saving in passes)
