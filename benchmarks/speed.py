@@ -13,12 +13,13 @@ import statistics
 import subprocess
 import sys
 import tempfile
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from benchmarks import scalable
 
 MODES = {"plan": False, "--smallest": True}
+_LONG_SECONDS = 8
 # Both collect garbage as the command does. The child reports its own peak: getrusage would count this process's too.
 _MEASURED = """
 import gc, json, signal, sys, time
@@ -65,8 +66,16 @@ class Snugfit:
     name: str
     python: tuple[str, ...]
     limit: float  # in CPU seconds
+    rounds: int = 1
 
     def measure(self, verb, **options):
+        """The best of its rounds. A run that takes long evens out the machine's noise by itself."""
+        runs = [self._once(verb, options)]
+        while len(runs) < self.rounds and runs[-1].finished and sum(run.seconds for run in runs) < _LONG_SECONDS:
+            runs.append(self._once(verb, options))
+        return min(runs, key=lambda run: run.seconds)
+
+    def _once(self, verb, options):
         job = json.dumps([verb, self.limit, options], default=str)
         done = subprocess.run([*self.python, "-c", _MEASURED, job], capture_output=True, text=True, check=False)
         if done.returncode == -signal.SIGPROF:
@@ -157,17 +166,18 @@ def main():
     parser.add_argument("--only", choices=["programs", "scaling", "proof"])
     parser.add_argument("--limit", type=float, default=300, metavar="SECONDS", help="of CPU time, for each run")
     parser.add_argument("--peer-limit", type=float, default=70, metavar="SECONDS", help="the other's, when scaling")
+    parser.add_argument("--rounds", type=int, default=3, help="of each short run; the best counts")
     parser.add_argument("--scale", type=float, default=1, help="of the generated programs; 0.05 is a quick trial")
     arguments = parser.parse_intermixed_args()
     paths = [arguments.folder / f"{name}.pte" for name in arguments.names] or sorted(arguments.folder.glob("*.pte"))
-    this = Snugfit("This", (sys.executable,), arguments.limit)
-    other = (arguments.beside, "-E")  # PYTHONPATH may lead to this snugfit
-    pair = Snugfit("Other", other, arguments.limit), this
+    this = Snugfit("This", (sys.executable,), arguments.limit, arguments.rounds)
+    other = replace(this, name="Other", python=(arguments.beside, "-E"))  # PYTHONPATH may lead to this snugfit
+    pair = other, this
     with tempfile.TemporaryDirectory() as folder:
         if arguments.only in (None, "programs"):
             programs(pair, paths)
         if arguments.only in (None, "scaling"):
-            scaling((Snugfit("Other", other, arguments.peer_limit), this), Path(folder), arguments.scale)
+            scaling((replace(other, limit=arguments.peer_limit), this), Path(folder), arguments.scale)
         if arguments.only in (None, "proof"):
             proof(pair, Path(folder), arguments.scale)
 
