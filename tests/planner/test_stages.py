@@ -53,10 +53,18 @@ def test_snapping_shrinks_the_table_and_nothing_else():
     search = searched(EXAMPLE)
     menu = survey(search.ready_to_cut.graphs[0], search.permissions, 64)
     cut = search.build(replace(search.first, cuts={"forward": Cuts(menu.nodes, menu.rungs[-1].choices)}), effort=0.05)
-    tidied = with_fewer_entries(cut, snugfit.Target())
+    tidied = with_fewer_entries(cut, snugfit.Target(), {})
     assert tidied.ram.arenas == cut.ram.arenas
     assert tidied.ram.method_allocator < cut.ram.method_allocator
     assert snugfit.verify(tidied.file.read(), against=EXAMPLE).ok
+
+
+def test_a_bank_of_the_smallest_size_is_met():
+    least = snugfit.plan(EXAMPLE, smallest=True).after.ram
+    target = snugfit.Target(banks=(snugfit.Bank("sram", size=least),))
+    result = snugfit.plan(EXAMPLE, target=target)
+    assert result.after.ram <= least and not result.warnings
+    assert snugfit.verify(result.to_bytes(), against=EXAMPLE, target=target).ok
 
 
 def test_progress_only_advances_and_ends_at_the_ram_of_the_result():

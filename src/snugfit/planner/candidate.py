@@ -54,15 +54,18 @@ def build(
     return replace(candidate, misfit=misfit, effort=effort)
 
 
-def with_fewer_entries(candidate: Candidate, target: Target) -> Candidate:
+def with_fewer_entries(candidate: Candidate, target: Target, weights: Weights) -> Candidate:
     """The same in arenas of the same size, with more of its pieces sharing entries of the value table."""
     draft, places = candidate.draft, dict(candidate.placement.places)
-    if target.banks or target.share_arenas or draft.claims or draft.shared_bytes or "share" in candidate.recipe.skip:
+    has_neighbours = draft.claims or draft.shared_bytes or (target.share_arenas and len(draft.program.methods) > 1)
+    if has_neighbours or any(bank.reserved for bank in target.banks) or "share" in candidate.recipe.skip:
         return candidate
     for graph in draft.graphs:
         places |= snapped(graph, places)
     tidied = _assemble(draft, candidate.recipe, target, replace(candidate.placement, places=places))
-    return replace(tidied, effort=candidate.effort)
+    if all(usage.fits for usage in bank_usage(tidied.program, target, weights)):
+        return replace(tidied, effort=candidate.effort)
+    return replace(tidied, misfit=candidate.misfit, effort=candidate.effort) if candidate.misfit else candidate
 
 
 def _with_arenas(method: Method, placement: Placement, target: Target) -> Method:

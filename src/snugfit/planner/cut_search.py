@@ -20,6 +20,7 @@ from snugfit.planner.search import Search
 _QUICK = 0.05  # of the solver's usual effort; enough to rank candidates
 _MOST_LEVELS = 3  # that are built for the smallest plan
 _MOST_BUILT = 12_000  # instructions, after which no further level is started
+_FEW_BUILT = 600  # instructions, up to which more levels are built, since some pack far better than others
 _ALIKE = 0.025  # levels whose estimated peaks are this close are mostly the same cuts
 _HOPE = 0.985  # a level is built if it would win, were its estimate this much lower
 _LOOSE = 1.015  # arenas this far above the peak may pack better with fewer aliases
@@ -57,8 +58,8 @@ class _Trial(NamedTuple):
     peak: int
     overhead: int  # RAM outside the arenas
 
-    def is_like(self, level: _Level) -> bool:
-        return abs(level.peak - self.level.peak) <= _ALIKE * self.level.peak
+    def is_like(self, level: _Level, share: float) -> bool:
+        return level is self.level or abs(level.peak - self.level.peak) < share * self.level.peak
 
 
 def _expected(level: _Level, tried: list[_Trial], overhead: int) -> float:
@@ -149,18 +150,14 @@ class _Cutter:
             finalist = min(found, key=_once_polished)
             if finalist is best or _once_polished(finalist) < (bool(best.misfit), best.ram.total):
                 best = self._smaller(best, search.polished(finalist))
-        return best if best is self._plain else self._smaller(best, with_fewer_entries(best, search.options.target))
+        if best is self._plain:
+            return best
+        return self._smaller(best, with_fewer_entries(best, search.options.target, search.weights))
 
     def _promising(self, best: Candidate) -> Iterator[Candidate]:
         """Levels in the order of their estimates, as corrected by those already built, while one could win."""
         like, tried = self._plain, list[_Trial]()
-        overhead = self._plain.ram.total - sum(self._plain.ram.arenas.values())
-        while len(tried) < _MOST_LEVELS and (not tried or self._built < _MOST_BUILT):
-            untried = (level for level in self._levels if not any(trial.is_like(level) for trial in tried))
-            allowed = [level for level in untried if level.price <= self._most_price]
-            level = min(allowed, key=lambda level: _expected(level, tried, overhead), default=None)
-            if not level or (not best.misfit and _HOPE * _expected(level, tried, overhead) > best.ram.total):
-                return
+        while level := self._next_level(tried, best):
             candidate = self._build(level.cuts, like)
             if not self._is_within_file_cap(candidate):
                 self._most_price = min(level.price * self._share_that_fits_the_file(candidate), level.price - 1)
@@ -170,6 +167,18 @@ class _Cutter:
             best = self._smaller(best, like)
             self._search.report("cutting", best=best)
             yield like
+
+    def _next_level(self, tried: list[_Trial], best: Candidate) -> _Level | None:
+        """One unlike those tried; failing that, any other, while building has been cheap."""
+        overhead = self._plain.ram.total - sum(self._plain.ram.arenas.values())
+        has_time = not tried or (len(tried) < _MOST_LEVELS and self._built < _MOST_BUILT)
+        for alike, may_look in ((_ALIKE, has_time), (0, self._built < _FEW_BUILT)):
+            untried = (level for level in self._levels if not any(trial.is_like(level, alike) for trial in tried))
+            allowed = [level for level in untried if may_look and level.price <= self._most_price]
+            level = min(allowed, key=lambda level: _expected(level, tried, overhead), default=None)
+            if level and (best.misfit or _HOPE * _expected(level, tried, overhead) <= best.ram.total):
+                return level
+        return None
 
     def _refined(self, candidate: Candidate, rival: Candidate) -> Candidate:
         """Aliases may keep it from packing as low as its peak."""
