@@ -57,8 +57,14 @@ def shuffled(b, x, draw):
     return x, index
 
 
+@pytest.fixture(params=[elements._SCATTERED, 1])
+def widening(request, monkeypatch):
+    """Small tensors never scatter a link enough for the proof to try the run of bytes around it."""
+    monkeypatch.setattr(elements, "_SCATTERED", request.param)
+
+
 @pytest.mark.parametrize("seed", seeds(60))
-def test_moves_are_followed_to_the_very_element(seed):
+def test_moves_are_followed_to_the_very_element(seed, widening):
     old = Builder()
     result, index = shuffled(old, old.op("neg.out", old.input([4, 3, 5])), random.Random(seed))
     original = old.build(old.op("abs.out", result))
@@ -136,7 +142,7 @@ def test_every_byte_of_a_transposed_and_sliced_weight_counts(changed):
 
 
 @pytest.mark.parametrize("seed", seeds(20))
-def test_a_cut_of_a_cut_is_equal_to_both(seed):
+def test_a_cut_of_a_cut_is_equal_to_both(seed, widening):
     program, _ = random_network(seed)
     once = cut_at_random(program, seed)[0]
     twice = cut_at_random(once, seed + 1)[0]
@@ -154,6 +160,26 @@ def scattered(count, *, transposes):
         x = reshaped(b, x, shape)
         x = b.op("t_copy.out", x, out=shape[::-1]) if transposes else permuted(b, x, (1, 0))
     return b.build(sliced(b, x, 1, 3, 11))
+
+
+def reshuffled(bands, *, wrong=None):
+    """Columns of a reshape that cuts across the rows of a permute, which is done in bands."""
+    b = Builder()
+    x, rows = b.input([37, 200, 201]), 200 // bands
+    parts = [sliced(b, x, 1, at, at + rows) for at in range(0, 200, rows)]
+    parts = [b.op("abs.out" if at == wrong else "neg.out", part) for at, part in enumerate(parts)]
+    x = joined(b, [permuted(b, part, (1, 2, 0)) for part in parts], 0)
+    return b.build(sliced(b, reshaped(b, x, [37 * 201, 200]), 1, 3, 11))
+
+
+def test_a_scattered_range_is_proved_through_the_run_of_bytes_around_it(monkeypatch):
+    monkeypatch.setattr(elements, "_WORK", 300)
+    monkeypatch.setattr(elements, "_WORK_PER_WRITE", 0)
+    assert snugfit.verify(reshuffled(2), against=reshuffled(1)).ok
+    monkeypatch.setattr(elements, "_DEEPEST_TRIAL", 0)
+    assert not snugfit.verify(reshuffled(2), against=reshuffled(1)).ok
+    monkeypatch.undo()
+    assert not snugfit.verify(reshuffled(2, wrong=1), against=reshuffled(1)).ok
 
 
 def test_a_proof_that_takes_too_many_ranges_is_given_up(monkeypatch):

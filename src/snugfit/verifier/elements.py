@@ -12,6 +12,7 @@ import copy
 import heapq
 from collections import ChainMap
 from collections.abc import Hashable, Iterator
+from itertools import chain, islice
 from typing import NamedTuple
 
 from snugfit.verifier import terms
@@ -31,6 +32,8 @@ from snugfit.verifier.trace import Trace
 
 # Links that a proof may look at. Only reshapes that keep cutting across each other's rows come near it.
 _WORK, _WORK_PER_WRITE = 2_000_000, 500
+_SCATTERED = 32  # parts of one link
+_DEEPEST_TRIAL = 32
 _REMEMBERED = 1 << 17  # links; forgetting one costs only time
 
 _Meeting = tuple[Term, Term, Link]
@@ -46,12 +49,18 @@ class Origin(NamedTuple):
 _ALL = Box((), ())  # for an origin with no shift
 
 
-def _is_same_shuffle(a: Result, b: Result, link: Link) -> bool:
-    """One that keeps every element and was not cut. Looking through it could only scatter the link."""
-    if not (link.old == link.new and b.tensor and a.slot == b.slot and link.is_one_shift()):
+def _is_shuffle(term: Term) -> bool:
+    """A move that keeps every element of one operand."""
+    if not (isinstance(term, Result) and is_move(term) and term.tensor):
         return False
-    read = [operand.tensor.nbytes for operand in b.call.operands if operand.tensor and operand.content]
-    return read == [b.tensor.nbytes] and a.call.form == b.call.form
+    read = [operand.tensor.nbytes for operand in term.call.operands if operand.tensor and operand.content]
+    return read == [term.tensor.nbytes]
+
+
+def _is_same_shuffle(a: Result, b: Result, link: Link) -> bool:
+    """One that was not cut. Looking through it could only scatter the link."""
+    is_in_place = link.old == link.new and a.slot == b.slot and link.is_one_shift()
+    return is_in_place and a.call.form == b.call.form and _is_shuffle(b)
 
 
 class ElementProver:
@@ -107,8 +116,11 @@ class ElementProver:
         """Does the claim hold? If so, it is known from now on."""
         trial = self.fresh()
         trial._claim(call, origin, box)
+        return self._adopts(trial, [])
+
+    def _adopts(self, trial: ElementProver, goals: list[Goal]) -> bool:
         try:
-            trial.prove([])
+            trial.prove(goals)
         except Mismatch:
             return False
         self.claims.update(trial.claims.maps[0])
@@ -173,7 +185,7 @@ class ElementProver:
                 elif moves or type(a) is Choice or type(b) is Choice:
                     part = simplest(*part)
                     if self._is_new((a, b, part)):
-                        stack.append(self._behind(a, b, part) if moves else self._arms(a, b, part))
+                        stack.append(self._through(goal, a, b, part) if moves else self._arms(a, b, part))
                         break
                 elif not self._meet(a, b, part):
                     raise self._mismatch(goal, a, b, part)
@@ -197,9 +209,29 @@ class ElementProver:
             for b, smaller in self._sources.pieces(new, part, NEW):
                 yield a, b, smaller
 
+    def _through(self, goal: Goal, old: Term, new: Term, link: Link) -> Iterator[_Meeting]:
+        """A strided link that a move scatters may lie in a run of bytes that goes through it in a few parts."""
+        parts = self._behind(old, new, link)
+        if len(link.steps) < 2 or not link.is_one_shift() or len(self.claims.maps) > _DEEPEST_TRIAL:
+            return parts
+        first = list(islice(parts, _SCATTERED))
+        if len(first) < _SCATTERED:
+            return iter(first)
+        size = link.reach(OLD) + 1
+        run = goal._replace(old=terms.whole(old, size, link.old), new=terms.whole(new, size, link.new))
+        trial = self.fresh()
+        trial._work = self._work - _SCATTERED
+        holds = self._adopts(trial, [run])
+        self._work = trial._work
+        return iter(()) if holds else chain(first, parts)
+
     def _behind(self, old: Term, new: Term, link: Link) -> Iterator[_Meeting]:
-        for a, part in self._sources.behind(old, link, OLD):
-            for b, smaller in self._sources.behind(new, part, NEW):
+        """A shuffle waits while the other side goes through slices and joins, so that it can meet its own pieces."""
+        old_waits, new_waits = _is_shuffle(old), _is_shuffle(new)
+        if old_waits == new_waits or not (is_move(old) and is_move(new)):
+            old_waits = new_waits = False
+        for a, part in [(old, link)] if old_waits else self._sources.behind(old, link, OLD):
+            for b, smaller in [(new, part)] if new_waits else self._sources.behind(new, part, NEW):
                 yield a, b, smaller
 
     def _arms(self, a: Term, b: Term, link: Link) -> Iterator[_Meeting]:
