@@ -13,7 +13,7 @@ from snugfit.formats.reader import read_program
 from snugfit.formats.writer import encode_program
 from tests.cutting.forcing import cut_at_random, worst_error
 from tests.cutting.networks import Attentive, Convolutional, random_network
-from tests.support.builder import CHANNELS_LAST, Data
+from tests.support.builder import CHANNELS_LAST, Builder, Data, floats
 from tests.support.random_programs import seeds
 
 _BANKS = (Bank("fast", 4096, alignment=64), Bank("slow", alignment=64))
@@ -109,3 +109,19 @@ def test_pieces_on_a_device_stay_aligned(seed):
     got, want = (snugfit.run(file, inputs=calls[0], emulate=True, checked=True).outputs for file in (cut, program))
     for a, b in zip(got, want, strict=True):
         np.testing.assert_allclose(a, b, atol=1e-4 * max(np.abs(b).max(), 1))
+
+
+@pytest.mark.parametrize("share_arenas", [False, True])
+@pytest.mark.parametrize("goal", [{"smallest": True}, {"budget": 1_300_000}])
+def test_memory_that_methods_share_is_counted_once_when_cuts_are_chosen(share_arenas, goal):
+    data, methods = Data(), []
+    for name in ("a", "b", "c"):
+        b = Builder(name, data=data)
+        cache = b.state([1 << 18], name="cache", arena=2, at=0)
+        wide = b.op("mm.out", b.input([256, 4]), b.constant(floats(4, 256)), out=[256, 256])
+        narrow = b.op("mm.out", b.op("relu.out", wide), b.constant(floats(256, 4)), out=[256, 4])
+        methods.append(b.method(narrow, b.op("slice_copy.Tensor_out", cache, 0, 0, 4, 1, out=[4])))
+    program, target = data.encode(methods), Target(share_arenas=share_arenas)
+    result = snugfit.plan(program, target=target, max_file_growth="100%", **goal)
+    assert result.after.ram <= 1_300_000 < snugfit.plan(program, target=target).after.ram
+    assert not result.warnings

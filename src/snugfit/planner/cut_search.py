@@ -7,13 +7,14 @@ level takes far longer than estimating it, so the estimates choose the few that 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import reduce
 from itertools import islice
 from typing import NamedTuple
 
 from snugfit.cutting.survey import Cuts, survey
+from snugfit.ir.liveness import peak
 from snugfit.planner.candidate import Candidate, with_fewer_entries
 from snugfit.planner.search import Search
 
@@ -55,7 +56,7 @@ class _Trial(NamedTuple):
     """What a level turned out to need."""
 
     level: _Level
-    peak: int
+    peak: float
     overhead: int  # RAM outside the arenas
 
     def is_like(self, level: _Level, share: float) -> bool:
@@ -68,8 +69,8 @@ def _expected(level: _Level, tried: list[_Trial], overhead: int) -> float:
     if not nearest:
         return level.bytes + overhead
     error = nearest.peak / max(nearest.level.peak, 1)
-    peak = level.peak * (error if level.peak > nearest.level.peak else min(error, 1))
-    return peak + level.price + min(overhead, nearest.overhead - nearest.level.price)
+    corrected = level.peak * (error if level.peak > nearest.level.peak else min(error, 1))
+    return corrected + level.price + min(overhead, nearest.overhead - nearest.level.price)
 
 
 def _once_polished(candidate: Candidate) -> tuple[bool, float]:
@@ -108,14 +109,23 @@ class _Cutter:
         self.work = sum(menu.work for menu in menus.values()) or 1
         self.uncapped_ram: int | None = None
         self._on_demand = {name: menu.on_demand for name, menu in menus.items() if menu.on_demand}
+        self._shared = {
+            graph.name: sum(storage.size for storage in graph.storages() if storage.shared)
+            for graph in search.ready_to_cut.graphs
+        }
         self._levels = []
         for number in range(1, max((len(menu.rungs) for menu in menus.values()), default=0)):
             rungs = {name: menu.rungs[min(number, len(menu.rungs) - 1)] for name, menu in menus.items()}
             cuts = {name: Cuts(menus[name].nodes, rung.choices) for name, rung in rungs.items() if rung.choices}
-            peak, price = sum(rung.peak for rung in rungs.values()), sum(rung.price for rung in rungs.values())
-            self._levels.append(_Level(cuts, peak, price))
+            together = self._together({name: rung.peak for name, rung in rungs.items()})
+            self._levels.append(_Level(cuts, together, sum(rung.price for rung in rungs.values())))
         self._most_price = math.inf  # that the cap on the file is expected to allow
         self._built = 0  # instructions
+
+    def _together(self, peaks: Mapping[str, float]) -> float:
+        """What methods with these peaks need at least. Each counts the state that they share."""
+        own = [bytes_ - self._shared[name] for name, bytes_ in peaks.items()]
+        return (max(own) if self._search.options.target.share_arenas else sum(own)) + max(self._shared.values())
 
     def shortest_that_fits(self) -> Candidate | None:
         best = min(range(len(self._levels)), key=lambda at: self._levels[at].bytes, default=0)
@@ -163,7 +173,8 @@ class _Cutter:
                 self._most_price = min(level.price * self._share_that_fits_the_file(candidate), level.price - 1)
                 continue
             like = candidate if tried else self._refined(candidate, best)
-            tried.append(_Trial(level, like.draft.peak, like.ram.total - sum(like.ram.arenas.values())))
+            reached = self._together({graph.name: peak(graph) for graph in like.draft.graphs})
+            tried.append(_Trial(level, reached, like.ram.total - sum(like.ram.arenas.values())))
             best = self._smaller(best, like)
             self._search.report("cutting", best=best)
             yield like
