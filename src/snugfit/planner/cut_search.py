@@ -22,6 +22,8 @@ _QUICK = 0.05  # of the solver's usual effort; enough to rank candidates
 _MOST_LEVELS = 3  # that are built for the smallest plan
 _MOST_BUILT = 12_000  # instructions, after which no further level is started
 _FEW_BUILT = 600  # instructions, up to which more levels are built, since some pack far better than others
+_SOME_BUILT = 4000  # likewise, while the best so far is badly packed
+_BADLY_PACKED = 1.08  # arenas over the peak
 _ALIKE = 0.025  # levels whose estimated peaks are this close are mostly the same cuts
 _HOPE = 0.985  # a level is built if it would win, were its estimate this much lower
 _LOOSE = 1.015  # arenas this far above the peak may pack better with fewer aliases
@@ -124,8 +126,13 @@ class _Cutter:
 
     def _together(self, peaks: Mapping[str, float]) -> float:
         """What methods with these peaks need at least. Each counts the state that they share."""
-        own = [bytes_ - self._shared[name] for name, bytes_ in peaks.items()]
-        return (max(own) if self._search.options.target.share_arenas else sum(own)) + max(self._shared.values())
+        own = [bytes_ - self._shared.get(name, 0) for name, bytes_ in peaks.items()]
+        shared = max(self._shared.values(), default=0)
+        return shared + (max(own) if self._search.options.target.share_arenas else sum(own))
+
+    def _peak_of(self, candidate: Candidate) -> float:
+        graphs = candidate.draft.graphs  # none, if the program stays as it is
+        return self._together({graph.name: peak(graph) for graph in graphs}) if graphs else math.inf
 
     def shortest_that_fits(self) -> Candidate | None:
         best = min(range(len(self._levels)), key=lambda at: self._levels[at].bytes, default=0)
@@ -173,8 +180,7 @@ class _Cutter:
                 self._most_price = min(level.price * self._share_that_fits_the_file(candidate), level.price - 1)
                 continue
             like = candidate if tried else self._refined(candidate, best)
-            reached = self._together({graph.name: peak(graph) for graph in like.draft.graphs})
-            tried.append(_Trial(level, reached, like.ram.total - sum(like.ram.arenas.values())))
+            tried.append(_Trial(level, self._peak_of(like), like.ram.total - sum(like.ram.arenas.values())))
             best = self._smaller(best, like)
             self._search.report("cutting", best=best)
             yield like
@@ -183,7 +189,9 @@ class _Cutter:
         """One unlike those tried; failing that, any other, while building has been cheap."""
         overhead = self._plain.ram.total - sum(self._plain.ram.arenas.values())
         has_time = not tried or (len(tried) < _MOST_LEVELS and self._built < _MOST_BUILT)
-        for alike, may_look in ((_ALIKE, has_time), (0, self._built < _FEW_BUILT)):
+        packs_badly = sum(best.ram.arenas.values()) > _BADLY_PACKED * self._peak_of(best)
+        is_cheap = self._built < (_SOME_BUILT if packs_badly else _FEW_BUILT)
+        for alike, may_look in ((_ALIKE, has_time or (packs_badly and is_cheap)), (0, is_cheap)):
             untried = (level for level in self._levels if not any(trial.is_like(level, alike) for trial in tried))
             allowed = [level for level in untried if may_look and level.price <= self._most_price]
             level = min(allowed, key=lambda level: _expected(level, tried, overhead), default=None)
