@@ -54,7 +54,7 @@ def test_read_only(folder_mode, file_mode, folder, process):
     folder.chmod(folder_mode)
     # Root may write anywhere, and nobody else may be able to read this Python, so it loads all it needs first.
     setup = "from snugfit.cli.app import app; app(['plan', 'model.pte'], standalone_mode=False)\n"
-    setup += "os.getuid() or os.setuid(65534)"
+    setup += "import snugfit.cli.streams; os.getuid() or os.setuid(65534)"
     done = process("plan", "model.pte", "-o", "old", setup=setup)
     assert (done.returncode, done.stderr.count("\n")) == (2, 1)
     assert "cannot write old" in done.stderr
