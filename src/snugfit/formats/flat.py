@@ -20,7 +20,7 @@ from snugfit.formats.limits import MAX_ENTRIES, check_limit
 from snugfit.sizes import align_up
 
 _U32, _I32, _U16 = struct.Struct("<I"), struct.Struct("<i"), struct.Struct("<H")
-_SCALARS = {code: struct.Struct("<" + code) for code in "?bBhHiIqQd"}
+_SCALARS = {code: struct.Struct("<" + code) for code in "?bBhHiIqQfd"}
 _WRAPPER = struct.Struct("<i4xB")  # a table that holds only a union: the reference, then the tag
 _PADDING = [bytes(size) for size in range(8)]
 MAX_BYTES = 2**31 - 1
@@ -366,7 +366,7 @@ class Encoder:
         for index, (field, value) in enumerate(zip(table.fields, fields, strict=True)):
             if _is_scalar(field):
                 sources[len(codes)] = 1 + index
-                codes.append(field if value or field == "d" else "")  # -0.0 is not the default
+                codes.append(field if value or field in "fd" else "")  # -0.0 is not the default
                 continue
             if type(field) is Union:
                 tags.append(field.tags[type(value)])
