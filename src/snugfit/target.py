@@ -17,6 +17,9 @@ _KINDS = ("input", "output", "value", "state", "op")
 _MATCH = re.compile(r"(input|output|value):\d{1,9}|(state|op):.+", re.ASCII)
 _MAX_MEM_ID = 1024
 _MAX_BANKS = 64
+_WORKSPACES = ("global", "method", "delegate")
+_ARCHITECTURES = ("x86-64", "arm64")
+_MAX_THREADS = 1024
 
 
 def _settle(instance: object, **fields: object) -> None:
@@ -123,6 +126,35 @@ class DeviceRule:
 
 
 @dataclass(frozen=True)
+class Xnnpack:
+    """How the runtime's XNNPACK back end was built, and is run. The defaults are those of ExecuTorch's wheel."""
+
+    workspace: str = "global"  # who shares one: all delegates, those of a method, or none
+    weights_cache: bool = False
+    threads: int = 1
+    arch: str = "x86-64"
+    bank: str | None = None  # that holds the heap; None is the last host bank
+
+    def __post_init__(self) -> None:
+        for key, choices in (("workspace", _WORKSPACES), ("arch", _ARCHITECTURES)):
+            if (value := getattr(self, key)) not in choices:
+                raise InputError(f"{key} must be one of {', '.join(choices)}, not {value!r}")
+        if not 1 <= self.threads <= _MAX_THREADS:
+            raise InputError(f"threads must be from 1 to {_MAX_THREADS}, not {self.threads}")
+
+    @staticmethod
+    def preset(name: str) -> Xnnpack:
+        """As ExecuTorch builds it for "android", "ios" or its "wheel"."""
+        if name not in _PRESETS:
+            raise InputError(f"preset must be one of {', '.join(_PRESETS)}, not {name!r}")
+        return _PRESETS[name]
+
+
+_PHONE = Xnnpack(weights_cache=True, threads=4, arch="arm64")
+_PRESETS = {"wheel": Xnnpack(), "android": _PHONE, "ios": _PHONE}
+
+
+@dataclass(frozen=True)
 class Target:
     """Banks are listed fastest first. An allocator names the bank that pays for it; None is the last host bank."""
 
@@ -137,6 +169,7 @@ class Target:
     weights: str | None = None  # the bank they are loaded into; None is flash, or a mapped file
     share_arenas: bool = False
     cpu: str | None = None
+    xnnpack: Xnnpack = _PRESETS["wheel"]
 
     def __post_init__(self) -> None:
         numbered = tuple(bank if bank.mem_id else replace(bank, mem_id=n) for n, bank in enumerate(self.banks, 1))
@@ -153,7 +186,7 @@ class Target:
                     raise InputError(f"two banks are named {bank.name!r}")
                 if earlier.mem_id == bank.mem_id:
                     raise InputError(f"banks {earlier.name!r} and {bank.name!r} both have mem_id {bank.mem_id}")
-        for name in (self.method_allocator, self.temp_allocator, self.weights):
+        for name in (self.method_allocator, self.temp_allocator, self.weights, self.xnnpack.bank):
             if name is not None and not self.bank(name).device.is_cpu:
                 raise InputError(
                     f"allocators and weights need a host bank, and {name!r} is on {self.bank(name).device}"

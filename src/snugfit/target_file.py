@@ -7,13 +7,14 @@ import contextlib
 import re
 import sys
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any
 
 from snugfit.device import Device
 from snugfit.errors import InputError, suggest
 from snugfit.files import PathLike, map_file
 from snugfit.sizes import parse_size
-from snugfit.target import Bank, DeviceRule, Pin, Target
+from snugfit.target import Bank, DeviceRule, Pin, Target, Xnnpack
 
 if sys.version_info >= (3, 11):
     import tomllib
@@ -29,6 +30,7 @@ _BARE = re.compile(
     r"""("[^"\n]*"|'[^'\n]*'|#.*)|(?<![\w.])(true|false|0x[\da-f_]+|[\d_.]+ ?(?:[kmgt]i?b?|b|bytes?))(?![\w.])""", re.I
 )
 _HEADER = re.compile(r"^[ \t]*\[\[[ \t]*(bank|pin|rule)[ \t]*\]\]", re.I | re.M | re.A)
+_ARCHITECTURES = {"x86-64": "x86-64", "amd64": "x86-64", "x64": "x86-64", "aarch64": "arm64", "arm64-v8a": "arm64"}
 _Readers = Mapping[str, Callable[[Any], Any]]
 
 
@@ -154,6 +156,16 @@ def _tables(kind: Callable[..., Any], readers: _Readers, *required: str) -> Call
     return read
 
 
+def _architecture(value: Any) -> str:
+    return _ARCHITECTURES.get(_word(value).replace("_", "-"), _word(value))
+
+
+def _xnnpack(value: Any) -> Xnnpack:
+    """A preset's name alone, or a table whose other keys override its preset."""
+    fields = _fields({"preset": value} if isinstance(value, str) else value, _XNNPACK)
+    return replace(Xnnpack.preset(fields.pop("preset", "wheel")), **fields)
+
+
 _BANK: _Readers = {
     "name": _text,
     "size": _size,
@@ -172,6 +184,14 @@ _PIN: _Readers = {
     "nth": _each(_size),
     "method": _text,
 }
+_XNNPACK: _Readers = {
+    "preset": _word,
+    "workspace": _word,
+    "weights_cache": _flag,
+    "threads": _size,
+    "arch": _architecture,
+    "bank": _text,
+}
 _TARGET: _Readers = {
     "pointer_bits": _size,
     "kernels": _word,
@@ -180,6 +200,7 @@ _TARGET: _Readers = {
     "temp_allocator": lambda value: _flag(value) if str(value).lower() in ("true", "false") else _text(value),
     "weights": _text,
     "share_arenas": _flag,
+    "xnnpack": _xnnpack,
     "bank": _tables(Bank, _BANK, "name"),
     "pin": _tables(Pin, _PIN, "match"),
     "rule": _tables(DeviceRule, {"match": _match, "device": Device.parse}, "match", "device"),

@@ -1,7 +1,7 @@
 """What each bank of a target must hold.
 
     offset 0                                                                                        size
-    [first method's arena, with holes][next arena][scratch][resident][method allocator][weights]...[reserved]
+    [first method's arena, with holes][next arena][scratch][resident][method allocator][weights][heap]...[reserved]
         ^ reserved ranges
 
 Offsets in the first arena count from the start of the bank, so it must leave the reserved ranges below its end
@@ -32,6 +32,7 @@ __all__ = ["BankUsage", "Slot", "bank_usage", "weight_bytes"]
 
 ARENA, SCRATCH, METHOD_ALLOCATOR, WEIGHTS = "arena", "scratch", "method_allocator", "weights"
 RESIDENT = "resident"  # delegate data that must lie in RAM
+DELEGATES = "delegates"  # the heap of XNNPACK delegates, estimated
 SHARED_STATE = "shared_state"  # arena 2, when no bank has that mem_id; the last host bank then holds it
 
 
@@ -47,7 +48,7 @@ class Slot:
 
 @dataclass(frozen=True)
 class BankUsage:
-    """Bytes in one bank. `required` is the sum of the six figures before it, and `resident`."""
+    """Bytes in one bank. `required` is the sum of the six figures before it, `resident` and `delegates`."""
 
     name: str
     mem_id: int
@@ -65,6 +66,7 @@ class BankUsage:
     address: int | None = None
     slots: tuple[Slot, ...] = ()
     resident: int = 0  # delegate data that must lie in RAM, unless it is here as part of the weights
+    delegates: int = 0  # the heap of XNNPACK delegates; their share of the method allocator is counted with that
 
     @property
     def extent(self) -> int:
@@ -113,7 +115,9 @@ def _in_order(buffers: list[ArenaBuffer], program: Program, bank: Bank, target: 
 
 
 def _usage(bank: Bank, target: Target, ram: Ram, buffers: list[ArenaBuffer], loaded: int, shared: int) -> BankUsage:
-    allocator = ram.method_allocator if bank is target.host_bank(target.method_allocator) else 0
+    holds_allocator = bank is target.host_bank(target.method_allocator)
+    allocator = ram.method_allocator + ram.delegates.method_allocator if holds_allocator else 0
+    heap = ram.delegates.heap if bank is target.host_bank(target.xnnpack.bank) else 0
     holds_scratch = bank is target.host_bank(target.temp_allocator)
     scratch = ram.scratch if holds_scratch else 0
     weights = loaded if target.weights and bank is target.bank(target.weights) else 0
@@ -130,6 +134,7 @@ def _usage(bank: Bank, target: Target, ram: Ram, buffers: list[ArenaBuffer], loa
         (RESIDENT, resident, STREAM_ALIGNMENT, ()),
         (METHOD_ALLOCATOR, allocator, ALLOCATOR_ALIGNMENT, ()),
         (WEIGHTS, weights, ARENA_ALIGNMENT, ()),
+        (DELEGATES, heap, ARENA_ALIGNMENT, ()),
     ]
     slots: list[Slot] = []
     packed_end = 0  # were nothing reserved
@@ -154,7 +159,7 @@ def _usage(bank: Bank, target: Target, ram: Ram, buffers: list[ArenaBuffer], loa
         scratch,
         weights,
         reserved_bytes,
-        required - arenas - allocator - scratch - weights - resident - reserved_bytes,
+        required - arenas - allocator - scratch - weights - resident - heap - reserved_bytes,
         required,
         bank.size,
         0 if bank.size is None else max(0, required - bank.size),
@@ -162,6 +167,7 @@ def _usage(bank: Bank, target: Target, ram: Ram, buffers: list[ArenaBuffer], loa
         bank.address,
         tuple(slots),
         resident,
+        heap,
     )
 
 

@@ -1,14 +1,16 @@
-"""RAM: planned arenas, the method allocator, known scratch and delegate data that cannot stay in flash."""
+"""RAM: planned arenas, the method allocator, known scratch, and what delegates are known to need."""
 
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from snugfit.device import CPU, Device
 from snugfit.footprint.ethos_u import resident_bytes
 from snugfit.footprint.method_allocator import ALLOCATOR_ALIGNMENT, merges_named_data, method_allocator_bytes
 from snugfit.footprint.scratch import scratch_bytes
+from snugfit.footprint.xnnpack.heap import delegate_parts
+from snugfit.footprint.xnnpack.results import DelegateParts
 from snugfit.formats.methods import SHARED_MEM_ID
 from snugfit.formats.program import Method, Program
 from snugfit.ops.sharing import shared_state_bytes
@@ -24,13 +26,22 @@ class Ram:
     method_allocator: int
     scratch: int
     resident: int = 0  # delegate data that must lie in RAM
+    delegates: DelegateParts = field(default_factory=DelegateParts)  # of XNNPACK, estimated
+
+    @property
+    def in_arenas(self) -> int:
+        return sum(self.arenas.values())
+
+    @property
+    def outside_arenas(self) -> int:
+        return self.method_allocator + self.scratch + self.resident + self.delegates.total
 
     @property
     def total(self) -> int:
-        return sum(self.arenas.values()) + self.method_allocator + self.scratch + self.resident
+        return self.in_arenas + self.outside_arenas
 
     def by_device(self) -> dict[Device, int]:
-        totals = Counter({CPU: self.method_allocator + self.scratch + self.resident})
+        totals = Counter({CPU: self.outside_arenas})
         for (_, device), size in self.arenas.items():
             totals[device] += size
         return dict(totals)
@@ -48,7 +59,11 @@ def measure_ram(program: Program, target: Target) -> Ram:
     """With all methods loaded. Their arenas add up, except those that they share."""
     allocators = method_allocators(program, target)
     return Ram(
-        arena_totals(program, target), allocator_total(allocators), scratch_bytes(program), resident_bytes(program)
+        arena_totals(program, target),
+        allocator_total(allocators),
+        scratch_bytes(program),
+        resident_bytes(program),
+        delegate_parts(program, target),
     )
 
 

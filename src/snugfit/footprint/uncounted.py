@@ -11,13 +11,14 @@ from snugfit.footprint.ethos_u import ETHOS_U_BACKENDS, MemoryMode, memory_mode,
 from snugfit.footprint.payloads import CUDA
 from snugfit.footprint.scratch import operators_with_unknown_scratch
 from snugfit.footprint.weights import delegate_device
+from snugfit.footprint.xnnpack.heap import method_delegates
 from snugfit.formats.program import Delegate, Program
+from snugfit.formats.xnnpack.graph import BACKEND as XNNPACK
 from snugfit.target import KNOWN_LIBRARIES, Target
 
 _PRIVATE = {
     **dict.fromkeys(ETHOS_U_BACKENDS, "its driver state and a small handle on the heap"),
     CUDA: "its intermediate tensors and kernels",
-    "XnnpackBackend": "its workspace, packed weights and share of the method allocator",
     "VulkanBackend": "its GPU buffers, staging memory and share of the method allocator",
 }
 _NAMED_OPERATORS = 3
@@ -32,6 +33,7 @@ class Uncounted:
 
 def find_uncounted(program: Program, target: Target, devices: Sequence[DeviceEstimate]) -> tuple[Uncounted, ...]:
     found = [item for method in program.methods for d in method.delegates for item in _of_delegate(program, d)]
+    found += _of_xnnpack(program, target)
     if operators := sorted({name for method in program.methods for name in operators_with_unknown_scratch(method)}):
         more = len(operators) - _NAMED_OPERATORS
         names = ", ".join(operators[:_NAMED_OPERATORS]) + (f" and {more} more" if more > 0 else "")
@@ -46,7 +48,18 @@ def find_uncounted(program: Program, target: Target, devices: Sequence[DeviceEst
     return tuple(dict.fromkeys(found))
 
 
+def _of_xnnpack(program: Program, target: Target) -> Iterator[Uncounted]:
+    unread = [each for method in program.methods for each in method_delegates(program, method, target).unread]
+    if unread:
+        first = unread[0]
+        which = f"delegate {first.delegate} of method {first.method!r} ({first.reason})"
+        more = f", and of {len(unread) - 1} more" if unread[1:] else ""
+        yield Uncounted(f"{XNNPACK}: the workspace and packed weights of {which}{more}", CPU)
+
+
 def _of_delegate(program: Program, delegate: Delegate) -> Iterator[Uncounted]:
+    if delegate.backend == XNNPACK:
+        return
     private = _PRIVATE.get(delegate.backend, "its private workspace and share of the allocators")
     yield Uncounted(f"{delegate.backend}: {private}", delegate_device(delegate))
     if delegate.backend in ETHOS_U_BACKENDS:
