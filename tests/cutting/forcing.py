@@ -66,7 +66,7 @@ def _built(program, choose, rules, options):
     for graph in search.ready_to_cut.graphs:
         choices = tuple(choose(graph))
         cuts[graph.name] = Cuts(graph.nodes, choices)
-    candidate = search.build(replace(search.first, cuts=cuts))
+    candidate = search.build(replace(search.opening, cuts=cuts))
     return encode_program(candidate.program).read(), sum(map(len, candidate.draft.regions.values()))
 
 

@@ -15,8 +15,10 @@ from snugfit.check.result import Difference
 from snugfit.device import Device
 from snugfit.errors import CheckError, InputError
 from snugfit.files import PathLike, atomic_write
+from snugfit.formats.program import Program
 from snugfit.formats.reader import read_program
 from snugfit.formats.weights import find_weights
+from snugfit.planner.delegates import has_xnnpack
 from snugfit.planner.options import Options
 from snugfit.planner.planner import Planner
 from snugfit.planner.result import PlanResult
@@ -24,6 +26,8 @@ from snugfit.sizes import parse_growth, parse_size
 from snugfit.target_file import TargetSource, load_target
 
 MAP_FORMAT = 1
+_FILE_GROWTH = "10%"
+_XNNPACK_FILE_GROWTH = 256 << 10  # at least: on a phone, a small file may need a thousand times its size in RAM
 
 
 @collecting_rarely()
@@ -40,7 +44,7 @@ def plan(
     offsets_only: bool = False,
     skip: Iterable[str] = (),
     new_operators: bool = True,
-    max_file_growth: int | str = "10%",
+    max_file_growth: int | str | None = None,
     time_limit: float | None = None,
     map_file: PathLike | None = None,
     data: PathLike | bytes | Sequence[PathLike | bytes] | None = None,
@@ -71,7 +75,7 @@ def plan(
         offsets_only=offsets_only,
         new_operators=new_operators,
         skip=frozenset(filter(None, names)),
-        file_growth=parse_growth(max_file_growth, file.size),
+        file_growth=_file_growth(max_file_growth, original, file.size),
         time_limit=time_limit,
         progress=progress or (lambda _: None),
     )
@@ -108,6 +112,12 @@ def plan(
         if output is not None:
             result.save(output)
     return result
+
+
+def _file_growth(limit: int | str | None, program: Program, file_bytes: int) -> int:
+    if limit is not None:
+        return parse_growth(limit, file_bytes)
+    return max(parse_growth(_FILE_GROWTH, file_bytes), _XNNPACK_FILE_GROWTH if has_xnnpack(program) else 0)
 
 
 def _advice(result: PlanResult, options: Options, difference: Difference) -> str:

@@ -46,8 +46,12 @@ def plan(
         bool, typer.Option("--no-new-operators", help="Use only operators that the original uses.")
     ] = False,
     max_file_growth: Annotated[
-        str, typer.Option(metavar="SIZE|PERCENT", help="How much larger the file may become.")
-    ] = "10%",
+        str | None,
+        typer.Option(
+            metavar="SIZE|PERCENT",
+            help="How much larger the file may become: 10%, and with XNNPACK at least 256KiB.",
+        ),
+    ] = None,
     time_limit: Annotated[
         float | None, typer.Option(metavar="SECONDS", help="Search for offsets by the clock; runs may then differ.")
     ] = None,

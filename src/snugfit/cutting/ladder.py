@@ -64,7 +64,7 @@ def _lowest_peak(loads: list[int], options: list[Option]) -> float:
         while pending and pending[-1].end.time == time:
             first, _, rows, _, cost = pending.pop()
             largest_piece = -(-rows // cost.most_pieces) / rows
-            peak = min(peak, max(best[first], cost.floor, cost.fixed + cost.working * largest_piece))
+            peak = min(peak, max(best[first], cost.peak(largest_piece)))
         best.append(peak)
     return best[-1]
 
@@ -100,11 +100,14 @@ class _Paths:
         goals, limits = self._goals[which], self._limits[which]
         rows = np.array([option.rows for option in options], float)[:, None]
         costs = np.array([option.cost for option in options], float).T[:, :, None]
-        floor, fixed, working, most_pieces, price, setup, repeated_work = costs
-        room = np.maximum(goals, floor) - fixed
-        step = np.floor(room / np.maximum(working, 1) * rows + 1e-6)
+        floor, fixed, working, most_pieces, price, setup, repeated_work, workspace = costs
+        highest = np.maximum(goals, floor)
+        share = (highest - fixed) / np.maximum(working + workspace, 1)
+        share = np.where(workspace > 0, np.minimum(share, (highest - floor) / np.maximum(workspace, 1)), share)
+        step = np.floor(share * rows + 1e-6)
         pieces = np.ceil(rows / np.clip(step, np.ceil(rows / most_pieces), np.ceil(rows / 2)))
-        peaks = np.maximum(floor, fixed + working * np.ceil(rows / pieces) / rows)
+        largest = np.ceil(rows / pieces)
+        peaks = np.maximum(floor, fixed + working * largest / rows) + workspace * largest / rows
         prices = price * (pieces - 1) + setup
         penalties = repeated_work / self._work * goals * _WORK_PRICE + np.maximum(peaks - goals, 0)
         return _Offers(pieces, peaks, prices, np.where(peaks <= limits + 1, prices + penalties, np.inf))

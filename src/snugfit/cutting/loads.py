@@ -5,10 +5,13 @@ from __future__ import annotations
 import math
 
 from snugfit.cutting.regions import Regions
+from snugfit.footprint.xnnpack.call import call_needs
+from snugfit.formats.xnnpack.shapes import in_memory_order
 from snugfit.ir.liveness import liveness_of
 from snugfit.ir.merging import can_overwrite, copied_parts
-from snugfit.ir.model import Home, Storage
+from snugfit.ir.model import Home, Node, Storage
 from snugfit.ops import facts as s
+from snugfit.target import Xnnpack
 
 
 def arena_bytes(storage: Storage) -> int:
@@ -16,18 +19,28 @@ def arena_bytes(storage: Storage) -> int:
     return storage.size if storage.home is Home.ARENA and not storage.persistent else 0
 
 
-class Loads:
-    """Bytes in use during and after each node."""
+def _workspace(node: Node, build: Xnnpack) -> int:
+    if not node.unit:
+        return 0
+    inputs = (in_memory_order(view.tensor) for view, role, _ in node.operands if role == s.READ)
+    needs = call_needs(node.unit.graph, dict(enumerate(inputs)), build)
+    return needs.workspace + sum(needs.indirection)
 
-    def __init__(self, regions: Regions, *, in_place: bool) -> None:
+
+class Loads:
+    """Bytes in use during and after each node. A delegate's workspace counts as in use during its call."""
+
+    def __init__(self, regions: Regions, *, in_place: bool, xnnpack: Xnnpack | None = None) -> None:
         graph = regions.graph
         self.during = liveness_of(graph).load(graph.storages())
         self.after = list(self.during)
         self.overwrites = [False] * len(graph.nodes)  # its result will lie on an operand
+        self.workspace = [_workspace(node, xnnpack or Xnnpack()) for node in graph.nodes]
         for time, (node, results) in enumerate(zip(graph.nodes, regions.results, strict=True)):
             touched = {view.storage for view, role, _ in node.operands if role != s.SHAPE}
             dying = {storage for storage in touched if arena_bytes(storage) and not regions.outlives(storage, time)}
             self.after[time] -= sum(storage.size for storage in dying)
+            self.during[time] += self.workspace[time]
             spent = (operand for operand in node.operands if operand.view.storage in dying)
             if in_place and results and any(can_overwrite(graph, node, results[0], operand) for operand in spent):
                 self.overwrites[time] = True

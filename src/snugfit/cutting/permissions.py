@@ -14,7 +14,7 @@ from snugfit.ops.cuts_cortex_m import cortex_m_rules
 from snugfit.ops.linked import linked_kernels
 from snugfit.ops.pins import matches_operator
 from snugfit.ops.records import record_of
-from snugfit.target import Target
+from snugfit.target import Target, Xnnpack
 
 
 @dataclass(frozen=True)
@@ -23,6 +23,7 @@ class Permissions:
     forbidden: frozenset[tuple[str, DType]] = frozenset()  # slices and joins that may not be added
     in_place: bool = True
     reorders: bool = True
+    xnnpack: Xnnpack = field(default_factory=Xnnpack)
 
 
 def permissions_for(program: Program, target: Target, *, new_operators: bool, skip: frozenset[str]) -> Permissions:
@@ -40,7 +41,9 @@ def permissions_for(program: Program, target: Target, *, new_operators: bool, sk
     rules = cortex_m_rules(target.cpu) if target.cpu and any(record_of(name).needs_core for name in linked) else {}
     # A pin passes over a tensor of the caller's, but it would apply to the pieces of one.
     rules |= {name: lambda *_: None for name in linked if is_pinned(name)}
-    return Permissions(rules, forbidden, in_place="in-place" not in skip, reorders="schedule" not in skip)
+    return Permissions(
+        rules, forbidden, in_place="in-place" not in skip, reorders="schedule" not in skip, xnnpack=target.xnnpack
+    )
 
 
 def why_not_cut(graph: Graph) -> str | None:

@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
 from snugfit.cutting.regions import FEW_PERIODS, period_of, row_elements
 from snugfit.formats.program import Tensor, TensorList
 from snugfit.ir.model import Graph, Home, Items, Node, Storage, View, described, fresh, kernel, literal
+from snugfit.ir.units import unit_call
 from snugfit.ops.facts import is_contiguous
+from snugfit.ops.xnnpack.unit import Unit
 
 SLICE, JOIN = "aten::slice_copy.Tensor_out", "aten::cat.out"
 
@@ -73,6 +76,18 @@ class Pieces:
             chunks = chunks or [Chunk(operand, 0, period, (0, period))]
             window = self._windows[key] = self._gathered(chunks, *extent, operand, axis, reader)
         return _viewed(window, wanted)
+
+    def filled_rows(
+        self, filler: Callable[[int, int], Unit], axis: int, first: int, stop: int, reader: Node, operand: View
+    ) -> View:
+        """The same, with rows of padding for those that lie beyond its ends."""
+        rows = self.rows(axis, max(first, 0), stop, reader, operand)
+        above, below = max(-first, 0), max(stop - operand.tensor.sizes[axis], 0)
+        if not above and not below:
+            return rows
+        filled = self.new(with_rows(operand.tensor, axis, stop - first), operand)
+        self.groups.append([unit_call(filler(above, below), [rows], [filled], reader.origins)])
+        return filled
 
     def finish(self, result: View, axis: int, writer: Node) -> None:
         """Put the whole of a tensor together."""

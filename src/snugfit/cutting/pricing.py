@@ -39,7 +39,7 @@ class Prices:
 
 
 class Cost(NamedTuple):
-    """In k pieces, the peak is the larger of `floor` and `fixed + working / k`."""
+    """In k pieces, the peak is the larger of `floor` and `fixed + working / k`, plus `workspace / k`."""
 
     floor: float
     fixed: float
@@ -48,10 +48,15 @@ class Cost(NamedTuple):
     price: float  # method-allocator bytes for each piece after the first
     setup: float  # and once
     repeated_work: float
+    workspace: float = 0  # of delegates, which lies beside the arenas
 
     @property
     def lowest_peak(self) -> float:
-        return max(self.floor, self.fixed + self.working / self.most_pieces)
+        return self.peak(1 / self.most_pieces)
+
+    def peak(self, share: float) -> float:
+        """If the largest piece is this share of the whole."""
+        return max(self.floor, self.fixed + self.working * share) + self.workspace * share
 
 
 @dataclass(slots=True)
@@ -73,6 +78,7 @@ class Estimate:
         self._joined = 0  # the largest of them that must be put together from its pieces
         self._halos = 0.0  # rows that are held from one piece to the next
         self._working = 0
+        self._workspace = 0
         self._price = 0.0
         self._setup = 0.0
         self._repeated_work = 0.0
@@ -100,6 +106,7 @@ class Estimate:
 
         fresh = results[1:] if is_made_in_whole or self._loads.overwrites[time] else results
         self._working = max(self._working, self.inputs.flowing + max(sum([view.nbytes for view in fresh]), windows))
+        self._workspace = max(self._workspace, self._loads.workspace[time])
         price = self._prices.call(len(member.node.args), tensors=len([view for view in results if view.nbytes]))
         self._price += price
         if lead > 0:
@@ -117,6 +124,7 @@ class Estimate:
             price=self._price + reading,
             setup=self._setup,
             repeated_work=self._repeated_work,
+            workspace=self._workspace,
         )
 
     def copied_types(self) -> set[DType]:
@@ -157,7 +165,9 @@ class Estimate:
         self.inputs.read(follower, (lead - follow.padding / rows, lead + beyond / rows))
         if view.storage.home is Home.FILE:
             self._price += self._prices.own_tensor
-        if follow.padding:
+        if member.cut.filler:
+            self._setup += 2 * self._prices.copy
+        elif follow.padding:
             row = math.prod(member.result.tensor.sizes) / member.rows
             self._repeated_work += 2 * follow.padding / follow.stride * row * member.cut.work
             self._setup += 2 * self._prices.copy

@@ -61,7 +61,7 @@ class Member:
 
     @property
     def is_padded(self) -> bool:
-        return any(follower.follow.padding for follower in self.followers)
+        return not self.cut.filler and any(follower.follow.padding for follower in self.followers)
 
 
 class Regions:

@@ -76,11 +76,12 @@ class _Band(NamedTuple):
 
 def _band(member: Member, first: int, stop: int) -> _Band:
     cut = member.cut
-    for view, follow, *_ in member.followers:
+    for view, follow, *_ in () if cut.filler else member.followers:
         (low, high), size = _needed(follow, first // cut.grain, stop // cut.grain), view.tensor.sizes[follow.axis]
-        if low < 0 or high > size:
+        if low < 0 or high > size or cut.always_pads:
             start = max(low // follow.stride, 0)
-            return _Band(start, cut.rows_from(min(high, size) - start * follow.stride, follow), keeps_padding=True)
+            grains = cut.rows_from(min(high, size) - start * follow.stride, follow)
+            return _Band(start * cut.grain, grains * cut.grain, keeps_padding=True)
     return _Band(first, stop - first)
 
 
@@ -150,8 +151,9 @@ class _Streamer:
         args: list[Arg] = list(node.args)
         for position, follow in cut.follows.items():
             low, high = _needed(follow, first // cut.grain, stop // cut.grain)
-            low = band.start * follow.stride if band.keeps_padding else low
-            args[position] = substitute(args[position], partial(pieces.rows, follow.axis, low, high, node))
+            low = band.start // cut.grain * follow.stride if band.keeps_padding else low
+            take = partial(pieces.filled_rows, cut.filler) if cut.filler else pieces.rows
+            args[position] = substitute(args[position], partial(take, follow.axis, low, high, node))
         for position, value in cut.literals(band.rows, band.keeps_padding).items():
             args[position] = pieces.literal(value)
 

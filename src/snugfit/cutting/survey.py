@@ -47,7 +47,7 @@ def survey(graph: Graph, permissions: Permissions, pointer_bits: int) -> Menu:
     """The graph is left as it is."""
 
     def menu_of(regions: Regions) -> Menu:
-        loads, work = Loads(regions, in_place=permissions.in_place), work_of(regions)
+        loads, work = Loads(regions, in_place=permissions.in_place, xnnpack=permissions.xnnpack), work_of(regions)
         uncopied = frozenset(dtype for _, dtype in permissions.forbidden)
         options = [] if why_not_cut(graph) else list(find_options(regions, loads, Prices(pointer_bits), uncopied))
         return Menu(work, regions.graph.nodes, ladder(loads.during, options, work))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Mapping
 from functools import cache
 
 from snugfit.dtypes import BY_NAME
@@ -13,21 +13,30 @@ from snugfit.formats.delegates import arena_padding
 from snugfit.ir.model import ALIGNMENT, Arg, Graph, Home, Items, Kind, Node, Scalar, Storage, View
 from snugfit.ir.survey import Line, Survey
 from snugfit.ir.tracing import ARENA_STRIDE, SHARED_STATE, Trace
+from snugfit.ir.units import expand
 from snugfit.ir.webs import Mention
 from snugfit.ops import facts as s
+from snugfit.ops.xnnpack.opening import OpenedCall
 
 _LISTS = (p.IntList, p.TensorList, p.OptionalTensorList)
 
 
 def lift(
-    program: p.Program, method: p.Method, pool: ConstantPool, *, shared_bytes: int = 0, keep_table: bool = False
+    program: p.Program,
+    method: p.Method,
+    pool: ConstantPool,
+    *,
+    shared_bytes: int = 0,
+    keep_table: bool = False,
+    opened: Mapping[int, OpenedCall] | None = None,
 ) -> Graph:
     """Raise UnsupportedError if the method cannot be understood.
 
     `shared_bytes` is the size of the state that methods share. With `keep_table`, each value gives one view, so
-    that new offsets can be written into the old value table.
+    that new offsets can be written into the old value table. The delegate calls in `opened`, by instruction,
+    give way to their units.
     """
-    survey = Survey(program, method)
+    survey = Survey(program, method, opened or ())
     if survey.obstacle:
         raise UnsupportedError(survey.obstacle)
     retained = range(len(method.values)) if keep_table else survey.retained()
@@ -44,6 +53,8 @@ def lift(
     for node in graph.nodes:
         if node.name == s.DMA_WAIT and node.signature.rigid:
             _lay_on(node.operands[0].view, node.operands[1].view)
+    if opened:
+        expand(graph, opened)
     return graph
 
 

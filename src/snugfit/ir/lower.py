@@ -11,7 +11,10 @@ from operator import attrgetter
 
 from snugfit.formats import program as p
 from snugfit.formats.constants import ConstantPool
+from snugfit.formats.xnnpack.pool import DelegatePool
 from snugfit.ir.model import Arg, Graph, Home, Kind, Node, Scalar, Storage, View, leaves
+from snugfit.ir.units import DelegateTable
+from snugfit.ops.xnnpack.unit import Unit
 
 Places = Mapping[Storage, p.Allocation]
 
@@ -84,8 +87,16 @@ def unchanged(method: p.Method) -> Lowered:
     return Lowered(method, [(i,) for i in range(method.instruction_count)], [(i, i) for i in range(len(method.values))])
 
 
-def lower(graph: Graph, method: p.Method, places: Places, pool: ConstantPool, *, share: bool) -> Lowered:
-    """`method` is what the graph was lifted from.
+def lower(
+    graph: Graph,
+    method: p.Method,
+    places: Places,
+    pool: ConstantPool,
+    *,
+    share: bool,
+    delegates: DelegatePool | None = None,
+) -> Lowered:
+    """`method` is what the graph was lifted from. A graph with units needs a pool for their `delegates`.
 
     With `share`, equal entries of the value table become one, unless they have an identity at run time.
     """
@@ -100,7 +111,8 @@ def lower(graph: Graph, method: p.Method, places: Places, pool: ConstantPool, *,
             positions[node] = len(emitted)
         else:
             emitted.append(node)
-    instructions = tuple(_instruction(node, table, operators, positions) for node in emitted)
+    called = DelegateTable(graph, delegates)
+    instructions = tuple(_instruction(node, table, operators, called, positions) for node in emitted)
     outputs = table.numbers(graph.outputs)
 
     chain = method.chains[0]
@@ -121,7 +133,13 @@ def lower(graph: Graph, method: p.Method, places: Places, pool: ConstantPool, *,
     known = {str(operator): operator for operator in method.operators}
     used = tuple(known.get(name) or p.Operator(*name.split(".", 1)) for name in operators)
     method = replace(
-        method, values=tuple(table.values), inputs=inputs, outputs=outputs, chains=(chain,), operators=used
+        method,
+        values=tuple(table.values),
+        inputs=inputs,
+        outputs=outputs,
+        chains=(chain,),
+        operators=used,
+        delegates=called.delegates,
     )
     return Lowered(method, [node.origins for node in emitted], table.origins, tuple(table.repeats))
 
@@ -137,12 +155,16 @@ def _leading(graph: Graph) -> list[View]:
     return sorted(leading, key=lambda view: view.origin or 0)
 
 
-def _instruction(node: Node, table: _Table, operators: dict[str, int], positions: dict[Node, int]) -> p.Instruction:
+def _instruction(
+    node: Node, table: _Table, operators: dict[str, int], delegates: DelegateTable, positions: dict[Node, int]
+) -> p.Instruction:
+    if node.unit:
+        return p.DelegateCall(delegates.number(node), table.numbers(operand.view for operand in node.operands))
     args = table.numbers(node.args)
     if node.kind is Kind.KERNEL:
         return p.KernelCall(operators.setdefault(node.name, len(operators)), args)
     if node.kind is Kind.DELEGATE:
-        return p.DelegateCall(node.delegate, args)
+        return p.DelegateCall(delegates.number(node), args)
     if node.label:
         return p.JumpFalse(args[0], positions[node.label])
     return p.Move(*args) if node.kind is Kind.MOVE else p.Free(*args)
@@ -165,6 +187,7 @@ class _Table:
         value: p.Value
         key: object  # None if it may not be shared
         if isinstance(arg, Scalar):
+            assert not isinstance(arg.value, Unit)
             value, key = arg.value, None if arg.variable else _literal_key(arg.value)
         elif isinstance(arg, View):
             value = _tensor(arg, self._places, self._pool, self._outputs)

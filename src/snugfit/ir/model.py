@@ -20,6 +20,7 @@ from snugfit.formats.constants import Constant
 from snugfit.ops import facts as s
 from snugfit.ops.facts import Signature
 from snugfit.ops.table import SIGNATURES
+from snugfit.ops.xnnpack.unit import Unit
 from snugfit.target import KNOWN_LIBRARIES, Pin
 
 ALIGNMENT = 16
@@ -106,7 +107,7 @@ def on_device(tensor: p.Tensor, device: Device) -> p.Tensor:
 class Scalar:
     """A value that is neither a tensor nor a list of other values. Only a `variable` one can change."""
 
-    value: p.Null | p.Literal
+    value: p.Null | p.Literal | Unit
     origin: int | None = None
     variable: bool = False
 
@@ -177,6 +178,12 @@ class Node:
             self.operands.append(Operand(view, s.READ, len(args)))
 
     @property
+    def unit(self) -> Unit | None:
+        """What it runs, if it came from inside a delegate."""
+        given = self.args[-3] if len(self.args) > 3 else None
+        return given.value if isinstance(given, Scalar) and isinstance(given.value, Unit) else None
+
+    @property
     def is_call(self) -> bool:
         return self.kind is _KERNEL or self.kind is Kind.DELEGATE
 
@@ -199,10 +206,14 @@ def _plain(arg: Arg | None) -> Any:
         return arg.tensor
     if isinstance(arg, Items):
         return tuple(map(_plain, arg.members))
+    if arg and isinstance(arg.value, Unit):
+        return arg.value
     return getattr(arg.value, "value", None) if arg else None
 
 
-def literal(value: bool | int | float | tuple[int, ...] | None) -> Scalar | Items:
+def literal(value: bool | int | float | tuple[int, ...] | Unit | None) -> Scalar | Items:
+    if isinstance(value, Unit):
+        return Scalar(value)
     if isinstance(value, tuple):
         return Items(p.IntList, tuple(Scalar(p.Int(item)) for item in value))
     if isinstance(value, bool):
@@ -255,6 +266,7 @@ class Graph:
     retained: list[Arg]  # values that stay in the table though no node may use them
     name: str = "forward"
     delegates: tuple[p.Delegate, ...] = ()  # by `Node.delegate`
+    opened: frozenset[int] = frozenset()  # those of them whose units have taken their place
     arena_sizes: tuple[int, ...] = (0,)  # as they were, by mem_id; entry 0 is unused
     arena_devices: dict[int, Device] = field(default_factory=dict)  # of every arena, by mem_id
     arena_padding: int = 0  # spare bytes that each arena needs at its end

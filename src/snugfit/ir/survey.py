@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from dataclasses import dataclass, field
+from collections.abc import Container
+from dataclasses import dataclass, field, replace
 
 from snugfit.errors import UnsupportedError
 from snugfit.formats import program as p
@@ -36,7 +37,9 @@ def _other(kind: Kind, name: str, roles: str, args: tuple[int, ...], origin: int
 class Survey:
     """`obstacle` says why the method cannot be rewritten, though its bytes can be followed."""
 
-    def __init__(self, program: p.Program, method: p.Method) -> None:
+    def __init__(self, program: p.Program, method: p.Method, opened: Container[int] = ()) -> None:
+        """The delegate calls at the `opened` instructions are understood."""
+        self._opened = opened
         self.method, self.values = method, method.values
         self.tensors = {index: value for index, value in enumerate(self.values) if isinstance(value, p.Tensor)}
         self.lines = self._lines(program)
@@ -110,6 +113,8 @@ class Survey:
         if isinstance(instruction, p.Free):
             return _other(Kind.FREE, "free", s.SHAPE, (instruction.value,), at)
         assert call and isinstance(instruction, p.DelegateCall)
+        if at in self._opened:
+            call = replace(call, signature=Signature(call.signature.roles))
         return Line(Kind.DELEGATE, call, at, instruction.delegate)
 
     def _note(self, line: Line) -> None:

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from snugfit.formats.program import Tensor
 from snugfit.ops import facts as s
+from snugfit.ops.xnnpack.unit import Unit
 
 T = TypeVar("T")
 _Binding = tuple[list[tuple[str, int]], list[str]]  # the arguments that a rule wants, and the offers that it does not
@@ -41,6 +42,7 @@ KINDS = {
     "alias": Kind((Tensor,), role=s.ALIAS),
     "tensors": _list_of(Tensor),
     "indices": _list_of(Tensor, type(None)),
+    "unit": Kind((Unit,)),
     "bool": Kind((int,)),
     "int": Kind((int,)),
     "positive": Kind((int,), lambda value: value > 0),

@@ -10,6 +10,7 @@ from snugfit.device import CPU
 from snugfit.formats import program as p
 from snugfit.formats.delegates import declared_arguments, target_device
 from snugfit.formats.methods import flat_instructions, members
+from snugfit.formats.xnnpack.graph import BACKEND as XNNPACK
 from snugfit.ops import facts as s
 from snugfit.ops.facts import Signature, may_leave_unwritten
 from snugfit.ops.remembered import Remembered
@@ -169,6 +170,9 @@ def _delegate_call(program: p.Program, method: p.Method, call: p.DelegateCall, s
     declared = listed and [
         s.READ if at in listed.inputs else s.WRITE if at in listed.outputs else s.MODIFY for at in range(len(args))
     ]
+    if declared and delegate.backend == XNNPACK:  # it writes all of each output, and reads none
+        signature = Signature("".join(declared), ordered=True, opaque=True)
+        return Call(delegate.backend, signature, args, is_delegate=True)
     fresh = [args.count(arg) == 1 and _is_fresh(method.values, arg, seen) for arg in args]
     # Inputs come first and outputs last, so of an unknown back end only the last argument is surely an output.
     guess = s.MODIFY * (len(args) - 1) + s.WRITE

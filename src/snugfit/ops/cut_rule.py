@@ -6,6 +6,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
+from snugfit.ops.xnnpack.unit import Unit
+
 Key = TypeVar("Key", int, str)
 
 
@@ -17,6 +19,7 @@ class Follow:
     stride: int = 1
     span: int = 1
     padding: int = 0
+    excess: int = 0  # of the padding after its last row over that before its first
 
 
 @dataclass(frozen=True)
@@ -32,10 +35,14 @@ class _Cut(Generic[Key]):
     multiple: int = 1  # the kernel takes the whole's path if pieces start at multiples of this, and are no shorter
     work: int = 1  # multiplications for each element of the result
     scratch: Callable[[Sequence[Any]], int] | None = None  # bytes, given the arguments of the piece
+    # Makes a unit that adds so many rows above and below. Pieces then never keep the padding.
+    filler: Callable[[int, int], Unit] | None = None
+    always_pads: bool = False  # every piece keeps the padding, and drops the rows that come out wrong at its ends
 
     def rows_from(self, rows: int, follow: Follow) -> int:
         """How many rows the operator makes of so many, padded at both ends."""
-        count = (rows + 2 * follow.padding - follow.span + (follow.stride - 1) * self.rounds_up) // follow.stride + 1
+        padded = rows + 2 * follow.padding + follow.excess
+        count = (padded - follow.span + (follow.stride - 1) * self.rounds_up) // follow.stride + 1
         return count - (self.rounds_up and (count - 1) * follow.stride >= rows + follow.padding)
 
 

@@ -11,7 +11,7 @@ from snugfit.formats.program import Tensor
 from snugfit.ops.cut_rule import Cut, Rule, with_size
 from snugfit.ops.facts import READ, Kernels, Path, Signature, is_contiguous, lanes, special_path
 from snugfit.ops.record import Operator
-from snugfit.ops.records import OPERATORS
+from snugfit.ops.records import record_of
 
 _JOINABLE = {"bool", "uint8", "int8", "int16", "int32", "int64", "float16", "bfloat16", "float32", "float64"}
 _ANY_KERNELS = Kernels()
@@ -21,8 +21,8 @@ def cut_along(
     name: str, inputs: Sequence[Any], results: Sequence[Tensor], axis: int, more: Mapping[str, Rule]
 ) -> Cut | None:
     """`inputs` are the arguments before the results. `more` has rules that depend on the target."""
-    record, rule, result = OPERATORS.get(name), more.get(name), results[0]
-    if not record or not (rule or (record.cut and not record.needs_core)):
+    record, rule, result = record_of(name), more.get(name), results[0]
+    if not (rule or (record.cut and not record.needs_core)):
         return None
     args = (*inputs, *results)
     if not record.accepts(args) or axis >= len(result.sizes) or 0 in result.sizes:

@@ -14,6 +14,7 @@ from snugfit.ops.families import (
     windows,
 )
 from snugfit.ops.record import Operator
+from snugfit.ops.xnnpack import records as units
 
 FAMILIES = (cortex_m, creation, indexing, machinery, moves, norms, pointwise, products, quantized, reductions, windows)
 
@@ -32,4 +33,4 @@ UNKNOWN = Operator("input: modified", ordered=True, opaque=True, on_any_device=F
 
 def record_of(name: str) -> Operator:
     """An unknown operator has no rules."""
-    return OPERATORS.get(name, UNKNOWN)
+    return OPERATORS.get(name) or units.RECORDS.get(name, UNKNOWN)

@@ -7,16 +7,12 @@ from typing import Any
 from snugfit.ops.cmsis import Cmsis
 from snugfit.ops.facts import Signature
 from snugfit.ops.record import Operator
-from snugfit.ops.records import OPERATORS, UNKNOWN
+from snugfit.ops.records import OPERATORS
 
 Sizer = Callable[[Sequence[Any]], int]
 
 SIGNATURES: dict[str, Signature] = {name: record.signature for name, record in OPERATORS.items()}
 PRODUCTS = tuple(sorted(name for name, signature in SIGNATURES.items() if signature.is_product))
-
-
-def signature_of(name: str) -> Signature:
-    return SIGNATURES.get(name, UNKNOWN.signature)
 
 
 def scratch_sizers(cpu: str) -> dict[str, Sizer]:

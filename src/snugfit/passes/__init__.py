@@ -2,6 +2,7 @@
 
 # What `--skip` takes, with the report's words for each.
 OPTIONAL = {
+    "delegates": "XNNPACK delegates rewritten",
     "fold": "work on constants done now",
     "dead": "unused results dropped",
     "state": "state updated in place",

@@ -145,6 +145,7 @@ class _Finder:
             if written_once is None:
                 # A delegate or a DMA engine may not be able to read flash, or may read past the end of its input.
                 written_once = _written_once(graph) - graph.exposed()
+                written_once -= {o.view.storage for other in graph.nodes if other.unit for o in other.operands}
             if all(view.storage in written_once for view in results):
                 self._add(node)
 

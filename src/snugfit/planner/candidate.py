@@ -40,7 +40,7 @@ class Candidate:
     @property
     def slack(self) -> int:
         """The most that other offsets could save."""
-        return max(sum(self.ram.arenas.values()) - self.placement.bound, 0)
+        return max(self.ram.in_arenas - self.placement.bound, 0)
 
 
 def build(
@@ -90,7 +90,9 @@ def _lowered(graph: Graph, draft: Draft, recipe: Recipe, placement: Placement) -
     source = next(method for method in draft.program.methods if method.name == graph.name)
     if recipe.offsets_only:
         return with_new_offsets(graph, source, placement.places, draft.pool)
-    return lower(graph, source, placement.places, draft.pool, share="share" not in recipe.skip)
+    return lower(
+        graph, source, placement.places, draft.pool, share="share" not in recipe.skip, delegates=draft.delegates
+    )
 
 
 def _assemble(draft: Draft, recipe: Recipe, target: Target, placement: Placement) -> Candidate:
@@ -99,7 +101,7 @@ def _assemble(draft: Draft, recipe: Recipe, target: Target, placement: Placement
         result = _lowered(graph, draft, recipe, placement)
         lowered[graph.name] = replace(result, method=_with_arenas(result.method, placement, target))
     lowered = {method.name: lowered.get(method.name) or unchanged(method) for method in draft.program.methods}
-    program = draft.pool.store([result.method for result in lowered.values()])
+    program = draft.delegates.store(draft.pool.store([result.method for result in lowered.values()]))
     if not draft.shared_bytes and not target.share_arenas:
         program = told_apart(program, [graph.name for graph in draft.graphs])
     return Candidate(recipe, draft, placement, lowered, program, measure_ram(program, target))
@@ -107,8 +109,15 @@ def _assemble(draft: Draft, recipe: Recipe, target: Target, placement: Placement
 
 def as_it_was(program: Program, draft: Draft, recipe: Recipe, target: Target, weights: Weights) -> Candidate:
     lowered = {method.name: unchanged(method) for method in program.methods}
-    blank = Draft(program, draft.pool, draft.shared_bytes, left_alone=draft.left_alone)
+    blank = Draft(
+        program,
+        draft.pool,
+        draft.delegates,
+        draft.shared_bytes,
+        left_alone=draft.left_alone,
+        delegates_kept=draft.delegates_kept,
+    )
     ram = measure_ram(program, target)
     misfit = None if all(usage.fits for usage in bank_usage(program, target, weights)) else "it does not fit as it is"
-    placement = Placement(bound=min(draft.peak, sum(ram.arenas.values())))
+    placement = Placement(bound=min(draft.peak, ram.in_arenas))
     return Candidate(recipe, blank, placement, lowered, program, ram, misfit)

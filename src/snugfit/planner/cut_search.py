@@ -59,7 +59,7 @@ class _Trial(NamedTuple):
 
     level: _Level
     peak: float
-    overhead: int  # RAM outside the arenas
+    overhead: int  # RAM outside the arenas and the workspace
 
     def is_like(self, level: _Level, share: float) -> bool:
         return level is self.level or abs(level.peak - self.level.peak) < share * self.level.peak
@@ -73,6 +73,16 @@ def _expected(level: _Level, tried: list[_Trial], overhead: int) -> float:
     error = nearest.peak / max(nearest.level.peak, 1)
     corrected = level.peak * (error if level.peak > nearest.level.peak else min(error, 1))
     return corrected + level.price + min(overhead, nearest.overhead - nearest.level.price)
+
+
+def _workspace(candidate: Candidate) -> int:
+    """What delegates need for the call at hand, which cuts shrink as they do the arenas."""
+    parts = candidate.ram.delegates
+    return parts.workspace + parts.indirection + parts.transient
+
+
+def _beyond_cuts(candidate: Candidate) -> int:
+    return candidate.ram.outside_arenas - _workspace(candidate)
 
 
 def _once_polished(candidate: Candidate) -> tuple[bool, float]:
@@ -132,7 +142,9 @@ class _Cutter:
 
     def _peak_of(self, candidate: Candidate) -> float:
         graphs = candidate.draft.graphs  # none, if the program stays as it is
-        return self._together({graph.name: peak(graph) for graph in graphs}) if graphs else math.inf
+        if not graphs:
+            return math.inf
+        return self._together({graph.name: peak(graph) for graph in graphs}) + _workspace(candidate)
 
     def shortest_that_fits(self) -> Candidate | None:
         best = min(range(len(self._levels)), key=lambda at: self._levels[at].bytes, default=0)
@@ -149,7 +161,8 @@ class _Cutter:
             return True
         sizes = [bank.size for bank in options.target.banks]
         limits = [options.budget, sum(filter(None, sizes)) if sizes and all(sizes) else None]
-        return all(limit is None or _OPTIMISM * level.bytes + ram.method_allocator <= limit for limit in limits)
+        fixed = ram.method_allocator + ram.delegates.packed_weights
+        return all(limit is None or _OPTIMISM * level.bytes + fixed <= limit for limit in limits)
 
     def _if_it_fits(self, cuts: dict[str, Cuts]) -> Candidate | None:
         search, candidate = self._search, self._build(cuts, self._plain)
@@ -180,16 +193,16 @@ class _Cutter:
                 self._most_price = min(level.price * self._share_that_fits_the_file(candidate), level.price - 1)
                 continue
             like = candidate if tried else self._refined(candidate, best)
-            tried.append(_Trial(level, self._peak_of(like), like.ram.total - sum(like.ram.arenas.values())))
+            tried.append(_Trial(level, self._peak_of(like), _beyond_cuts(like)))
             best = self._smaller(best, like)
             self._search.report("cutting", best=best)
             yield like
 
     def _next_level(self, tried: list[_Trial], best: Candidate) -> _Level | None:
         """One unlike those tried; failing that, any other, while building has been cheap."""
-        overhead = self._plain.ram.total - sum(self._plain.ram.arenas.values())
+        overhead = _beyond_cuts(self._plain)
         has_time = not tried or (len(tried) < _MOST_LEVELS and self._built < _MOST_BUILT)
-        packs_badly = sum(best.ram.arenas.values()) > _BADLY_PACKED * self._peak_of(best)
+        packs_badly = best.ram.in_arenas + _workspace(best) > _BADLY_PACKED * self._peak_of(best)
         is_cheap = self._built < (_SOME_BUILT if packs_badly else _FEW_BUILT)
         for alike, may_look in ((_ALIKE, has_time or (packs_badly and is_cheap)), (0, is_cheap)):
             untried = (level for level in self._levels if not any(trial.is_like(level, alike) for trial in tried))
@@ -214,7 +227,7 @@ class _Cutter:
     def _build(self, cuts: dict[str, Cuts], like: Candidate) -> Candidate:
         """With the aliases that served `like`."""
         self._search.report("cutting", 0.4 + 0.35 * self._built / (self._built + _MOST_BUILT / 4))
-        recipe = replace(self._search.first, file_growth=0, cuts=cuts, unaliased=like.recipe.unaliased)
+        recipe = replace(self._search.opening, file_growth=0, cuts=cuts, unaliased=like.recipe.unaliased)
         candidate = self._search.build(recipe, effort=_QUICK)
         self._built += candidate.draft.instructions
         return candidate

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from snugfit.cutting.streaming import CutRegion
 from snugfit.formats.constants import ConstantPool
 from snugfit.formats.program import Program
+from snugfit.formats.xnnpack.pool import DelegatePool
 from snugfit.ir.clone import clone
 from snugfit.ir.liveness import peak
 from snugfit.ir.model import Graph, Node, Storage
@@ -20,9 +21,11 @@ from snugfit.planner.result import Saving
 class Draft:
     program: Program  # as it was before
     pool: ConstantPool  # it only grows, so copies share it
+    delegates: DelegatePool  # likewise
     shared_bytes: int
     graphs: list[Graph] = field(default_factory=list)
     left_alone: dict[str, str] = field(default_factory=dict)  # method: why
+    delegates_kept: dict[tuple[str, int], str] = field(default_factory=dict)  # (method, number): why it is not opened
     claims: list[Claim] = field(default_factory=list)
     folding: Folding = field(default_factory=Folding)
     regions: dict[str, list[CutRegion]] = field(default_factory=dict)  # by method

@@ -28,6 +28,7 @@ from snugfit.planner.refusal import refusal
 from snugfit.planner.repair import repair
 from snugfit.planner.result import BankFill, PlanResult
 from snugfit.planner.search import Search
+from snugfit.planner.stages import Recipe
 from snugfit.progress import Progress
 from snugfit.target import Target
 from snugfit.verifier.examine import examine, is_advisory
@@ -95,7 +96,7 @@ class Planner:
         """The best such plan, and the program as it is. They are one if planning would only do harm."""
         search, target = self._search, self._options.target
         search.report("planning", 0.1)
-        plain = self._within_file_cap(search.refined(search.build(search.first)))
+        plain = self._within_file_cap(search.refined(search.uncut()))
         if self._options.moves_kernels and (left := plain.draft.left_alone):
             raise UnsupportedError("; ".join(f"{name} cannot be moved, because {why}" for name, why in left.items()))
         untouched = as_it_was(search.program, plain.draft, search.first, target, self._weights)
@@ -106,9 +107,12 @@ class Planner:
 
     def _within_file_cap(self, candidate: Candidate) -> Candidate:
         """Folding estimates the growth; padding and tables can tip a small file over."""
+        search = self._search
         for stricter in ({"file_growth": 0}, {"skip": candidate.recipe.skip | {"fold"}}):
-            if candidate.draft.folding.folded and candidate.file.size > self._search.largest_file():
-                candidate = self._search.build(replace(candidate.recipe, **stricter))
+            if candidate.draft.folding.folded and candidate.file.size > search.largest_file():
+                candidate = search.build(replace(candidate.recipe, **stricter))
+        if search.opening.opens and candidate.file.size > search.largest_file():
+            candidate = search.build(_with_delegates_as_they_were(candidate.recipe))
         return candidate
 
     def _in_the_time_left(self, best: Candidate) -> Candidate:
@@ -123,6 +127,9 @@ class Planner:
         yield best
         if best.recipe.cuts is not None and search.fits(plain):
             yield plain
+        if search.opening.opens:
+            closed = [search.first] if plain.recipe.opens else []
+            yield from filter(search.fits, map(search.build, (*closed, _with_delegates_as_they_were(search.first))))
         if not self._options.moves_kernels:
             cautious = search.build(replace(search.first, offsets_only=True))
             if search.fits(cautious) and not (self._may_stay_as_it_is and search.grew(cautious)):
@@ -189,6 +196,10 @@ class Planner:
             maps=tuple(explain.maps(self._original, self._repaired, candidate)),
             _file=file,
         )
+
+
+def _with_delegates_as_they_were(recipe: Recipe) -> Recipe:
+    return replace(recipe, skip=recipe.skip | {"delegates"}, opens=False)
 
 
 def _new_operators(old: Program, new: Program) -> list[str]:

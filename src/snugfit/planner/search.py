@@ -14,6 +14,7 @@ from snugfit.formats.program import Program
 from snugfit.ops.pins import PinnedTensor
 from snugfit.planner import stages
 from snugfit.planner.candidate import Candidate, build
+from snugfit.planner.delegates import has_xnnpack
 from snugfit.planner.draft import Draft
 from snugfit.planner.options import Options
 from snugfit.planner.stages import JOINS, SLICES, Recipe
@@ -21,6 +22,7 @@ from snugfit.progress import Progress
 from snugfit.sizes import MAX_SIZE
 
 _FILE_BYTES_PER_RAM_BYTE = 50  # a fold that costs more flash than this for the RAM it saves is not worth it
+_ORDINARY_MEM_ID = 1
 _NEAR_BOUND = 1.002
 _SLACK = 256  # bytes of alignment and padding, which the peak leaves out
 
@@ -41,6 +43,7 @@ class Search:
         self.program, self.options, self.weights = program, options, weights
         self._pinned, self._file_bytes = pinned, file_bytes
         self.first = Recipe(options.skip, options.file_growth, options.keep_inputs, options.offsets_only)
+        self.opening = replace(self.first, opens=has_xnnpack(program) and self.first.runs("delegates"))
         self._least_ram: int | None = None
         self._fraction = 0.0
         self._simplified: dict[Recipe, Draft] = {}
@@ -53,9 +56,11 @@ class Search:
 
     def simplified(self, recipe: Recipe) -> Draft:
         """Every recipe starts from a copy of one of these."""
-        key = Recipe(recipe.skip - {"in-place"}, recipe.file_growth, recipe.keep_inputs, recipe.offsets_only)
+        key = Recipe(
+            recipe.skip - {"in-place"}, recipe.file_growth, recipe.keep_inputs, recipe.offsets_only, opens=recipe.opens
+        )
         if key not in self._simplified:
-            lifted = stages.lifted(self.program, self._pinned, self.options, keep_table=key.offsets_only)
+            lifted = stages.lifted(self.program, self._pinned, self.options, key)
             draft = self._simplified[key] = stages.simplified(lifted, key, self._pinned, self.options)
             if not draft.folding.growth:
                 self._simplified[replace(key, file_growth=0)] = draft
@@ -64,7 +69,7 @@ class Search:
     @cached_property
     def ready_to_cut(self) -> Draft:
         """A fill that is cut takes no room, so no fold may grow the file."""
-        return stages.ready_to_cut(self.simplified(replace(self.first, file_growth=0)).copy(), self.first)
+        return stages.ready_to_cut(self.simplified(replace(self.opening, file_growth=0)).copy(), self.opening)
 
     def rewrite(self, recipe: Recipe) -> Draft:
         if recipe.cuts is not None:
@@ -79,6 +84,14 @@ class Search:
         """The peak if the file could grow freely; a rewrite that declined no fold has already shown it."""
         uncapped = replace(recipe, file_growth=MAX_SIZE)
         return self._uncapped_peaks[uncapped] if uncapped in self._uncapped_peaks else self.rewrite(uncapped).peak
+
+    def uncut(self) -> Candidate:
+        """Opening delegates does not always pay: XNNPACK's workspace holds tensors and scratch in the same bytes."""
+        whole = self.build(self.first)
+        if not self.opening.opens or not any(graph.opened for graph in self.simplified(self.opening).graphs):
+            return whole
+        opened = self.build(self.opening)
+        return self.best_of(whole, opened) if opened.file.size <= self.largest_file() else whole
 
     def build(self, recipe: Recipe, *, effort: float = 1) -> Candidate:
         return self._placed(self.rewrite(recipe), recipe, None, effort)
@@ -113,10 +126,12 @@ class Search:
         """Has some arena grown that may stand for a memory of its own, whose size we were not told?"""
         if self.options.target.banks or self.options.moves_kernels or self.options.keep_inputs:
             return False
+        opened = {graph.name for graph in candidate.draft.graphs if graph.opened}
         return any(
             arena_size(new, mem_id) > arena_size(old, mem_id)
             for old, new in zip(self.program.methods, candidate.program.methods, strict=True)
             for mem_id in new.mem_ids
+            if not (new.name in opened and mem_id == _ORDINARY_MEM_ID)  # it takes over from XNNPACK's workspace
         )
 
     def rank(self, candidate: Candidate) -> _Rank:
@@ -155,5 +170,5 @@ class Search:
 
     def _is_loose(self, candidate: Candidate, loose: float) -> bool:
         bound, rank = min(candidate.placement.bound, candidate.draft.peak + _SLACK), self.rank(candidate)
-        has_gap = sum(candidate.ram.arenas.values()) > bound * loose
+        has_gap = candidate.ram.in_arenas > bound * loose
         return has_gap or rank.grew or bool(rank.slow_traffic or candidate.misfit)

@@ -16,6 +16,7 @@ from snugfit.errors import UnsupportedError
 from snugfit.formats.constants import ConstantPool
 from snugfit.formats.methods import SHARED_MEM_ID
 from snugfit.formats.program import Method, Program
+from snugfit.formats.xnnpack.pool import DelegatePool
 from snugfit.ir.lift import lift
 from snugfit.ir.liveness import liveness_of
 from snugfit.ir.lower import planned_anchor
@@ -25,6 +26,7 @@ from snugfit.ops import facts as s
 from snugfit.ops.facts import kernel_library
 from snugfit.ops.pins import PinnedTensor
 from snugfit.ops.sharing import shared_state_bytes
+from snugfit.ops.xnnpack.opening import OpenedCall
 from snugfit.passes.alias import remove_copies
 from snugfit.passes.branches import share_branch_results
 from snugfit.passes.dead import drop_dead
@@ -35,8 +37,10 @@ from snugfit.passes.schedule import reorder
 from snugfit.passes.separate import separate_storages
 from snugfit.passes.state import update_state_in_place
 from snugfit.passes.transfers import drop_repeated_transfers
+from snugfit.passes.transposes import compose_transposes
 from snugfit.placement.claims import Claim, Extent, find_claims, graph_usage, joint_storages, unknown_usage
 from snugfit.placement.pins import attach_pins
+from snugfit.planner.delegates import openable, with_transient_buffers
 from snugfit.planner.draft import Draft
 from snugfit.planner.options import Options
 
@@ -54,18 +58,24 @@ class Recipe:
     offsets_only: bool = False
     unaliased: frozenset[str] = frozenset()  # JOINS, SLICES or both stay copies
     whole_chains: bool = True
+    opens: bool = False  # XNNPACK delegates give way to their units, whose tensors then lie in the arenas
     cuts: Mapping[str, Cuts] | None = None  # by method
 
     def runs(self, name: str) -> bool:
         return name not in self.skip and (name == "in-place" or not self.offsets_only)
 
 
-def lifted(program: Program, pinned: Sequence[PinnedTensor], options: Options, *, keep_table: bool) -> Draft:
-    draft = Draft(program, ConstantPool(program), shared_state_bytes(program))
+def lifted(program: Program, pinned: Sequence[PinnedTensor], options: Options, recipe: Recipe) -> Draft:
+    draft = Draft(program, ConstantPool(program), DelegatePool(program), shared_state_bytes(program))
     kernels = kernel_library(program, options.target.kernels)
     for method in program.methods:
+        opened, reasons = openable(program, method, options) if recipe.runs("delegates") else ({}, {})
+        draft.delegates_kept |= {(method.name, number): why for number, why in reasons.items()}
         try:
-            draft.graphs.append(_graph_of(draft, method, options, kernels, keep_table=keep_table))
+            graph = _graph_of(draft, method, options, kernels, recipe, opened if recipe.opens else {})
+            if recipe.runs("delegates"):
+                graph.delegates = with_transient_buffers(program, graph, draft.delegates)
+            draft.graphs.append(graph)
         except UnsupportedError as error:
             draft.left_alone[method.name] = str(error)
     draft.claims = _claims(draft, options)
@@ -86,15 +96,15 @@ def simplified(draft: Draft, recipe: Recipe, pinned: Sequence[PinnedTensor], opt
         _move_to_devices(draft, pinned, options)
     if recipe.keep_inputs:
         draft.run("keep-inputs", _keep_inputs)
+    if recipe.opens and recipe.runs("alias"):
+        _remove_whole_copies(draft, recipe)
+        draft.run("alias", compose_transposes)
     return draft
 
 
 def ready_to_cut(draft: Draft, recipe: Recipe) -> Draft:
     """Regions are found while each storage still has one writer, so only the passes that keep it so come first."""
-    if recipe.runs("state"):
-        draft.run("state", update_state_in_place)
-    if recipe.runs("alias"):
-        draft.run("alias", partial(remove_copies, in_place=False, slices=False, joins=False))
+    _remove_whole_copies(draft, recipe)
     _reorder(draft, recipe)
     return draft
 
@@ -130,6 +140,13 @@ def _reorder(draft: Draft, recipe: Recipe) -> int:
     return recipe.runs("schedule") and draft.run("schedule", partial(reorder, in_place=recipe.runs("in-place")))
 
 
+def _remove_whole_copies(draft: Draft, recipe: Recipe) -> None:
+    if recipe.runs("state"):
+        draft.run("state", update_state_in_place)
+    if recipe.runs("alias"):
+        draft.run("alias", partial(remove_copies, in_place=False, slices=False, joins=False))
+
+
 def _remove_copies(draft: Draft, recipe: Recipe) -> None:
     if recipe.runs("state"):
         draft.run("state", update_state_in_place)
@@ -147,9 +164,18 @@ def _remove_copies(draft: Draft, recipe: Recipe) -> None:
         draft.run("alias", alias)
 
 
-def _graph_of(draft: Draft, method: Method, options: Options, kernels: str, *, keep_table: bool) -> Graph:
+def _graph_of(
+    draft: Draft, method: Method, options: Options, kernels: str, recipe: Recipe, opened: Mapping[int, OpenedCall]
+) -> Graph:
     target = options.target
-    graph = lift(draft.program, method, draft.pool, shared_bytes=draft.shared_bytes, keep_table=keep_table)
+    graph = lift(
+        draft.program,
+        method,
+        draft.pool,
+        shared_bytes=draft.shared_bytes,
+        keep_table=recipe.offsets_only,
+        opened=opened,
+    )
     graph.kernels = kernels
     graph.alignment = max([ALIGNMENT, *(bank.alignment for bank in target.banks)])
     graph.keeps_banks = not target.banks

@@ -1,0 +1,73 @@
+"""Delegates that can be read enter the graph as their units, and leave it as one small delegate for each."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+from snugfit.formats import program as p
+from snugfit.formats.xnnpack.pool import DelegatePool
+from snugfit.formats.xnnpack.shapes import in_memory_order
+from snugfit.ir.model import Arg, Graph, Home, Items, Kind, Node, Scalar, View, fresh, literal
+from snugfit.ops.facts import is_contiguous
+from snugfit.ops.xnnpack.cuts import INPUTS
+from snugfit.ops.xnnpack.opening import OpenedCall
+from snugfit.ops.xnnpack.records import SEVERAL, name_of, signature_for, takes_a_list
+from snugfit.ops.xnnpack.unit import Unit
+
+_ABSENT = literal(None)
+
+
+def unit_call(unit: Unit, inputs: Sequence[View], results: Sequence[View], origins: tuple[int, ...]) -> Node:
+    name = name_of(unit)
+    given: tuple[Arg, ...] = (Items(p.TensorList, tuple(inputs)),)
+    if not takes_a_list(name):
+        given = (*inputs, *(_ABSENT for _ in INPUTS[len(inputs) :]))
+    result = Items(p.TensorList, tuple(results)) if name == SEVERAL else results[0]
+    return Node(Kind.KERNEL, name, signature_for(unit), (*given, Scalar(unit), result, result), origins)
+
+
+def expand(graph: Graph, opened: Mapping[int, OpenedCall]) -> None:
+    """`opened` are by instruction."""
+    nodes = []
+    for node in graph.nodes:
+        call = opened.get(node.origins[0]) if node.kind is Kind.DELEGATE else None
+        nodes += _units(node, call) if call else [node]
+        if call:
+            graph.opened |= {node.delegate}
+    graph.nodes = nodes
+
+
+def _units(node: Node, call: OpenedCall) -> list[Node]:
+    args = [arg for arg in node.args if isinstance(arg, View)]
+    views = dict(zip(call.graph.arguments.values(), map(_as_the_delegate_sees, args), strict=True))
+    arenas = [view.storage.mem_id for view in args if view.storage.home is Home.ARENA and not view.storage.shared]
+    mem_id = min(arenas, default=0)
+    views |= {number: fresh(tensor, mem_id) for number, tensor in call.between.items()}
+    return [
+        unit_call(unit, [views[number] for number in inputs], [views[number] for number in outputs], node.origins)
+        for unit, inputs, outputs in call.steps
+    ]
+
+
+def _as_the_delegate_sees(view: View) -> View:
+    """A channels-last image is a row-major NHWC one. Where it cannot be named so, no rule applies to it."""
+    if is_contiguous(view.tensor) or not view.is_plain or view.storage.home not in (Home.ARENA, Home.FILE):
+        return view
+    sizes = in_memory_order(view.tensor)
+    return view.storage.view(p.Tensor(view.tensor.dtype, sizes, tuple(range(len(sizes)))), view.offset)
+
+
+class DelegateTable:
+    """A method's delegates. New ones take the places of those that were opened, so that the others keep theirs."""
+
+    def __init__(self, graph: Graph, pool: DelegatePool | None) -> None:
+        units = (node.unit for node in graph.nodes) if graph.opened else ()
+        self._of_unit = {unit: pool.delegate(unit.graph) for unit in units if unit and pool}
+        new = iter(dict.fromkeys(self._of_unit.values()))
+        places = {at: next(new, None) if at in graph.opened else old for at, old in enumerate(graph.delegates)}
+        self._of_old = {at: number for number, at in enumerate(at for at in places if places[at])}
+        self.delegates = (*filter(None, places.values()), *new)
+        self._numbers = {delegate: number for number, delegate in enumerate(self.delegates)}
+
+    def number(self, node: Node) -> int:
+        return self._numbers[self._of_unit[node.unit]] if node.unit else self._of_old[node.delegate]

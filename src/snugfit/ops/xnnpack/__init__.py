@@ -1,0 +1,1 @@
+"""An XNNPACK delegate's nodes as operators."""

@@ -1,0 +1,163 @@
+"""Split a delegate into units, and find the tensors that pass between them in one call."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
+
+from snugfit.dtypes import BY_NAME
+from snugfit.errors import UnsupportedError
+from snugfit.formats import program as p
+from snugfit.formats.methods import flat_instructions
+from snugfit.formats.xnnpack import graph as x
+from snugfit.formats.xnnpack.reader import graph_of
+from snugfit.formats.xnnpack.shapes import in_memory_order, shapes_of
+from snugfit.ops.xnnpack.unit import Unit, unit_of
+from snugfit.ops.xnnpack_facts import inseparable
+
+_DTYPES = {
+    "fp32": "float32",
+    "fp16": "float16",
+    "bf16": "bfloat16",
+    "qint8": "int8",
+    "quint8": "uint8",
+    "qint32": "int32",
+    "int32": "int32",
+}
+_NEVER_OPENED = {
+    "ArgMaxPooling2d": "the runtime widens its indices after the call",
+    "ScaledDotProductAttention": "today's runtime has no such kernel to try",
+}
+_KNOWN_FLAGS = (
+    x.TRANSPOSED_WEIGHTS | x.SAME_PADDING | x.ALIGN_CORNERS | x.TRANSIENT_INDIRECTION | x.KEEP_DIMS | x.LEGACY_RESIZE
+)
+_LARGEST_SIZE = 2**31 - 1
+
+
+class Step(NamedTuple):
+    """A unit, and the values of the whole graph that are its arguments."""
+
+    unit: Unit
+    inputs: tuple[int, ...]
+    outputs: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class OpenedCall:
+    graph: x.Graph
+    steps: Sequence[Step]
+    between: dict[int, p.Tensor]  # by value: those that are not arguments of the call
+
+
+_STEPS: WeakKeyDictionary[x.Graph, list[Step]] = WeakKeyDictionary()
+
+
+def understood_graph(program: p.Program, delegate: p.Delegate) -> x.Graph:
+    """Raise UnsupportedError unless all of it is known, so that it can be written anew."""
+    graph = graph_of(program, delegate)
+    unknown = [
+        *graph.unknown,
+        *(f"the compile spec {key!r}" for key, _ in delegate.compile_specs),
+        *(f"the flags {node.flags:#x} on a {node.kind} node" for node in graph.nodes if node.flags & ~_KNOWN_FLAGS),
+    ]
+    if unknown:
+        raise UnsupportedError(f"it has {unknown[0]}, which this snugfit does not know")
+    return graph
+
+
+def open_delegates(program: p.Program, method: p.Method) -> tuple[dict[int, OpenedCall], dict[int, str]]:
+    """By instruction, the calls that can be opened; and by delegate, why the other XNNPACK ones cannot.
+
+    A delegate is opened in all its calls or in none, or its weights would be packed twice.
+    """
+    calls: dict[int, dict[int, p.DelegateCall]] = defaultdict(dict)
+    for at, call in enumerate(flat_instructions(method) if method.delegates else ()):
+        if isinstance(call, p.DelegateCall) and method.delegates[call.delegate].backend == x.BACKEND:
+            calls[call.delegate][at] = call
+    opened, reasons = {}, {}
+    for number, own in calls.items():
+        try:
+            graph = understood_graph(program, method.delegates[number])
+            opened |= {at: _opened(graph, [method.values[arg] for arg in call.args]) for at, call in own.items()}
+        except UnsupportedError as error:
+            reasons[number] = str(error)
+    return opened, reasons
+
+
+def _opened(graph: x.Graph, args: Sequence[p.Value]) -> OpenedCall:
+    tensors = [arg for arg in args if isinstance(arg, p.Tensor) and arg.device.is_cpu]
+    if not len(args) == len(tensors) == len(graph.arguments) == max(graph.arguments, default=0) + 1:
+        raise UnsupportedError("its arguments are not one tensor on the host for each input and output")
+    if graph not in _STEPS:
+        _STEPS[graph] = _steps(graph)
+    shapes = shapes_of(graph, dict(enumerate(map(in_memory_order, tensors))))
+    if any(0 in shape for shape in shapes):
+        raise UnsupportedError("one of its tensors is empty")
+    for tensor, number in zip(tensors, graph.arguments.values(), strict=True):
+        value = graph.values[number]
+        if in_memory_order(tensor) != shapes[number] or 8 * tensor.dtype.itemsize != x.BITS[value.datatype]:
+            raise UnsupportedError(f"its argument {value.position} has another shape or type than its graph gives it")
+
+    dynamic = {n for tensor, n in zip(tensors, graph.arguments.values(), strict=True) if not tensor.is_static}
+    between = {}
+    for step in _STEPS[graph]:
+        dynamism = p.STATIC if dynamic.isdisjoint(step.inputs) else p.DYNAMIC_BOUND
+        for number in step.outputs:
+            value, shape = graph.values[number], shapes[number]
+            if value.datatype not in _DTYPES or len(shape) != len(value.dims) or max(shape, default=0) > _LARGEST_SIZE:
+                raise UnsupportedError(f"a {value.datatype} value of shape {list(shape)} cannot be an argument")
+            if value.position is None:
+                dtype = BY_NAME[_DTYPES[value.datatype]]
+                between[number] = p.Tensor(dtype, shape, tuple(range(len(shape))), dynamism=dynamism)
+                dynamic.update((number,) if dynamism else ())
+    return OpenedCall(graph, _STEPS[graph], between)
+
+
+def _steps(graph: x.Graph) -> list[Step]:
+    for node in (node for node in graph.nodes if node.kind in _NEVER_OPENED):
+        raise UnsupportedError(f"it has a node of kind {node.kind}, and {_NEVER_OPENED[node.kind]}")
+    steps = []
+    for group in _in_order(graph, _groups(graph)):
+        nodes = [graph.nodes[at] for at in group]
+        made = [number for node in nodes for number in node.outputs]
+        read = dict.fromkeys(number for node in nodes for number in node.inputs)
+        inputs = tuple(number for number in read if number not in made and not graph.values[number].data)
+        outputs = tuple(n for n in made if graph.values[n].is_output or not set(graph.readers[n]) <= set(group))
+        if not inputs or not outputs:
+            raise UnsupportedError("some of its nodes read no argument, or reach no output")
+        steps.append(Step(unit_of(graph, nodes, inputs, outputs), inputs, outputs))
+    return steps
+
+
+def _groups(graph: x.Graph) -> list[list[int]]:
+    """The nodes that must stay together."""
+    group_of = {at: [at] for at in range(len(graph.nodes))}
+    for number in sorted(inseparable(graph)):
+        together = [graph.writers[number], *graph.readers[number]]
+        joined = sorted({member for at in together for member in group_of[at]})
+        group_of |= dict.fromkeys(joined, joined)
+    return [group for at, group in group_of.items() if at == group[-1]]
+
+
+def _in_order(graph: x.Graph, groups: list[list[int]]) -> list[list[int]]:
+    """Each group runs where its last node did, or as soon after that as its inputs are made."""
+    done: set[int] = set()
+    ordered: list[list[int]] = []
+    waiting: list[list[int]] = []
+
+    def is_ready(group: list[int]) -> bool:
+        writers = (graph.writers.get(number) for at in group for number in graph.nodes[at].inputs)
+        return all(writer is None or writer in done or writer in group for writer in writers)
+
+    for group in groups:
+        waiting.append(group)
+        while ready := next(filter(is_ready, waiting), None):
+            waiting.remove(ready)
+            ordered.append(ready)
+            done.update(ready)
+    if waiting:
+        raise UnsupportedError("nodes that must stay together need each other's results")
+    return ordered
