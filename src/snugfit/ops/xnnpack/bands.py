@@ -89,8 +89,11 @@ def _of_resize(unit: Unit, at: int, factor: int) -> NamedCut | None:
     node = unit.graph.nodes[at]
     if node.flags & (x.ALIGN_CORNERS | x.LEGACY_RESIZE) or factor.bit_count() != 1:
         return None
-    cut = _with_spare_rows(factor, 1)
-    return replace(cut, literals=lambda rows, _: {"unit": unit.with_nodes({at: node.with_options(height=rows)})})
+
+    def literals(rows: int, _: bool) -> dict[str, Unit]:
+        return {"unit": unit.with_nodes({at: node.with_options(height=rows)})}
+
+    return replace(_with_spare_rows(factor, 1), literals=literals)
 
 
 def _of_transposed(node: Node, factor: int) -> NamedCut | None:

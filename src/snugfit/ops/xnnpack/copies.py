@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import accumulate
 
 from snugfit.formats.program import Tensor
@@ -45,4 +45,9 @@ def joined(tensors: Sequence[Tensor], unit: Unit, result: Tensor) -> _Offsets:
     return tuple(accumulate((part.nbytes for part in tensors), initial=0))[:-1]
 
 
-PARTS = {"StaticReshape": _reshaped, "Copy": _reshaped, "StaticTranspose": _transposed, "StaticSlice": _sliced}
+PARTS: dict[str, Callable[..., _Offsets]] = {
+    "StaticReshape": _reshaped,
+    "Copy": _reshaped,
+    "StaticTranspose": _transposed,
+    "StaticSlice": _sliced,
+}

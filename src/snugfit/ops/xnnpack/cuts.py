@@ -91,9 +91,8 @@ def cut_unit(axis: int, unit: Unit, tensors: Sequence[Tensor]) -> NamedCut | Non
         own = axes[made]
         if own is not None and not _is_quantized_apart(graph.values[made], shapes[made], own):
             return None
-        rule = _RULES.get(node.kind, lambda *_: None)
-        operands = [shapes[number] for number in node.inputs]
-        found = [None] * len(operands) if own is None else rule(node, own, shapes[made], *operands)
+        rule, operands = _RULES.get(node.kind), [shapes[number] for number in node.inputs]
+        found = [None] * len(operands) if own is None else rule and rule(node, own, shapes[made], *operands)
         if found is None:
             cut = band_of(unit, at, shapes) if own == ROWS and len(unit.inputs) == 1 and not cut else None
             if not cut:

@@ -77,7 +77,8 @@ def open_delegates(program: p.Program, method: p.Method) -> tuple[dict[int, Open
     for at, call in enumerate(flat_instructions(method) if method.delegates else ()):
         if isinstance(call, p.DelegateCall) and method.delegates[call.delegate].backend == x.BACKEND:
             calls[call.delegate][at] = call
-    opened, reasons = {}, {}
+    opened: dict[int, OpenedCall] = {}
+    reasons = {}
     for number, own in calls.items():
         try:
             graph = understood_graph(program, method.delegates[number])
