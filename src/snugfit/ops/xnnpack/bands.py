@@ -8,8 +8,7 @@ resize and transposed convolution   are given a row or so more on each side, and
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Callable, Sequence
 from functools import partial
 
 from snugfit.formats.xnnpack import graph as x
@@ -90,10 +89,7 @@ def _of_resize(unit: Unit, at: int, factor: int) -> NamedCut | None:
     if node.flags & (x.ALIGN_CORNERS | x.LEGACY_RESIZE) or factor.bit_count() != 1:
         return None
 
-    def literals(rows: int, _: bool) -> dict[str, Unit]:
-        return {"unit": unit.with_nodes({at: node.with_options(height=rows)})}
-
-    return replace(_with_spare_rows(factor, 1), literals=literals)
+    return _with_spare_rows(factor, 1, lambda rows, _: {"unit": unit.with_nodes({at: node.with_options(height=rows)})})
 
 
 def _of_transposed(node: Node, factor: int) -> NamedCut | None:
@@ -104,6 +100,10 @@ def _of_transposed(node: Node, factor: int) -> NamedCut | None:
     return _with_spare_rows(factor, max(-(-node["top"] // stride), (span - 1 - node["top"]) // stride))
 
 
-def _with_spare_rows(factor: int, spare: int) -> NamedCut:
+def _with_spare_rows(
+    factor: int, spare: int, literals: Callable[[int, bool], dict[str, Unit]] = lambda *_: {}
+) -> NamedCut:
     fewest = max(2 * spare * _ROWS_FOR_EACH_SPARE, 1) * factor
-    return NamedCut({"input": Follow(ROWS, 1, 2 * spare + 1, spare)}, factor, always_pads=True, fewest_rows=fewest)
+    return NamedCut(
+        {"input": Follow(ROWS, 1, 2 * spare + 1, spare)}, factor, literals, always_pads=True, fewest_rows=fewest
+    )
