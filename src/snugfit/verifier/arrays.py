@@ -45,10 +45,10 @@ def rearranged(call: Application, flat: Callable[[Operand], Array]) -> list[Arra
     """The results of a call that only moves elements, whatever they are. `flat` gives an operand as it lies."""
     args = described(call.args)
     results = [result.tensor for result in call.results if result.tensor]
-    if found := windows(call.name, args, results):
-        source = flat(call.args[IDENTITIES.get(call.name, 0)])
+    if found := windows(call.operator, args, results):
+        source = flat(call.args[IDENTITIES.get(call.operator, 0)])
         return [through(source, window) for window in found]
-    if (axis := joined_axis(call.name, args)) is not None and results[0].nbytes:
+    if (axis := joined_axis(call.operator, args)) is not None and results[0].nbytes:
         shape = (*results[0].sizes[:axis], -1, *results[0].sizes[axis + 1 :])
         return [np.concatenate([flat(part).reshape(shape) for part in call.args[0] if part.tensor.nbytes], axis)]
     return None
@@ -213,14 +213,16 @@ class Evaluator:
         if self._streamed and self._streamed[0] is term:
             return self._streamed[1]
         call = term.call
-        source = call.args[IDENTITIES.get(call.name, 0)]
+        source = call.args[IDENTITIES.get(call.operator, 0)]
         if not (isinstance(source, Operand) and source.tensor and source.content):
             return None
         stored, start, size = source.content[0]
         if not isinstance(stored, Stored) or not paged.BLOCK < size == source.tensor.nbytes:
             return None
         span = Span(stored.source, start, size)
-        found = windows(call.name, described(call.args), [result.tensor for result in call.results if result.tensor])
+        found = windows(
+            call.operator, described(call.args), [result.tensor for result in call.results if result.tensor]
+        )
         if not found or tensor.dtype.itemsize > 8:
             return None
         array = through(paged.mapped(span).view(f"u{tensor.dtype.itemsize}"), found[call.results.index(term)])
@@ -248,9 +250,11 @@ class Evaluator:
         require(all(each.dtype.itemsize <= 8 and len(each.sizes) <= _MAX_RANK for each in tensors))
         if moved := rearranged(call, self._flat):
             return moved[call.results.index(term)]
-        if call.name not in _RULES or not (call.name.startswith("dim_order_ops") or all(map(is_row_major, tensors))):
+        if call.operator not in _RULES or not (
+            call.operator.startswith("dim_order_ops") or all(map(is_row_major, tensors))
+        ):
             raise NotExact
-        array = np.asarray(apply(_RULES[call.name], [tensor, *map(self._typed, call.args[:-2])]))
+        array = np.asarray(apply(_RULES[call.operator], [tensor, *map(self._typed, call.args[:-2])]))
         if array.shape != tensor.sizes or array.dtype.name != tensor.dtype.name:
             raise NotExact
         return array

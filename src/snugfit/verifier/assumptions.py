@@ -33,6 +33,11 @@ def assumptions_of(new: Examined, comparison: Comparison, target: Target, *, aga
             yield f"{name} may read and write all its arguments, except that it only writes {result}"
     if backends:
         yield "no delegate keeps a pointer to an argument after its call"
+    unfolded = [call.unfolded for call in calls if call.unfolded]
+    if against and unfolded:
+        yield "an XNNPACK node gives the same bits in any delegate, apart from the fusions that snugfit knows"
+    if against and any(not tensor.is_static for each in unfolded for tensor in each.tensors.values()):
+        yield "no size of a dynamic argument of an XNNPACK delegate exceeds its own upper bound"
     if any(isinstance(v, p.Tensor) and not v.is_static for method in program.methods for v in method.values):
         yield "nothing reads a dynamic tensor beyond its size at run time"
     if comparison.by_element:

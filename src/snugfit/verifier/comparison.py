@@ -17,6 +17,7 @@ from snugfit.verifier.moved import Moved
 from snugfit.verifier.paths import WrongPath
 from snugfit.verifier.pieces import prove_pieces
 from snugfit.verifier.prover import Prover
+from snugfit.verifier.roles import opaque_delegates
 from snugfit.verifier.terms import Place
 from snugfit.verifier.trace import Trace
 from snugfit.verifier.unmatched import check_unused_calls, may_be_cut
@@ -92,10 +93,10 @@ class Comparison:
                 yield Finding(DIFFERS, method.name, message, None, (index,))
 
     def _compare(self, before: p.Method, after: p.Method) -> None:
+        old, new = self._old.traces.get(before.name), self._new.traces.get(after.name)
         if before is not after:
             compare_interfaces(before, after)
-            self._compare_delegates(before, after)
-        old, new = self._old.traces.get(before.name), self._new.traces.get(after.name)
+            self._compare_delegates(before, after, old, new)
         if not old or not new:
             if before is after or self._is_unchanged(before, after):
                 return
@@ -123,13 +124,26 @@ class Comparison:
                 check_unused_calls(old, new, prover)
             self.proofs.append(Proof(old, new, prover))
 
-    def _compare_delegates(self, before: p.Method, after: p.Method) -> None:
-        if len(before.delegates) != len(after.delegates):
-            raise Mismatch(UNPROVEN, "it has other delegates than the original")
-        for number, (a, b) in enumerate(zip(before.delegates, after.delegates, strict=True)):
-            same = _same_data(self._old.program.delegate_data(a), self._new.program.delegate_data(b))
-            if not same or (a.backend, a.compile_specs) != (b.backend, b.compile_specs):
-                raise Mismatch(UNPROVEN, f"delegate {number} ({b.backend}) has other data than in the original")
+    def _compare_delegates(self, before: p.Method, after: p.Method, old: Trace | None, new: Trace | None) -> None:
+        """Those whose nodes the proof does not follow must be the original's."""
+        olds, news = list(range(len(before.delegates))), list(range(len(after.delegates)))
+        uncalled: set[int] = set()
+        if old and new:
+            uncalled = set(news) - {call.delegate for call in new.calls if call}
+            olds = opaque_delegates(self._old.program, before, old.calls)
+            news = opaque_delegates(self._new.program, after, new.calls)
+        if len(olds) != len(news):
+            raise Mismatch(UNPROVEN, "it has other delegates than the original, whose nodes cannot be followed")
+        candidates = {number: [before.delegates[other]] for number, other in zip(news, olds, strict=True)}
+        for number in sorted({*news, *uncalled}):  # one that is never called is loaded all the same
+            delegate = after.delegates[number]
+            if not any(self._is_same(other, delegate) for other in candidates.get(number, before.delegates)):
+                raise Mismatch(UNPROVEN, f"delegate {number} ({delegate.backend}) has other data than in the original")
+
+    def _is_same(self, old: p.Delegate, new: p.Delegate) -> bool:
+        if (old.backend, old.compile_specs) != (new.backend, new.compile_specs):
+            return False
+        return _same_data(self._old.program.delegate_data(old), self._new.program.delegate_data(new))
 
     def _is_unchanged(self, before: p.Method, after: p.Method) -> bool:
         def keys(program: p.Program, method: p.Method) -> Iterator[object]:

@@ -77,8 +77,8 @@ class ElementProver:
 
     def _start(self) -> None:
         self._goals: list[Goal] = []
-        self._open: dict[int, tuple[Application, set[Origin]]] = {}  # claims to be proved, by instruction
-        self._latest: list[int] = []  # a heap of those instructions, negated
+        self._open: dict[int, tuple[Application, set[Origin]]] = {}  # claims to be proved, by order
+        self._latest: list[int] = []  # a heap of those orders, negated
         self._seen: set[Hashable] = set()
         self._work = _WORK + _WORK_PER_WRITE * (len(self._old.writes) + len(self._new.writes))
 
@@ -105,7 +105,7 @@ class ElementProver:
             # The latest first, so that all that is needed of a call is known before it is looked at.
             while self._latest:
                 call, origins = self._open.pop(-heapq.heappop(self._latest))
-                for origin in sorted(origins, key=lambda each: (each.call.instruction, each.shift or ())):
+                for origin in sorted(origins, key=lambda each: (each.call.order, each.shift or ())):
                     self._prove_claim(call, origin)
         for call, claimed in self.claims.maps[0].items():
             for origin in claimed:
@@ -135,13 +135,13 @@ class ElementProver:
         if (known := origins.get(origin)) and (box := known.hull(box)) == known:
             return
         origins[origin] = box
-        if call.instruction not in self._open:
-            self._open[call.instruction] = call, set()
-            heapq.heappush(self._latest, -call.instruction)
-        self._open[call.instruction][1].add(origin)
+        if call.order not in self._open:
+            self._open[call.order] = call, set()
+            heapq.heappush(self._latest, -call.order)
+        self._open[call.order][1].add(origin)
 
     def _prove_claim(self, call: Application, origin: Origin) -> None:
-        where = f"instruction {call.instruction} ({call.name})"
+        where = call.label
         if origin.shift is None:
             self._prove_same_call(origin.call, call, where)
             return
@@ -252,7 +252,7 @@ class ElementProver:
             return True
         in_place = link.old == link.new and link.is_one_shift()
         if isinstance(a, Symbol) and isinstance(b, Symbol):
-            return a.key == b.key and (in_place or a.key in ("undefined", "untouched"))
+            return a.key == b.key and (in_place or a.is_uniform)
         if isinstance(a, Carried) and isinstance(b, Carried):
             if isinstance(a.space, tuple) or isinstance(b.space, tuple):
                 return a.space == b.space and in_place  # the caller fills it
@@ -303,7 +303,7 @@ class ElementProver:
         )
         if found == expected:
             expected = "other bytes" if isinstance(a, Stored) else "other elements of it, or another form,"
-        message = f"{subject} holds {found}; the original has {expected} there"
+        message = f"{subject} holds {found}; the original has {expected} there{terms.contrast(a, b)}"
         instruction = goal.instruction
         if instruction is None and isinstance(b, Result):
             instruction = b.call.instruction

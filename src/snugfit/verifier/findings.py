@@ -41,4 +41,5 @@ class Mismatch(Exception):
 
     def __init__(self, kind: str, message: str, instruction: int | None = None, values: tuple[int, ...] = ()) -> None:
         super().__init__(message)
-        self.kind, self.instruction, self.values = kind, instruction, values
+        self.kind, self.instruction = kind, instruction
+        self.values = tuple(value for value in values if value >= 0)  # one within a delegate has no number

@@ -43,12 +43,16 @@ class Paths:
         (old_path, old_rounds), (new_path, new_rounds) = self._facts(whole), self._facts(piece)
         if old_rounds or new_rounds or old_path != new_path:
             return True
+        if piece.stage:
+            return False
         lanes = facts.lanes(SIGNATURES[piece.name], self._kernels)
         old, new = whole.results[0].tensor, piece.results[0].tensor
         assert old and new
         return lanes > 1 and _left_over(old, lanes, box, shift) != _left_over(new, lanes, box, (0,) * len(shift))
 
     def _facts(self, call: Application) -> tuple[Path | None, bool]:
+        if call.stage:  # a node's recipe holds its path
+            return None, bool(call.stage.work and call.stage.work.may_round)
         reading = self._readings.of(call)  # which stands for its form
         if not (found := self._taken.get(reading)):
             asked = SIGNATURES[call.name], described(call.args[:-1]), self._kernels

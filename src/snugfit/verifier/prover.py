@@ -129,7 +129,7 @@ class Prover:
                     self._goals.append(goal._replace(old=old, new=new))
             return True
         if isinstance(a, Symbol) and isinstance(b, Symbol):
-            return a.key == b.key and (at_a == at_b or a.key in ("undefined", "untouched"))
+            return a.key == b.key and (at_a == at_b or a.is_uniform)
         if isinstance(a, Carried) and isinstance(b, Carried):
             return a.loop == b.loop and self._relate(a, at_a, b, at_b, size)
         if not (terms.is_constant(a) and terms.is_constant(b)):
@@ -153,7 +153,7 @@ class Prover:
         self._done[a, b] = self._matched[a] = self._matched[b] = None
         if b.loose:
             self.loose.append((a, b))
-        where = f"instruction {b.instruction} ({b.name})"
+        where = b.label
         if a.world:
             self._goals.append(Goal(a.world, b.world, f"the call before {where}", b.instruction))
         for old, new in zip(a.operands, b.operands, strict=True):
@@ -206,7 +206,7 @@ class Prover:
         found, expected = terms.describe(b), terms.describe(a)
         if found == expected:
             expected = "other bytes" if isinstance(a, Stored) else f"another part or form of {expected}"
-        message = f"{subject} holds {found}{where}; the original has {expected} there"
+        message = f"{subject} holds {found}{where}; the original has {expected} there{terms.contrast(a, b)}"
         return Mismatch(
             self._verdict(goal, a, b), message, goal.instruction, () if goal.value is None else (goal.value,)
         )

@@ -15,12 +15,12 @@ from snugfit.verifier.reads import Along, Arg, Axes, Reads, Rule
 from snugfit.verifier.rules import Ints, axis_of, require
 
 
-def _same(axes: Sequence[int]) -> Axes:
+def same(axes: Sequence[int]) -> Axes:
     return {axis: Along(axis) for axis in axes}
 
 
 def _all_but(operand: Arg, *axes: int) -> Axes:
-    return _same([axis for axis in range(operand.rank) if axis not in axes])
+    return same([axis for axis in range(operand.rank) if axis not in axes])
 
 
 def _vector(operand: Arg | None, axis: int) -> Axes:
@@ -28,7 +28,7 @@ def _vector(operand: Arg | None, axis: int) -> Axes:
     return {0: Along(axis)}
 
 
-def _broadcast(operand: Arg, result: Arg) -> Axes:
+def broadcast(operand: Arg, result: Arg) -> Axes:
     added = result.rank - operand.rank
     require(added >= 0)
     return {axis: Along(added + axis, int(size != 1)) for axis, size in enumerate(operand.sizes)}
@@ -42,7 +42,7 @@ def _pointwise(result: Arg, *args: object) -> Reads:
     require(max((arg.rank for arg in read), default=-1) == result.rank)
     for back in range(-result.rank, 0):
         require(any(arg.rank >= -back and arg.sizes[back] == result.sizes[back] for arg in read))
-    return Reads({arg: _broadcast(arg, result) for arg in read})
+    return Reads({arg: broadcast(arg, result) for arg in read})
 
 
 def _binary(result: Arg, first: Arg, second: Arg, *_: object) -> Reads:
@@ -97,7 +97,7 @@ def _layer_norm(result: Arg, source: Arg, shape: Ints, *rest: object) -> Reads:
     kept = source.rank - len(shape)
     require(shape and kept >= 0 and source.sizes == result.sizes and source.sizes[kept:] == shape)
     _require_statistics(rest, (*source.sizes[:kept], *[1] * len(shape)))
-    return Reads({source: _same(range(kept))})
+    return Reads({source: same(range(kept))})
 
 
 def _group_norm(
@@ -136,12 +136,12 @@ def _product(result: Arg, left: Arg, right: Arg, *_: object) -> Reads:
 
 
 def _biased_product(result: Arg, bias: Arg, left: Arg, right: Arg, *_: object) -> Reads:
-    return Reads({bias: _broadcast(bias, result), **_product(result, left, right).operands})
+    return Reads({bias: broadcast(bias, result), **_product(result, left, right).operands})
 
 
 def _linear(result: Arg, source: Arg, weight: Arg, *_: object) -> Reads:
     require(source.rank and weight.rank == 2 and result.sizes == (*source.sizes[:-1], weight.sizes[0]))
-    return Reads({source: _same(range(source.rank - 1))})
+    return Reads({source: same(range(source.rank - 1))})
 
 
 def _looked_up(result: Arg, table: Arg, indices: Arg | tuple[Arg, ...], *_: object) -> Reads:
@@ -164,7 +164,7 @@ def _padded(result: Arg, source: Arg, pads: Ints, *_: object) -> Reads:
 
 def _planes(result: Arg, source: Arg, *_: object) -> Reads:
     require(source.rank == result.rank >= 2)
-    return Reads({source: _same(range(source.rank - 2))})
+    return Reads({source: same(range(source.rank - 2))})
 
 
 def _nearest(result: Arg, source: Arg, size: Ints | None, scales: tuple[float, ...] | None, *_: object) -> Reads:
@@ -175,7 +175,7 @@ def _nearest(result: Arg, source: Arg, size: Ints | None, scales: tuple[float, .
         return _planes(result, source)
     require(not size or size == result.sizes[2:])
     image = {axis: Along(axis, grain=int(factor)) for axis, factor in enumerate(factors, 2)}
-    return Reads({source: _same((0, 1)) | image}, ("size",))
+    return Reads({source: same((0, 1)) | image}, ("size",))
 
 
 def _each(values: Ints, count: int, default: Ints = ()) -> Ints:
@@ -240,7 +240,7 @@ def _pools(*, nhwc: bool = False, by_channel: bool = False) -> tuple[Rule, Rule]
         axes = _windows(_image(source, nhwc=nhwc), kernel, stride, padding, dilation, rounds_up=ceil)
         require(source.rank == result.rank and all(2 * along.padding <= along.span for along in axes.values()))
         require(all(arg.sizes == result.sizes for arg in rest if isinstance(arg, Arg)))
-        return Reads({source: (_all_but(source) if by_channel else _same((0,))) | axes}, ("padding",))
+        return Reads({source: (_all_but(source) if by_channel else same((0,))) | axes}, ("padding",))
 
     def mean(result: Arg, source: Arg, kernel: Ints, stride: Ints, padding: Ints, ceil: bool, *_: object) -> Reads:
         return largest(result, source, kernel, stride, padding, (), ceil)

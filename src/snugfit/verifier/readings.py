@@ -10,9 +10,11 @@ from typing import Any, NamedTuple
 from snugfit.verifier.boxes import Box, Layout, layout_of
 from snugfit.verifier.links import Link, Step, simplest
 from snugfit.verifier.reading_rules import rule_for
-from snugfit.verifier.reads import Along, Arg
+from snugfit.verifier.reads import Along, Arg, Reads
 from snugfit.verifier.rules import Ints, Unfit, apply, parameters, require
 from snugfit.verifier.terms import Application, Operand
+from snugfit.verifier.xnnpack.reading_rules import reads_of
+from snugfit.verifier.xnnpack.recipes import rows_of
 
 
 class _Read(NamedTuple):
@@ -57,13 +59,10 @@ class Readings:
             for operand in call.operands
             if (tensor := operand.tensor)
         }
-        rule = rule_for(call.name, row_major=all(arg.is_row_major for arg in tensors.values()))
-        if not rule:
-            raise Unfit
         slot = call.results[0].slot
         assert isinstance(slot, int)
-        result, args = tensors[call.operands[slot]], [_given(arg, tensors) for arg in call.args[:-1]]
-        found = apply(rule, [result, *args])
+        result = tensors[call.operands[slot]]
+        found, shared = (_of_node if call.stage else _of_kernel)(call, result, tensors)
 
         reads = []
         for slot, operand in enumerate(call.operands):
@@ -76,14 +75,31 @@ class Readings:
         periods = [(axis, size) for axis, size in enumerate(result.sizes) if axis not in unplaced]
         periods += [(along.axis, along.grain) for along in alongs if along.phased]
 
-        free = {at for at, name in enumerate(parameters(rule)[1:]) if name in found.free}
         recipe = (
-            (call.name, call.kinds, *(_described(arg, is_free=at in free) for at, arg in enumerate(args))),
+            shared,
             tuple(map(_outline, reads)),
             tuple(periods),
             0 in result.sizes,  # which some kernels refuse
         )
         return Reading(self._recipes.setdefault(recipe, len(self._recipes)), tuple(periods), tuple(reads))
+
+
+def _of_kernel(call: Application, result: Arg, tensors: dict[Operand, Arg]) -> tuple[Reads, Hashable]:
+    """What it reads, and all else that a piece must share with it."""
+    rule = rule_for(call.name, row_major=all(arg.is_row_major for arg in tensors.values()))
+    if not rule:
+        raise Unfit
+    args = [_given(arg, tensors) for arg in call.args[:-1]]
+    found = apply(rule, [result, *args])
+    free = {at for at, name in enumerate(parameters(rule)[1:]) if name in found.free}
+    return found, (call.name, call.kinds, *(_described(arg, is_free=at in free) for at, arg in enumerate(args)))
+
+
+def _of_node(call: Application, result: Arg, tensors: dict[Operand, Arg]) -> tuple[Reads, Hashable]:
+    if not (call.stage and (work := call.stage.work)):
+        raise Unfit
+    found, follows_rows = reads_of(work, result, [tensors[operand] for operand in call.operands[:-1]])
+    return found, (work.recipe, None if follows_rows else rows_of(work.node))
 
 
 def _given(arg: Any, tensors: dict[Operand, Arg]) -> Any:
@@ -96,7 +112,7 @@ def _fits(along: Along, size: int, result: Arg) -> bool:
     """Does an operand of this size make a result of that?"""
     if not along.stride:
         return size == 1
-    last = size + 2 * along.padding - along.span
+    last = size + along.padding + along.end_padding - along.span
     stop = min(last + along.stride, size + along.padding) if along.rounds_up else last + 1
     return along.axis < result.rank and len(range(0, stop, along.stride)) * along.grain == result.sizes[along.axis]
 
@@ -135,7 +151,7 @@ def linked_operands(old: Reading, new: Reading, box: Box, shift: Ints) -> Iterat
                 steps.append((after.layout.sizes[axis], old_stride, new_stride))
                 continue
             low, high, by = box.low[b.axis], box.high[b.axis], shift[b.axis]
-            if a.span == a.grain == b.grain == 1 and not (a.padding or b.padding):
+            if a.span == a.grain == b.grain == 1 and not (a.padding or b.padding or a.after or b.after):
                 old_stride, new_stride = old_stride * a.stride, new_stride * b.stride
                 old_first, new_first, count = low + by, low, high - low
             else:
@@ -157,4 +173,4 @@ def _extent(along: Along, low: int, high: int, size: int) -> list[int]:
     start = low // along.grain * along.stride - along.padding
     stop = (high - 1) // along.grain * along.stride - along.padding + along.span
     before, after = max(-start, 0), max(stop - size, 0)
-    return [start + before, stop - start - before - after, before, after, max(after - along.padding, 0)]
+    return [start + before, stop - start - before - after, before, after, max(after - along.end_padding, 0)]

@@ -38,6 +38,11 @@ class Along(NamedTuple):
     grain: int = 1
     phased: bool = False  # it matters where in its grain i lies
     rounds_up: bool = False  # a last, partial window counts
+    after: int | None = None  # the padding at the end, if it is not that at the start
+
+    @property
+    def end_padding(self) -> int:
+        return self.padding if self.after is None else self.after
 
 
 Axes = dict[int, Along]  # by axis of the operand

@@ -12,6 +12,8 @@ from snugfit.formats.methods import flat_instructions, members
 from snugfit.ops import facts as s
 from snugfit.ops.table import SIGNATURES
 from snugfit.verifier.values import NUMBERS, Values
+from snugfit.verifier.xnnpack.stages import Unfolded
+from snugfit.verifier.xnnpack.unfolding import Unfolder, understood_graph
 
 
 @dataclass(slots=True)
@@ -22,6 +24,9 @@ class Call:
     guessed: bool = False  # no table or delegate data gave the roles
     delegate: int | None = None
     look: int | None = None  # the same for calls of one known operator whose arguments look alike
+    unfolded: Unfolded | None = None  # a delegate whose nodes are followed; any other is opaque
+    instance: int | None = None  # an opaque delegate's place among those
+    refusal: str | None = None  # why its delegate would fail
 
     def uses(self, values: Sequence[p.Value]) -> Iterator[tuple[int, str]]:
         """Each value that it names, directly or in a list, with its role."""
@@ -44,18 +49,32 @@ def calls_of(program: p.Program, table: Values, original: Sequence[Call | None] 
 
     A rewrite may remove what showed that a delegate only reads an argument, so each keeps its `original` roles.
     """
-    roles, settled = _Roles(program, table), (call for call in original if call and call.delegate is not None)
+    roles, settled = _Roles(program, table), iter(_opaque_delegate_calls(original))
     calls: list[Call | None] = []
     for at, instruction in enumerate(roles.instructions):
         call = None
         if isinstance(instruction, p.KernelCall):
             call = roles.of_kernel(instruction, at)
         elif isinstance(instruction, p.DelegateCall):
-            call, before = roles.of_delegate(instruction, at), next(settled, None)
+            call = roles.of_delegate(instruction, at)
+            before = None if call.unfolded else next(settled, None)
             if before and (before.name, len(before.args)) == (call.name, len(call.args)):
                 call = replace(call, signature=before.signature)
         calls.append(call)
+    instances = {number: at for at, number in enumerate(opaque_delegates(program, table.method, calls))}
+    for call in _opaque_delegate_calls(calls):
+        call.instance = instances[call.delegate or 0]
     return calls
+
+
+def _opaque_delegate_calls(calls: Sequence[Call | None]) -> list[Call]:
+    return [call for call in calls if call and call.delegate is not None and not call.unfolded]
+
+
+def opaque_delegates(program: p.Program, method: p.Method, calls: Sequence[Call | None]) -> list[int]:
+    """The numbers of those that must stay as they are, in order."""
+    called = {call.delegate for call in _opaque_delegate_calls(calls)}
+    return [n for n, delegate in enumerate(method.delegates) if n in called or not understood_graph(program, delegate)]
 
 
 def _opaque(roles: str) -> s.Signature:
@@ -68,6 +87,8 @@ class _Roles:
         self.instructions = flat_instructions(table.method)
         self._names = [str(operator) for operator in table.method.operators]
         self._known: dict[Hashable, tuple[s.Signature | None, int]] = {}
+        # A transfer holds its operands until some later call, which must then be a single step.
+        self._unfolder = Unfolder(program, table) if set(s.DMA_STARTS).isdisjoint(self._names) else None
 
     def of_kernel(self, call: p.KernelCall, at: int) -> Call:
         name, args = self._names[call.operator], call.args
@@ -125,6 +146,11 @@ class _Roles:
     def of_delegate(self, call: p.DelegateCall, at: int) -> Call:
         """Outputs come last. An argument is only written if it is one of them, and fresh."""
         delegate, args = self._table.method.delegates[call.delegate], call.args
+        unfolded = self._unfolder.of(call) if self._unfolder else None
+        if isinstance(unfolded, Unfolded):
+            known, look = self._known.setdefault(unfolded, (s.Signature(unfolded.roles), len(self._known)))
+            assert known
+            return Call(delegate.backend, known, args, False, call.delegate, look, unfolded)
         declared = declared_arguments(delegate.backend, self._program.delegate_data(delegate), len(args))
         fresh = [args.count(arg) == 1 and self._is_fresh(arg, at) for arg in args]
         inputs, outputs = declared or Declared(frozenset(), frozenset({len(args) - 1}))
@@ -135,7 +161,7 @@ class _Roles:
         roles = (
             s.READ if n in inputs else s.WRITE if n in outputs and fresh[n] else s.MODIFY for n in range(len(args))
         )
-        return Call(delegate.backend, _opaque("".join(roles)), args, not declared, call.delegate)
+        return Call(delegate.backend, _opaque("".join(roles)), args, not declared, call.delegate, refusal=unfolded)
 
     def _is_fresh(self, arg: int, at: int) -> bool:
         """Does it hold nothing yet, being named here first?"""

@@ -46,9 +46,9 @@ def _strided(window: Window, result: Tensor) -> _Strided:
 def _moves_of(call: Application) -> list[_Strided | _Joined]:
     """One for each result."""
     args, results = described(call.args), [result.tensor for result in call.results if result.tensor]
-    if found := windows(call.name, args, results):
+    if found := windows(call.operator, args, results):
         return list(map(_strided, found, results))
-    axis, [result] = joined_axis(call.name, args), results
+    axis, [result] = joined_axis(call.operator, args), results
     assert axis is not None
     rows = math.prod(result.sizes[:axis])
     return [_Joined(list(accumulate(part.nbytes // rows for part in args[0])))]
@@ -92,7 +92,7 @@ class Sources:
             for part in without_carries(link, side, move.rows):
                 strides = [move.distance(step[side]) for step in part.steps]
                 source = part.redirected(side, move.start + move.distance(part[side]), strides)
-                yield from self.pieces(call.args[IDENTITIES.get(call.name, 0)].content, source, side)
+                yield from self.pieces(call.args[IDENTITIES.get(call.operator, 0)].content, source, side)
             return
         row = move.ends[-1]
         for at, part in parted(link, side, move.ends):

@@ -91,11 +91,13 @@ class Step:
         if form.is_refused:
             problem = "of a type that its kernel does not take" if form.is_mistyped else "that its kernel would refuse"
             self._report(ARGUMENTS, f"has arguments {problem}", *(operand.value for operand in operands))
+        if call.refusal:
+            self._report(ARGUMENTS, call.refusal, *call.args)
         overlaps = self._check_overlaps(
             self._as_awaited() if call.name == s.DMA_WAIT else self._places, copied, kernels
         )
 
-        key = (*form.key, overlaps, call.delegate) if signature.opaque else form.key
+        key = (*form.key, overlaps, call.instance) if signature.opaque else form.key
         application = Application(call.name, self._at, self._args, key, operands)
         application.kinds, application.is_refused = form.kinds, form.is_refused
         application.is_static, application.only_moves = form.is_static, form.only_moves
@@ -107,7 +109,7 @@ class Step:
         if signature.ordered:
             application.world = self._memory.read(THE_WORLD)
             self._memory.write(THE_WORLD, whole(Result(application, WORLD)))
-        application.is_constant = form.can_be_evaluated and _all_constant(operands)
+        application.is_constant = form.can_be_evaluated and all_constant(operands)
         if signature.rigid:
             self._check_placement(copied)
             copied = None
@@ -211,7 +213,7 @@ class Step:
             self.written.append(Written(index, content, self._places[slot], operand.content is not None))
 
 
-def _all_constant(operands: Iterable[Operand]) -> bool:
+def all_constant(operands: Iterable[Operand]) -> bool:
     for operand in operands:
         for term, _, _ in operand.content or ():
             if not is_constant(term):

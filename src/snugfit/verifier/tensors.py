@@ -14,7 +14,19 @@ from snugfit.verifier.findings import Finding
 from snugfit.verifier.forms import Form
 from snugfit.verifier.memory import Memory, Pointer, Writer
 from snugfit.verifier.roles import Call
-from snugfit.verifier.terms import SCALARS, SHAPES, Content, Operand, Place, Stored, Symbol, part, size_of, whole
+from snugfit.verifier.terms import (
+    INSIDE,
+    SCALARS,
+    SHAPES,
+    Content,
+    Operand,
+    Place,
+    Stored,
+    Symbol,
+    part,
+    size_of,
+    whole,
+)
 from snugfit.verifier.values import Values, literal_key, looks_of
 
 UNDEFINED = Symbol("undefined", "undefined bytes")
@@ -69,6 +81,8 @@ class Tensors:
         self.findings.setdefault((kind, values), Finding(kind, self.method.name, message, instruction, values))
 
     def label(self, index: int) -> str:
+        if index == INSIDE:
+            return "a value within the delegate"
         value = self.values[index]
         return f"value {index} ({value.describe()})" if isinstance(value, p.Tensor) else f"value {index}"
 

@@ -14,9 +14,11 @@ from typing import Any, NamedTuple
 
 from snugfit.device import Device
 from snugfit.formats.program import Tensor
+from snugfit.verifier.xnnpack.stages import Stage
 
 Space = Hashable  # a mem_id, one of the three below, or a tuple that names a caller's buffer
 SCALARS, SHAPES, WORLD = "scalars", "shapes", "world"
+INSIDE = -1  # in place of a value's number, for a tensor within a delegate
 
 
 class Place(NamedTuple):
@@ -34,12 +36,24 @@ class Place(NamedTuple):
         return f"bytes {self.start} to {self.stop} of {where}"
 
 
+@dataclass(frozen=True, slots=True)
+class Fill:
+    """The key of a symbol that has this byte throughout."""
+
+    byte: int
+
+
 @dataclass(eq=False, slots=True)
 class Symbol:
     """Equal in both programs if the keys are: an input, a literal, an external weight."""
 
     key: Hashable
     description: str
+
+    @property
+    def is_uniform(self) -> bool:
+        """Is any stretch of it as good as another?"""
+        return isinstance(self.key, Fill) or self.key in ("undefined", "untouched")
 
 
 @dataclass(eq=False, slots=True)
@@ -91,7 +105,7 @@ class Operand:
 
 @dataclass(eq=False, slots=True)
 class Application:
-    """One execution of an instruction."""
+    """One execution of an instruction, or of one stage of a delegate."""
 
     name: str
     instruction: int
@@ -108,6 +122,18 @@ class Application:
     kinds: tuple[str, ...] = ()  # the type of each argument
     is_refused: bool = False  # a copy or a view whose kernel would fail
     loose: dict[int, int] = field(default_factory=dict)  # the offsets of operands that should be aligned, and are not
+    stage: Stage | None = None
+    order: int = 0  # its place in the trace
+
+    @property
+    def operator(self) -> str:
+        """A delegate's move goes by the kernel that moves the same elements."""
+        return self.stage.move.operator if self.stage and self.stage.move else self.name
+
+    @property
+    def label(self) -> str:
+        node = f", node {self.stage.node} of its delegate" if self.stage and self.stage.node is not None else ""
+        return f"instruction {self.instruction} ({self.name}{node})"
 
     @property
     def outline(self) -> tuple[str, tuple[tuple[int, ...], ...]]:
@@ -169,11 +195,20 @@ def is_constant(term: Term) -> bool:
     return isinstance(term, Stored) or (isinstance(term, Result) and term.call.is_constant)
 
 
+def contrast(old: Term, new: Term) -> str:
+    """How two nodes of one kind differ, to end a message with."""
+    works = [term.call.stage.work for term in (old, new) if isinstance(term, Result) and term.call.stage]
+    if len(works) < 2 or not works[0] or not works[1] or works[0].recipe.kind != works[1].recipe.kind:
+        return ""
+    difference = works[0].recipe.difference(works[1].recipe)
+    return f", and the two nodes differ in {difference}" if difference else ""
+
+
 def describe(term: Term) -> str:
     if isinstance(term, Symbol):
         return term.description
     if isinstance(term, Result):
-        return f"the result of instruction {term.call.instruction} ({term.call.name})"
+        return f"the result of {term.call.label}"
     if isinstance(term, Carried):
         return "what the previous iteration left" if term.loop else "what the previous call left"
     return "a constant" if isinstance(term, Stored) else "the result of a branch"

@@ -22,6 +22,7 @@ from snugfit.verifier.tensors import UNDEFINED, Tensors
 from snugfit.verifier.terms import SCALARS, SHAPES, Application, Carried, Content, Operand, Place, Space, Symbol, whole
 from snugfit.verifier.transfers import Transfers
 from snugfit.verifier.values import Values
+from snugfit.verifier.xnnpack.step import UnfoldedStep
 
 MAX_NESTING = 64
 
@@ -66,6 +67,10 @@ class Trace:
         self.exit = self.loops[0].after = self._run(memory, 0, len(self.instructions), 0)
         end = len(self.instructions)
         self.outputs = [self._operand(self.exit, i, end) for out in method.outputs for i in members(method.values, out)]
+
+    @property
+    def has_nodes(self) -> bool:
+        return any(call and call.unfolded for call in self.calls)
 
     def contents(self) -> Iterator[tuple[Content, Place]]:
         """All that is written to or read from one sure place."""
@@ -149,8 +154,11 @@ class Trace:
     def _execute(self, memory: Memory, instruction: p.Instruction, at: int, *, in_submodule: bool) -> None:
         if call := self.calls[at]:
             in_flight = self._transfers.ending(call, at) if self._transfers else {}
-            step = Step(self.tensors, memory, call, at, in_flight, in_submodule)
-            self.applications.append(step.run(self.kernels.library))
+            kind = UnfoldedStep if call.unfolded else Step
+            step = kind(self.tensors, memory, call, at, in_flight, in_submodule)
+            for application in step.unfold() if isinstance(step, UnfoldedStep) else [step.run(self.kernels.library)]:
+                application.order = len(self.applications)
+                self.applications.append(application)
             self.writes += step.written
             if self._transfers:
                 self._transfers.after(memory, call, at, step.written, list(in_flight))

@@ -13,8 +13,13 @@ from snugfit.verifier.vouching import require_no_new_refusals, unmatched
 
 
 def may_be_cut(old: Trace, new: Trace) -> bool:
-    """Has the new program more calls of some operator on some shapes than the original?"""
-    return bool(Counter(call.outline for call in new.applications) - Counter(call.outline for call in old.applications))
+    """Has the new program more calls of some operator on some shapes than the original?
+
+    A delegate's moves may have been regrouped, which takes the same proof.
+    """
+    return old.has_nodes or bool(
+        Counter(call.outline for call in new.applications) - Counter(call.outline for call in old.applications)
+    )
 
 
 def check_unused_calls(old: Trace, new: Trace, prover: Prover) -> None:

@@ -30,8 +30,7 @@ def fails_on_some_data(call: Application) -> bool:
 
 def unmatched(call: Application) -> Mismatch:
     message = (
-        f"instruction {call.instruction} ({call.name}) has other arguments than any call of the original; "
-        "no output depends on it, but it may fail"
+        f"{call.label} has other arguments than any call of the original; no output depends on it, but it may fail"
     )
     return Mismatch(UNPROVEN, message, call.instruction, tuple(operand.value for operand in call.operands))
 

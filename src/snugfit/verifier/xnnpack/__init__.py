@@ -1,0 +1,1 @@
+"""Calls of XNNPACK delegates, unfolded into their nodes."""
