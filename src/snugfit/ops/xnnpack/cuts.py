@@ -11,7 +11,7 @@ from snugfit.formats.xnnpack import graph as x
 from snugfit.formats.xnnpack import kinds
 from snugfit.formats.xnnpack.graph import Node, Shape
 from snugfit.formats.xnnpack.shapes import shapes_of
-from snugfit.ops.cut_rule import Follow, NamedCut
+from snugfit.ops.cut_rule import Follow, NamedCut, with_size
 from snugfit.ops.xnnpack.bands import ROWS, band_of
 from snugfit.ops.xnnpack.unit import Unit
 
@@ -60,11 +60,6 @@ def _joined(node: Node, axis: int, _: Shape, *parts: Shape) -> _Axes | None:
     return None if axis == node["axis"] else [axis] * len(parts)
 
 
-def _sliced(node: Node, axis: int, result: Shape, source: Shape) -> _Axes | None:
-    """Its size there must be 0, which takes all of any piece."""
-    return [axis] if result[axis] == source[axis] and not node["sizes"][axis] else None
-
-
 _RULES: dict[str, Callable[..., _Axes | None]] = {
     **dict.fromkeys(kinds.UNARY | kinds.BINARY, _each_element),
     **dict.fromkeys(("Softmax", "FullyConnected"), _each_row),
@@ -73,7 +68,6 @@ _RULES: dict[str, Callable[..., _Axes | None]] = {
     **dict.fromkeys(kinds.CONCATENATIONS, _joined),
     "BatchMatrixMultiply": _product,
     "StaticConstantPad": _padded,
-    "StaticSlice": _sliced,
     "StaticTranspose": lambda node, axis, *_: [node["perm"][axis]],
 }
 
@@ -82,6 +76,8 @@ def cut_unit(axis: int, unit: Unit, tensors: Sequence[Tensor]) -> NamedCut | Non
     """For a unit with one result. Its follows are under the names of `INPUTS`, or of their list."""
     graph, [output] = unit.graph, unit.outputs
     shapes = shapes_of(graph, dict(enumerate(tensor.sizes for tensor in tensors)))
+    if unit.main.kind == "StaticSlice" and len(graph.nodes) == 1:
+        return _of_slice(axis, unit) if shapes[output][axis] == tensors[0].sizes[axis] else None
     axes: dict[int, int | None] = {output: axis}
     cut = None
     for at, node in reversed(list(enumerate(graph.nodes))):
@@ -106,6 +102,15 @@ def cut_unit(axis: int, unit: Unit, tensors: Sequence[Tensor]) -> NamedCut | Non
         return None  # it is also read beside the window
     cut = cut or NamedCut(_by_name(unit, follows))
     return _priced(cut, unit, axis, shapes) if cut.follows else None
+
+
+def _of_slice(axis: int, unit: Unit) -> NamedCut:
+    """Along an axis that it takes whole. Its node holds its sizes, so each size of piece has a node of its own."""
+
+    def resized(rows: int) -> Unit:
+        return unit.with_nodes({0: unit.main.with_options(sizes=with_size(unit.main["sizes"], axis, rows))})
+
+    return NamedCut({"input": Follow(axis)}, literals=lambda rows, _: {"unit": resized(rows)})
 
 
 def _by_name(unit: Unit, follows: dict[int, Follow]) -> dict[str, Follow]:
