@@ -5,8 +5,10 @@ It is a bump allocator, so the order of requests and their alignment decide the 
 
 from __future__ import annotations
 
+from collections import Counter
 from dataclasses import dataclass
 
+from snugfit.footprint.malloc import block_bytes
 from snugfit.formats import program as p
 from snugfit.ops.remembered import Remembered
 
@@ -39,13 +41,29 @@ def method_allocator_bytes(
 
 
 def _needed(method: p.Method, pointer_bits: int, has_temp_allocator: bool, merges_data: bool) -> int:
+    used = 0
+    for size, alignment in _requests(method, pointer_bits, has_temp_allocator, merges_data):
+        used += -used % alignment + size
+    return used
+
+
+def malloc_surplus(method: p.Method, pointer_bits: int) -> int:
+    """How much more than a pool the allocator of ExecuTorch's Module takes: it mallocs each request, and lists them."""
+    counts = Counter(size for size, _ in _requests(method, pointer_bits, True, False))
+    listed = pointer_bits // 8 << (counts.total() + len(method.delegates) - 1).bit_length()
+    return listed + sum(count * (block_bytes(max(size, 1)) - size) for size, count in counts.items())
+
+
+def _requests(
+    method: p.Method, pointer_bits: int, has_temp_allocator: bool, merges_data: bool
+) -> list[tuple[int, int]]:
+    """Each with its size and alignment."""
     sizes = SIZES[pointer_bits]
     pointer = sizes.pointer
-    used = 0
+    requests = []
 
     def take(size: int, alignment: int = pointer) -> None:
-        nonlocal used
-        used += -used % alignment + size
+        requests.append((size, alignment))
 
     if not has_temp_allocator:
         take(sizes.fallback_allocator)
@@ -83,7 +101,7 @@ def _needed(method: p.Method, pointer_bits: int, has_temp_allocator: bool, merge
             if isinstance(instruction, p.KernelCall) and not has_temp_allocator:
                 take(3 * pointer * len(instruction.args))
                 take(sum(len(getattr(method.values[arg], "sizes", ())) for arg in instruction.args), 1)
-    return used
+    return requests
 
 
 def table_bytes(values: tuple[p.Value, ...], pointer_bits: int) -> int:

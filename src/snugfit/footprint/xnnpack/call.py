@@ -1,13 +1,17 @@
-"""What one call of one graph needs."""
+"""What one call of one graph needs. Answers are kept for as long as the graph, since planning asks very often."""
 
 from __future__ import annotations
 
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from weakref import WeakKeyDictionary
 
-from snugfit.footprint.xnnpack.results import WorkspacePeak, WorkspaceTensor
+from snugfit.footprint.malloc import block_bytes
+from snugfit.footprint.xnnpack.buffers import Call, buffers_of
+from snugfit.footprint.xnnpack.loading import load
+from snugfit.footprint.xnnpack.machines import MACHINES
+from snugfit.footprint.xnnpack.results import WorkspacePeak
+from snugfit.footprint.xnnpack.workspace import plan_workspace
 from snugfit.formats.xnnpack import graph as x
 from snugfit.formats.xnnpack.shapes import shapes_of
 from snugfit.target import Xnnpack
@@ -16,35 +20,24 @@ from snugfit.target import Xnnpack
 @dataclass(frozen=True)
 class CallNeeds:
     workspace: int
-    indirection: tuple[int, ...]  # that stays, for each operator that has some
+    indirection: int  # that stays after the call
     peak: WorkspacePeak | None
 
 
 _NEEDS: WeakKeyDictionary[x.Graph, dict[object, CallNeeds]] = WeakKeyDictionary()
 
 
-def workspace_bytes(graph: x.Graph, inputs: Mapping[int, x.Shape], build: Xnnpack) -> int:
-    """`inputs` and the error are as for `shapes_of`."""
-    return call_needs(graph, inputs, build).workspace
+def workspace_bytes(graph: x.Graph, inputs: Mapping[int, x.Shape], build: Xnnpack, pointer_bits: int = 64) -> int:
+    return call_needs(graph, inputs, build, pointer_bits).workspace
 
 
-def call_needs(graph: x.Graph, inputs: Mapping[int, x.Shape], build: Xnnpack) -> CallNeeds:
-    known, key = _NEEDS.setdefault(graph, {}), (tuple(inputs.items()), build)
-    if key not in known:
-        known[key] = _needs(graph, shapes_of(graph, inputs))
-    return known[key]
-
-
-def _needs(graph: x.Graph, shapes: list[x.Shape]) -> CallNeeds:
-    best = CallNeeds(0, (), None)
-    for at, node in enumerate(graph.nodes):
-        live = tuple(
-            WorkspaceTensor(
-                n, v.datatype, shapes[n], math.prod(shapes[n]) * x.BITS[v.datatype] // 8, graph.nodes[w].kind
-            )
-            for n, w in graph.writers.items()
-            if (v := graph.values[n]).position is None and w <= at <= max(graph.readers[n], default=w)
-        )
-        if (size := sum(tensor.size for tensor in live)) > best.workspace:
-            best = CallNeeds(size, (), WorkspacePeak(at, node.kind, 0, live))
-    return best
+def call_needs(graph: x.Graph, inputs: Mapping[int, x.Shape], build: Xnnpack, pointer_bits: int = 64) -> CallNeeds:
+    """`inputs` has the shapes by position. Raise UnsupportedError if they do not suit the graph, or it is not known."""
+    known, key = _NEEDS.setdefault(graph, {}), (tuple(inputs.items()), build.arch, build.threads, pointer_bits)
+    if (needs := known.get(key)) is None:
+        shapes, runtime = shapes_of(graph, inputs), load(graph, build.arch).runtime
+        call = Call(graph, runtime, shapes, MACHINES[build.arch], build.threads, pointer_bits // 8)
+        buffers = [buffers_of(operator, call) for operator in runtime.operators]
+        workspace, peak = plan_workspace(call, [each.scratch for each in buffers])
+        needs = known[key] = CallNeeds(workspace, sum(block_bytes(each.kept) for each in buffers), peak)
+    return needs
