@@ -34,6 +34,7 @@ class ArenaInspection:
     peak_instruction: int | None = None
     peak_operator: str | None = None
     live_at_peak: tuple[LiveTensor, ...] = ()  # largest first
+    peak_label: str | None = None  # `peak_operator` as reports show it
 
 
 @dataclass(frozen=True)
@@ -88,6 +89,7 @@ def inspect_arena(timeline: Timeline, mem_id: int, target: Target) -> ArenaInspe
         peak_instruction=peak,
         peak_operator=timeline.instruction_name(peak),
         live_at_peak=tuple(sorted(at_peak, key=lambda entry: -entry.live_bytes)),
+        peak_label=timeline.instruction_label(peak),
     )
 
 

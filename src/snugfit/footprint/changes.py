@@ -65,7 +65,7 @@ def _without(items: Sequence[Item], others: Sequence[Item]) -> list[Item]:
 def tensor_items(timeline: Timeline) -> Iterator[Item]:
     peaks = {mem_id: peak_of(live) for mem_id, live in timeline.live.items()}
     for tensor in timeline.tensors:
-        name = f"{tensor.name} from {tensor.producer}" if tensor.producer else tensor.name
+        name = f"{tensor.name} from {tensor.producer_label}" if tensor.producer else tensor.name
         key = (tensor.kind, tensor.producer) if tensor.name.startswith("value:") else tensor.name
         yield Item(key, name, tensor.bytes, tensor.type, bool(tensor.bytes_at(peaks[tensor.mem_id])))
 

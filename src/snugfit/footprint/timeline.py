@@ -11,8 +11,9 @@ from typing import NamedTuple
 
 from snugfit.errors import SnugfitError
 from snugfit.footprint import storage_copies
+from snugfit.footprint.labels import delegate_label
 from snugfit.formats import program as p
-from snugfit.ir.model import Graph, Node, Storage, leaves
+from snugfit.ir.model import Graph, Kind, Node, Storage, leaves
 from snugfit.ir.occupancy import occupancy
 from snugfit.ops import facts as s
 from snugfit.ranges import RangeMap
@@ -47,6 +48,7 @@ class PlannedTensor:
     blocks: tuple[Block, ...] = field(repr=False)
     _storage: Storage = field(repr=False)
     _copier: storage_copies.Copier = field(repr=False)
+    producer_label: str | None = None  # as reports show it: an XNNPACK delegate goes by its main node
 
     @property
     def storage(self) -> storage_copies.Storage:
@@ -72,11 +74,15 @@ class Timeline:
     instructions: tuple[str, ...]
     tensors: tuple[PlannedTensor, ...]
     live: dict[int, list[int]]  # by mem_id: bytes in use at the entry, at each instruction and at the exit
+    labels: tuple[str, ...] = ()  # of the instructions
 
     def instruction_name(self, instruction: int) -> str:
         if 0 <= instruction < len(self.instructions):
             return self.instructions[instruction]
         return "entry" if instruction == ENTRY else "exit"
+
+    def instruction_label(self, instruction: int) -> str:
+        return self.labels[instruction] if 0 <= instruction < len(self.labels) else self.instruction_name(instruction)
 
 
 def trace_timeline(program: p.Program, method: p.Method) -> Timeline:
@@ -87,14 +93,16 @@ def trace_timeline(program: p.Program, method: p.Method) -> Timeline:
     blocks: dict[Storage, list[Block]] = defaultdict(list)
     for used in occupied:
         blocks[used.storage].append(Block(used.start, used.stop, int(used.first), int(used.last)))
-    describe = _Describer(method, graph)
+    delegates = [delegate_label(program, delegate) for delegate in method.delegates]
+    labels = tuple(delegates[n.delegate] if n.kind is Kind.DELEGATE else n.name for _, n in instructions_of(graph))
+    describe = _Describer(method, graph, labels)
     tensors = sorted(map(describe, blocks, blocks.values()), key=lambda t: (t.first, t.mem_id, t.offset))
     names = tuple(node.name for _, node in instructions_of(graph))
     by_arena: dict[int, list[Block]] = defaultdict(list)
     for tensor in tensors:
         by_arena[tensor.mem_id] += tensor.blocks
     live = {mem_id: live_bytes(by_arena[mem_id], len(names)) for mem_id in method.mem_ids}
-    return Timeline(method, graph, None, names, tuple(tensors), live)
+    return Timeline(method, graph, None, names, tuple(tensors), live, labels)
 
 
 def instructions_of(graph: Graph) -> Iterator[tuple[int, Node]]:
@@ -119,7 +127,8 @@ def live_bytes(blocks: Iterable[Block], instructions: int) -> list[int]:
 
 
 class _Describer:
-    def __init__(self, method: p.Method, graph: Graph) -> None:
+    def __init__(self, method: p.Method, graph: Graph, labels: tuple[str, ...]) -> None:
+        self._labels = labels
         self._frames = method.chains[0].stacktrace or ()
         self._copier = storage_copies.Copier()
         self._writers: dict[Storage, tuple[int, Node, str]] = {}
@@ -161,6 +170,7 @@ class _Describer:
             blocks=tuple(blocks),
             _storage=storage,
             _copier=self._copier,
+            producer_label=self._labels[instruction] if is_made_here else None,
         )
 
     def _source(self, instruction: int) -> str | None:

@@ -60,9 +60,9 @@ def _method(timeline: Timeline, target: Target, allocator: int, regions: Sequenc
         """Types and operators repeat, so each is stored once."""
         return numbers.setdefault(text or "", len(numbers))
 
-    instructions = [word(name) for name in timeline.instructions]
+    instructions = [word(name) for name in timeline.labels]
     tensors = [
-        [plain(t.name), word(t.kind), word(t.type), word(t.producer), word(t.source), t.mem_id, t.blocks]
+        [plain(t.name), word(t.kind), word(t.type), word(t.producer_label), word(t.source), t.mem_id, t.blocks]
         for t in timeline.tensors
     ]
     return {

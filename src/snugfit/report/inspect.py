@@ -54,7 +54,7 @@ def _arena(arena: ArenaInspection, top: int) -> list[str]:
     return [
         *lines,
         f"    Bound: at most {amount(arena.bound)} are live at once; the arena is {gap}",
-        f"    Peak: instruction {arena.peak_instruction}, {plain(arena.peak_operator)}, where these are live:",
+        f"    Peak: instruction {arena.peak_instruction}, {plain(arena.peak_label)}, where these are live:",
         *_tensors([(entry.tensor, entry.live_bytes) for entry in arena.live_at_peak], top),
     ]
 
@@ -63,7 +63,7 @@ def _tensors(entries: list[tuple[PlannedTensor, int]], top: int) -> list[str]:
     if not entries:
         return []
     rows = [
-        (size, t.name, t.type, t.offset, f"{t.first} to {t.last}", t.producer or "", (t.source or "")[-60:])
+        (size, t.name, t.type, t.offset, f"{t.first} to {t.last}", t.producer_label or "", (t.source or "")[-60:])
         for t, size in entries[:top]
     ]
     lines = table([("bytes", "tensor", "type", "offset", "live", "written by", ""), *rows], "><<><<<", indent=6)
