@@ -27,7 +27,7 @@ if TYPE_CHECKING:
         UnsupportedError,
     )
     from snugfit.planner.result import PlanResult
-    from snugfit.target import Bank, DeviceRule, Pin, Target
+    from snugfit.target import Bank, DeviceRule, Pin, Target, Xnnpack
     from snugfit.target_file import load_target
     from snugfit.verifier.findings import Finding
 
@@ -56,6 +56,7 @@ __all__ = [
     "Target",
     "UnsupportedError",
     "Verification",
+    "Xnnpack",
     "diff",
     "estimate",
     "inspect",
@@ -80,7 +81,7 @@ _HOMES = {
     "SolveResult": "api.solve",
     "Verification": "audit.verify",
     "load_target": "target_file",
-    **dict.fromkeys(("Bank", "DeviceRule", "Pin", "Target"), "target"),
+    **dict.fromkeys(("Bank", "DeviceRule", "Pin", "Target", "Xnnpack"), "target"),
     **{name: "errors" for name in __all__ if name.endswith("Error")},
     **{verb: f"api.{verb}" for verb in ("diff", "estimate", "inspect", "plan", "run", "solve", "verify")},
 }

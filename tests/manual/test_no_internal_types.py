@@ -32,6 +32,7 @@ RECORDS = {
     "footprint.timeline": "Block PlannedTensor",
     "footprint.uncounted": "Uncounted",
     "footprint.weights": "StoredWeights",
+    "footprint.xnnpack.results": "DelegateMemory DelegateParts UnreadDelegate WorkspacePeak WorkspaceTensor",
     "planner.result": "ArenaChange BankFill MethodMap Region Saving Sizes",
 }
 

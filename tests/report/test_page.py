@@ -11,6 +11,7 @@ from snugfit.report.text import plain
 from snugfit.target import Bank, Target
 from tests.footprint.programs import HOSTILE, chain, hostile, method, not_understood, pte, tensor
 from tests.report.browser import CHROMIUM, CONTROL, SHIFT, Browser
+from tests.report.test_xnnpack import figures, many, with_unreadable
 
 pytestmark = pytest.mark.skipif(not CHROMIUM, reason="chromium is not installed")
 
@@ -162,3 +163,13 @@ def test_twenty_thousand_tensors_make_no_more_elements_than_twenty(show):
     page.click("#rows .row")
     page.mouse("mouseMoved", point(page, 12350, 1024 * (12345 % 41) + 8))
     assert page.texts("#tooltip div")[0].startswith("value:12345 ")
+
+
+def test_the_page_lists_the_parts_of_ram_and_the_peak_inside_a_delegate(show):
+    result = inspect(with_unreadable(many(30), 1))
+    page = show(inspection_page(result, title="model.pte"))
+    assert sum(figures(page.texts(".parts")[0].split(". ")[0].split(" + "))) == result.ram_bytes
+    assert "and 19 more" in page.texts(".inside td") and "fp32[4, 8]" in page.texts(".inside details[open] td")
+    assert page.texts(".inside summary")[0].startswith("Peak in delegate 0, at instruction 0: node ")
+    assert "XNNPACK delegate 1 (its data is of a version" in page.texts(".note")[0]
+    assert "XNNPACK FullyConnected +1" in page.texts("#rows [role=cell]")

@@ -8,8 +8,9 @@ from dataclasses import dataclass
 from snugfit.api.collector import collecting_rarely
 from snugfit.api.source import ProgramSource, open_and_read
 from snugfit.footprint.banks import bank_usage
+from snugfit.footprint.breakdown import allocators_and_delegates, heap_parts, not_counted, uncounted_backends
 from snugfit.footprint.changes import Change, Item, changes, delegate_items, tensor_items
-from snugfit.footprint.ram import measure_ram, method_allocators
+from snugfit.footprint.ram import measure_ram
 from snugfit.footprint.timeline import trace_timeline
 from snugfit.footprint.weights import stored_weights
 from snugfit.formats.reader import Source
@@ -42,6 +43,7 @@ class Diff:
     delegates: tuple[Change, ...]
     uncounted: tuple[str, ...]  # back ends in the new file, whose private memory may have grown unseen
     warnings: tuple[str, ...]
+    estimated: bool = False  # do the totals include XNNPACK's memory, which is an estimate?
 
 
 @collecting_rarely()
@@ -69,14 +71,20 @@ def diff(
         for age, side in (("old", before), ("new", after))
         if side.lacks_weights
     )
+    warnings += (
+        f"the {age} program's RAM leaves out {which}"
+        for age, side in (("old", before), ("new", after))
+        for which in side.unread
+    )
     return Diff(
         within_limit=None if max_growth is None else not any(total.excess for total in totals),
         totals=tuple(totals),
         pools=_compare(before.pools, after.pools),
         tensors=_compare(before.tensors, after.tensors, skip=unknown),
         delegates=_compare(before.delegates, after.delegates),
-        uncounted=tuple(dict.fromkeys(d.backend for method in after.program.methods for d in method.delegates)),
+        uncounted=tuple(dict.fromkeys(after.uncounted)),
         warnings=tuple(warnings),
+        estimated=before.is_estimated or after.is_estimated,
     )
 
 
@@ -86,7 +94,6 @@ _ByMethod = dict[str | None, list[Item]]
 class _Side:
     def __init__(self, source: ProgramSource, data: Source | Sequence[Source] | None, target: Target) -> None:
         file, program = open_and_read(source)
-        self.program = program
         weights, ram = find_weights(source, data), measure_ram(program, target)
         self.totals = {f"RAM on {device}": size for device, size in ram.by_device().items()}
         self.totals |= {f"bank {bank.name}": bank.required for bank in bank_usage(program, target, weights)}
@@ -95,14 +102,22 @@ class _Side:
         whole = {"temp allocator": ram.scratch, "weights": stored.in_file + stored.external, "file": file.size}
         if ram.resident:
             whole["delegate data in RAM"] = ram.resident
+        whole |= {name: size for name, size in heap_parts(ram.delegates).items() if size}
+        self.is_estimated = bool(ram.delegates.heap)
+        self.uncounted: list[str] = []
+        self.unread: list[str] = []
         self.pools: _ByMethod = {None: list(_named(whole))}
         self.tensors: _ByMethod = {}
         self.delegates: _ByMethod = {}
         self.not_understood: dict[str | None, str] = {}
-        for method, allocator in zip(program.methods, method_allocators(program, target), strict=True):
+        for method, (allocator, xnnpack) in zip(
+            program.methods, allocators_and_delegates(program, target), strict=True
+        ):
+            self.uncounted += uncounted_backends(method, xnnpack)
+            self.unread += (f"{which} of method {method.name!r}" for which in not_counted((), xnnpack.unread))
             arenas = {f"arena {i} on {method.arena_device(i)}": method.arena_sizes[i] for i in method.mem_ids}
             self.pools[method.name] = list(_named(arenas | {"method allocator": allocator}))
-            self.delegates[method.name] = list(delegate_items(program, method))
+            self.delegates[method.name] = list(delegate_items(program, method, xnnpack))
             timeline = trace_timeline(program, method)
             self.tensors[method.name] = list(tensor_items(timeline))
             if timeline.not_understood:

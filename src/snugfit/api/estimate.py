@@ -10,10 +10,10 @@ from snugfit.api.source import ProgramSource, open_and_read
 from snugfit.device import CPU, Device
 from snugfit.errors import InputError, SnugfitError
 from snugfit.footprint.banks import BankUsage, bank_usage
+from snugfit.footprint.breakdown import allocators_and_delegates
 from snugfit.footprint.devices import DeviceEstimate, estimate_devices
 from snugfit.footprint.hazards import find_hazards
 from snugfit.footprint.methods import MethodEstimate, MethodEstimator
-from snugfit.footprint.ram import method_allocators
 from snugfit.footprint.uncounted import Uncounted, find_uncounted
 from snugfit.footprint.weights import StoredWeights, Weights, stored_weights
 from snugfit.formats.program import Program
@@ -21,7 +21,7 @@ from snugfit.formats.reader import Source
 from snugfit.formats.weights import find_weights
 from snugfit.ops.sharing import shared_state_bytes
 from snugfit.sizes import parse_size
-from snugfit.target import Target
+from snugfit.target import Target, Xnnpack
 from snugfit.target_file import TargetSource, load_target
 from snugfit.verifier.findings import Finding
 
@@ -43,7 +43,7 @@ class Pool:
 
 @dataclass(frozen=True)
 class Estimate:
-    """RAM is arenas, the method allocator, known scratch and resident delegate data, with all methods loaded."""
+    """RAM is arenas, the method allocator, known scratch and delegates' known memory, with all methods loaded."""
 
     fits: bool | None  # None if there is no limit and no fault. True speaks only of what is counted: see `uncounted`
     ram_bytes: int  # over all devices
@@ -63,6 +63,7 @@ class Estimate:
     warnings: tuple[str, ...]
     verified: bool = False  # were the checks of `verify` run?
     rejections: tuple[Finding, ...] = ()  # the errors that they found
+    xnnpack: Xnnpack | None = None  # the build that was assumed; None if no XNNPACK delegate is counted
 
 
 @collecting_rarely()
@@ -97,7 +98,8 @@ def estimate(
     weights = find_weights(program, data)
 
     estimator = MethodEstimator(parsed, board, weights, shared_state_bytes(parsed))
-    methods = tuple(map(estimator.estimate, parsed.methods, method_allocators(parsed, board)))
+    needs = zip(parsed.methods, allocators_and_delegates(parsed, board), strict=True)
+    methods = tuple(estimator.estimate(method, allocator, xnnpack) for method, (allocator, xnnpack) in needs)
     devices = estimate_devices(parsed, board, weights, methods, _free_bytes if query_gpu else lambda _: None)
     banks = bank_usage(parsed, board, weights)
     stored = stored_weights(parsed, weights)
@@ -154,6 +156,7 @@ def estimate(
         warnings=tuple(dict.fromkeys(warnings)),
         verified=verified,
         rejections=rejections,
+        xnnpack=board.xnnpack if devices[0].delegate_bytes else None,
     )
 
 
@@ -185,7 +188,7 @@ def _outside_banks(board: Target, host: DeviceEstimate, structure_bytes: int) ->
     if board.weights and structure_bytes > 0:
         return [Uncounted("the rest of the file, if it is loaded with its weights", CPU, structure_bytes)]
     if board.banks and not board.host_bank(None):
-        allocators = host.method_allocator_bytes + host.scratch_bytes + host.resident_bytes
+        allocators = host.method_allocator_bytes + host.scratch_bytes + host.resident_bytes + host.delegate_bytes
         return [Uncounted("the allocators, as the target has no bank on the host", CPU, allocators)]
     return []
 

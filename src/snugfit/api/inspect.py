@@ -8,10 +8,12 @@ from dataclasses import dataclass, field
 from snugfit.api.collector import collecting_rarely
 from snugfit.api.source import ProgramSource, open_and_read
 from snugfit.footprint import causes
+from snugfit.footprint.breakdown import allocators_and_delegates, uncounted_backends
 from snugfit.footprint.causes import ArenaInspection, DelegateBoundary, DynamicBound, InputFate
-from snugfit.footprint.ram import measure_ram, method_allocators
+from snugfit.footprint.ram import Ram, measure_ram
 from snugfit.footprint.timeline import PlannedTensor, Timeline, trace_timeline
 from snugfit.footprint.weights import weight_bytes
+from snugfit.footprint.xnnpack.results import DelegateMemory, DelegateParts, MethodDelegates, UnreadDelegate
 from snugfit.formats.program import Program
 from snugfit.formats.reader import Source
 from snugfit.formats.weights import find_weights
@@ -32,6 +34,9 @@ class MethodInspection:
     inputs: tuple[InputFate, ...]
     tensors: tuple[PlannedTensor, ...]  # in the order that they come to life
     not_understood: str | None  # if so, only the sizes of its pools are known
+    delegate_memory: tuple[DelegateMemory, ...] = ()  # inside each XNNPACK delegate, the largest workspace first
+    unread_delegates: tuple[UnreadDelegate, ...] = ()
+    uncounted: tuple[str, ...] = ()  # back ends whose private memory is not known
 
 
 @dataclass(frozen=True)
@@ -42,6 +47,9 @@ class Inspection:
     _program: Program = field(repr=False)
     _target: Target = field(repr=False)
     _timelines: tuple[Timeline, ...] = field(repr=False)
+    _ram: Ram = field(repr=False)
+    delegate_bytes: int = 0  # the part of RAM that is the heap of XNNPACK delegates, estimated
+    delegate_parts: DelegateParts = field(default_factory=DelegateParts)
 
 
 @collecting_rarely()
@@ -53,12 +61,15 @@ def inspect(
     _, parsed = open_and_read(program)
     weights = weight_bytes(parsed, find_weights(program, data))
     timelines = tuple(trace_timeline(parsed, method) for method in parsed.methods)
-    allocators = method_allocators(parsed, board)
-    methods = tuple(_inspect_method(t, board, size) for t, size in zip(timelines, allocators, strict=True))
-    return Inspection(measure_ram(parsed, board).total, weights, methods, parsed, board, timelines)
+    needs = zip(timelines, allocators_and_delegates(parsed, board), strict=True)
+    methods = tuple(_inspect_method(timeline, board, allocator, xnnpack) for timeline, (allocator, xnnpack) in needs)
+    ram = measure_ram(parsed, board)
+    return Inspection(ram.total, weights, methods, parsed, board, timelines, ram, ram.delegates.heap, ram.delegates)
 
 
-def _inspect_method(timeline: Timeline, target: Target, allocator_bytes: int) -> MethodInspection:
+def _inspect_method(
+    timeline: Timeline, target: Target, allocator_bytes: int, xnnpack: MethodDelegates
+) -> MethodInspection:
     method, graph = timeline.method, timeline.graph
     arenas = tuple(causes.inspect_arena(timeline, mem_id, target) for mem_id in method.mem_ids)
     at_peak = {entry.tensor._storage: entry.live_bytes for arena in arenas for entry in arena.live_at_peak}
@@ -72,4 +83,7 @@ def _inspect_method(timeline: Timeline, target: Target, allocator_bytes: int) ->
         inputs=causes.input_fates(graph) if graph else (),
         tensors=timeline.tensors,
         not_understood=timeline.not_understood,
+        delegate_memory=tuple(causes.largest_workspace_first(xnnpack.delegates)),
+        unread_delegates=xnnpack.unread,
+        uncounted=tuple(uncounted_backends(method, xnnpack)),
     )

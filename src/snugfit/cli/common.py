@@ -15,10 +15,32 @@ import typer
 from snugfit.device import Device
 from snugfit.report.text import plain
 
+_PHONES = ("android", "ios")
+
+
+class Phone(bytes):
+    """The bytes of a target file that only names a preset. It prints as it was typed."""
+
+    def __str__(self) -> str:
+        return self.decode().split('"')[1]
+
+
+def _target(word: str) -> Path | Phone:
+    """A file of that name comes first; a folder, as an app's project has, does not."""
+    is_phone = word.lower() in _PHONES and not os.path.isfile(word)
+    return Phone(f'xnnpack = "{word}"'.encode()) if is_phone else Path(word)
+
+
 ModelArgument = Annotated[Path, typer.Argument(metavar="MODEL.pte", help="The program.", show_default=False)]
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 TargetOption = Annotated[
-    Path | None, typer.Option("--target", metavar="BOARD.toml", help="The board: its banks, pins and kernels.")
+    Any,  # a Path, a Phone or None; typer takes no unions
+    typer.Option(
+        "--target",
+        metavar="BOARD.toml",
+        parser=_target,
+        help="The board: its banks, pins and kernels. Or, with no file, android or ios.",
+    ),
 ]
 DataOption = Annotated[
     list[Path] | None,

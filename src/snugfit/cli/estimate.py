@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from snugfit.cli.common import DataOption, JsonFlag, ModelArgument, TargetOption, print_json, warn
+from snugfit.cli.common import DataOption, JsonFlag, ModelArgument, Phone, TargetOption, print_json, warn
 from snugfit.cli.progress import showing_progress
 
 if TYPE_CHECKING:
@@ -80,7 +80,7 @@ def _room_for_gpu_arenas(result: Estimate) -> int | None:
     return min(((arenas[pool.device] - pool.excess) // PAGE_BYTES * PAGE_BYTES for pool in over), default=None)
 
 
-def _plan_command(model: Path, target: Path | None, budget: str | None, data: list[Path]) -> str:
+def _plan_command(model: Path, target: Path | Phone | None, budget: str | None, data: list[Path]) -> str:
     words: list[object] = ["snugfit", "plan", model, "-o", model.with_name(f"{model.stem}.fit.pte")]
     for option, value in [("--target", target), ("--budget", budget), *(("--data", path) for path in data)]:
         words += [] if value is None else [option, value]

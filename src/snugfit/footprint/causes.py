@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from snugfit.device import Device
 from snugfit.footprint.timeline import ENTRY, PlannedTensor, Timeline, instructions_of
+from snugfit.footprint.xnnpack.results import DelegateMemory
 from snugfit.formats.delegates import arena_padding
 from snugfit.formats.program import Int
 from snugfit.ir.model import Graph, Home, Kind, Scalar, Storage, View, leaves
@@ -119,6 +121,10 @@ def delegate_boundaries(graph: Graph, at_peak: dict[Storage, int]) -> tuple[Dele
         )
         for backend, sizes in calls.items()
     )
+
+
+def largest_workspace_first(delegates: Iterable[DelegateMemory]) -> list[DelegateMemory]:
+    return sorted(delegates, key=lambda each: (-each.workspace, -each.indirection - each.packed_weights))
 
 
 def dynamic_bounds(timeline: Timeline, graph: Graph, at_peak: dict[Storage, int]) -> tuple[DynamicBound, ...]:

@@ -9,9 +9,12 @@ from itertools import zip_longest
 from typing import NamedTuple
 
 from snugfit.footprint.causes import peak_of
+from snugfit.footprint.labels import delegate_label, main_kind
 from snugfit.footprint.scratch import delegate_scratch_bytes
 from snugfit.footprint.timeline import Timeline
+from snugfit.footprint.xnnpack.results import MethodDelegates
 from snugfit.formats.program import Method, Program
+from snugfit.formats.xnnpack.reader import graph_of
 
 
 @dataclass(frozen=True)
@@ -70,9 +73,15 @@ def tensor_items(timeline: Timeline) -> Iterator[Item]:
         yield Item(key, name, tensor.bytes, tensor.type, bool(tensor.bytes_at(peaks[tensor.mem_id])))
 
 
-def delegate_items(program: Program, method: Method) -> Iterator[Item]:
+def delegate_items(program: Program, method: Method, xnnpack: MethodDelegates) -> Iterator[Item]:
     for number, delegate in enumerate(method.delegates):
         name = f"delegate {number} ({delegate.backend})"
         yield Item((delegate.backend, "data"), f"{name} data", program.delegate_data(delegate).size)
         if scratch := delegate_scratch_bytes(program, delegate):
             yield Item((delegate.backend, "scratch"), f"{name} scratch", scratch)
+    for each in xnnpack.delegates:
+        delegate = method.delegates[each.delegate]
+        name = f"delegate {each.delegate} ({delegate_label(program, delegate)})"
+        kind = main_kind(graph_of(program, delegate))
+        parts = {"packed weights": each.packed_weights, "workspace": each.workspace, "indirection": each.indirection}
+        yield from (Item((kind, part), f"{name} {part}", size) for part, size in parts.items() if size)

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from snugfit.device import CPU, Device
+from snugfit.footprint.breakdown import allocator_pool
 from snugfit.footprint.cuda import CudaEstimate, estimate_cuda
-from snugfit.footprint.methods import Certainty, MethodEstimate
-from snugfit.footprint.ram import arena_buffers, measure_ram
+from snugfit.footprint.methods import Certainty, MethodEstimate, least_certain
+from snugfit.footprint.ram import arena_buffers, arena_totals, measure_ram
 from snugfit.footprint.weights import Weights, constant_blocks, delegate_device, delegate_weight_blocks
+from snugfit.footprint.xnnpack.results import DelegateParts
 from snugfit.formats.program import Program
 from snugfit.target import Target
 
@@ -20,7 +22,7 @@ class DeviceEstimate:
     arena_bytes: int
     method_allocator_bytes: int
     scratch_bytes: int
-    ram_bytes: int  # those three, `resident_bytes`, and any padding between arenas
+    ram_bytes: int  # those three, `resident_bytes`, `delegate_bytes`, and any padding between arenas
     ram_certainty: Certainty
     ram_bytes_separate: int  # if each method has arenas of its own
     ram_bytes_shared: int  # if they all run in the same ones
@@ -29,6 +31,8 @@ class DeviceEstimate:
     caller_bytes: int
     cuda: CudaEstimate | None = None
     resident_bytes: int = 0  # delegate data that must lie in RAM
+    delegate_bytes: int = 0  # the heap of XNNPACK delegates at its peak, estimated
+    delegate_parts: DelegateParts = field(default_factory=DelegateParts)
 
 
 def estimate_devices(
@@ -40,13 +44,13 @@ def estimate_devices(
 ) -> tuple[DeviceEstimate, ...]:
     """The host comes first."""
     ram, buffers = measure_ram(program, target), arena_buffers(program, target)
-    other_way = measure_ram(program, replace(target, share_arenas=not target.share_arenas))
+    other_way = replace(ram, arenas=arena_totals(program, replace(target, share_arenas=not target.share_arenas)))
     separate, shared = (other_way, ram) if target.share_arenas else (ram, other_way)
     constants = constant_blocks(program, weights, program.methods)
     uploaded = delegate_weight_blocks(program, weights)
     callers = [tensor for method in methods for tensor in method.caller_tensors]
     delegated = {delegate_device(delegate) for method in program.methods for delegate in method.delegates}
-    host_is_exact = all(m.method_allocator_certainty is m.scratch_certainty is Certainty.EXACT for m in methods)
+    host_certainty = least_certain(c for m in methods for c in (m.method_allocator_certainty, m.scratch_certainty))
 
     estimates = []
     for device in [CPU, *sorted({*ram.by_device(), *constants, *delegated, *(t.device for t in callers)} - {CPU})]:
@@ -54,15 +58,15 @@ def estimate_devices(
         arenas = [buffer.size for key, found in buffers.items() if key[1] == device for buffer in found]
         own, theirs = constants.get(device, []), uploaded.get(device, [])
         known = [size for size in theirs if size is not None]
-        is_exact = host_is_exact if on_host else device not in delegated
+        elsewhere = Certainty.UNKNOWN if device in delegated else Certainty.EXACT
         estimates.append(
             DeviceEstimate(
                 device=device,
                 arena_bytes=sum(arenas),
-                method_allocator_bytes=ram.method_allocator if on_host else 0,
+                method_allocator_bytes=allocator_pool(ram) if on_host else 0,
                 scratch_bytes=ram.scratch if on_host else 0,
                 ram_bytes=ram.by_device().get(device, 0),
-                ram_certainty=Certainty.EXACT if is_exact else Certainty.UNKNOWN,
+                ram_certainty=host_certainty if on_host else elsewhere,
                 ram_bytes_separate=separate.by_device().get(device, 0),
                 ram_bytes_shared=shared.by_device().get(device, 0),
                 weight_bytes=sum(own) + sum(known),
@@ -70,6 +74,8 @@ def estimate_devices(
                 caller_bytes=sum(tensor.bytes for tensor in callers if tensor.device == device),
                 cuda=estimate_cuda(arenas, own, known, free_bytes(device)) if device.type == "cuda" else None,
                 resident_bytes=ram.resident if on_host else 0,
+                delegate_bytes=ram.delegates.heap if on_host else 0,
+                delegate_parts=ram.delegates if on_host else DelegateParts(),
             )
         )
     return tuple(estimates)

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import enum
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 
 from snugfit.device import Device
 from snugfit.errors import SnugfitError
+from snugfit.footprint.breakdown import uncounted_backends
 from snugfit.footprint.method_allocator import loading_temp_bytes
 from snugfit.footprint.ram import arena_alignment
 from snugfit.footprint.scratch import (
@@ -16,8 +18,10 @@ from snugfit.footprint.scratch import (
 )
 from snugfit.footprint.state import State, find_state
 from snugfit.footprint.weights import Weights, constant_blocks
+from snugfit.footprint.xnnpack.results import DelegateParts, MethodDelegates, UnreadDelegate
 from snugfit.formats import program as p
 from snugfit.formats.methods import SHARED_MEM_ID
+from snugfit.formats.xnnpack.graph import BACKEND as XNNPACK
 from snugfit.ops import facts as s
 from snugfit.ranges import merged
 from snugfit.target import KNOWN_LIBRARIES, Target
@@ -29,6 +33,10 @@ class Certainty(str, enum.Enum):
     EXACT = "exact"
     ESTIMATED = "estimated"  # an allowance, or a model of something that was not measured
     UNKNOWN = "unknown"  # the figure is only the part that is known; the whole may be more
+
+
+def least_certain(certainties: Iterable[Certainty]) -> Certainty:
+    return max(certainties, key=list(Certainty).index, default=Certainty.EXACT)
 
 
 @dataclass(frozen=True)
@@ -66,6 +74,9 @@ class MethodEstimate:
     caller_tensors: tuple[CallerTensor, ...]
     delegates: tuple[str, ...]
     not_understood: str | None
+    delegate_bytes: int = 0  # the heap of its XNNPACK delegates, were it the only method loaded
+    delegate_parts: DelegateParts = field(default_factory=DelegateParts)
+    unread_delegates: tuple[UnreadDelegate, ...] = ()
 
 
 class MethodEstimator:
@@ -75,7 +86,7 @@ class MethodEstimator:
         self._program, self._target, self._weights, self._shared_bytes = program, target, weights, shared_bytes
         self._state: dict[str, State] = {}  # of the methods estimated so far that are understood
 
-    def estimate(self, method: p.Method, allocator_bytes: int) -> MethodEstimate:
+    def estimate(self, method: p.Method, allocator_bytes: int, xnnpack: MethodDelegates) -> MethodEstimate:
         program, target = self._program, self._target
         try:
             self._state[method.name], not_understood = find_state(program, method, self._shared_bytes), None
@@ -84,11 +95,15 @@ class MethodEstimator:
         scratch_is_known = not operators_with_unknown_scratch(method) and (
             target.kernels in KNOWN_LIBRARIES or not method.operators
         )
-        scratch_is_known &= all(delegate_scratch_bytes(program, d) is not None for d in method.delegates)
+        uncounted = uncounted_backends(method, xnnpack)
+        # XNNPACK takes nothing from the temp allocator.
+        others = (d for d in method.delegates if d.backend != XNNPACK or xnnpack.unread)
+        scratch_is_known &= all(delegate_scratch_bytes(program, d) is not None for d in others)
+        if_counted = Certainty.ESTIMATED if method.delegates else Certainty.EXACT
         return MethodEstimate(
             name=method.name,
             method_allocator_bytes=allocator_bytes,
-            method_allocator_certainty=Certainty.UNKNOWN if method.delegates else Certainty.EXACT,
+            method_allocator_certainty=Certainty.UNKNOWN if uncounted else if_counted,
             arenas=tuple(self._arena(method, mem_id) for mem_id in method.mem_ids),
             scratch_bytes=method_scratch_bytes(program, method),
             scratch_certainty=Certainty.EXACT if scratch_is_known else Certainty.UNKNOWN,
@@ -97,6 +112,9 @@ class MethodEstimator:
             caller_tensors=caller_tensors(method),
             delegates=tuple(dict.fromkeys(delegate.backend for delegate in method.delegates)),
             not_understood=not_understood,
+            delegate_bytes=xnnpack.parts.heap,
+            delegate_parts=xnnpack.parts,
+            unread_delegates=xnnpack.unread,
         )
 
     def overwritten_state(self) -> tuple[str, str] | None:

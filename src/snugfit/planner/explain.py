@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 
+from snugfit.footprint.breakdown import allocator_pool
 from snugfit.footprint.method_allocator import table_bytes
 from snugfit.footprint.ram import measure_ram
 from snugfit.formats.methods import arena_size
@@ -23,13 +24,22 @@ from snugfit.sizes import format_size
 from snugfit.target import Target
 
 _TENSORS_NAMED = 5
+_DELEGATES = "delegates"
 
 
 def sizes(program: Program, target: Target, file_bytes: int) -> Sizes:
     ram = measure_ram(program, target)
-    instructions = sum(method.instruction_count for method in program.methods)
-    arenas = sum(ram.arenas.values())
-    return Sizes(ram.total, arenas, ram.method_allocator, ram.scratch, file_bytes, instructions, ram.resident)
+    return Sizes(
+        ram=ram.total,
+        arenas=ram.in_arenas,
+        method_allocator=allocator_pool(ram),
+        scratch=ram.scratch,
+        file=file_bytes,
+        instructions=sum(method.instruction_count for method in program.methods),
+        resident=ram.resident,
+        delegates=ram.delegates.heap,
+        delegate_parts=ram.delegates,
+    )
 
 
 def arena_changes(old: Program, new: Program, target: Target) -> Iterator[ArenaChange]:
@@ -45,10 +55,16 @@ def savings(candidate: Candidate, before: Sizes, after: Sizes, target: Target) -
     passes = [saving for saving in candidate.draft.savings.values() if saving.name != "pack"]
     shared = sum(table_bytes(lowered.repeats, target.pointer_bits) for lowered in candidate.lowered.values())
     # Instructions cost allocator bytes too; each pass gets its share of those.
-    tables = before.method_allocator - after.method_allocator - shared
+    was, now = before.delegate_parts, after.delegate_parts
+    tables = before.method_allocator - was.method_allocator - (after.method_allocator - now.method_allocator) - shared
     removed = sum(saving.instructions for saving in passes)
     passes = [replace(s, bytes=s.bytes + (tables * s.instructions // removed if removed else 0)) for s in passes]
-    passes += [Saving("share", shared)] * bool(shared)
+    if shared:
+        passes.append(Saving("share", shared))
+    if was != now:
+        opening = next((saving for saving in passes if saving.name == _DELEGATES), Saving(_DELEGATES))
+        others = (saving for saving in passes if saving is not opening)
+        passes = [replace(opening, bytes=opening.bytes + was.total - now.total), *others]
     yield from passes
     yield Saving("pack", before.ram - after.ram - sum(saving.bytes for saving in passes))
 

@@ -7,12 +7,16 @@ from dataclasses import dataclass, field
 from snugfit.check.result import Check
 from snugfit.device import Device
 from snugfit.files import PathLike, atomic_write
+from snugfit.footprint.xnnpack.results import DelegateParts
 from snugfit.formats.blob import Span
 
 
 @dataclass(frozen=True)
 class Saving:
-    """What one pass took off the peak of bytes in use, or for `share` and `pack`, off the allocator and the arenas."""
+    """What one pass took off the peak of bytes in use, or for `share` and `pack`, off the allocator and the arenas.
+
+    `delegates` has what they need less, minus what moved from them into the arenas.
+    """
 
     name: str
     bytes: int = 0
@@ -21,7 +25,7 @@ class Saving:
 
 @dataclass(frozen=True)
 class Sizes:
-    """Bytes, over all methods and devices; `ram` is the sum of the next three and `resident`."""
+    """Bytes, over all methods and devices; `ram` is the sum of the next three, `resident` and `delegates`."""
 
     ram: int
     arenas: int
@@ -30,6 +34,8 @@ class Sizes:
     file: int
     instructions: int
     resident: int = 0  # delegates' data that must lie in RAM
+    delegates: int = 0  # the heap of XNNPACK delegates, estimated
+    delegate_parts: DelegateParts = field(default_factory=DelegateParts)
 
 
 @dataclass(frozen=True)

@@ -20,6 +20,7 @@ def diff_text(diff: Diff, top: int) -> str:
         _changes("Pools that changed", diff.pools),
         _grown("Tensors", "tensor", diff.tensors, top),
         _grown("Delegates", "part", diff.delegates, top),
+        ["RAM includes XNNPACK's own memory, which is estimated."] if diff.estimated else [],
         [f"Not counted: the private memory of {plain(', '.join(diff.uncounted))}"] if diff.uncounted else [],
         _verdict(diff),
     ]

@@ -4,16 +4,23 @@ from __future__ import annotations
 
 from snugfit.api.estimate import GPU_MEMORY, Estimate
 from snugfit.footprint.banks import BankUsage
+from snugfit.footprint.breakdown import PACKED_WEIGHTS, TRANSIENT, WORKSPACE, heap_parts
 from snugfit.footprint.devices import DeviceEstimate
-from snugfit.footprint.methods import ArenaEstimate, Certainty, MethodEstimate
+from snugfit.footprint.methods import ArenaEstimate, Certainty, MethodEstimate, least_certain
 from snugfit.report.layout import amount, counted, table
 from snugfit.report.text import plain
 from snugfit.sizes import format_size
+from snugfit.target import Xnnpack
 from snugfit.verifier.findings import EXPORTER_FAULTS
 
 _Row = tuple[str, str, str, str, str]
 _COLUMNS = "<>><<"
-_MENDED_BY_PLAN = ("bank", "capacity", "overlap", "pin", *EXPORTER_FAULTS)
+_MENDED_BY_PLAN = ("bank", "capacity", "overlap", "padding", "pin", *EXPORTER_FAULTS)
+_HEAP_NOTES = {
+    PACKED_WEIGHTS: "a copy on the heap, and the floor for plan",
+    WORKSPACE: "intermediate tensors and scratch",
+    TRANSIENT: "more at the peak, while loading or while a workspace grows",
+}
 
 
 def estimate_text(estimate: Estimate, plan_command: str | None) -> str:
@@ -25,7 +32,7 @@ def estimate_text(estimate: Estimate, plan_command: str | None) -> str:
     sections.append(("Weights, " + _weights_home(estimate), _weight_rows(estimate)))
     rendered = iter(table((row for _, rows in sections for row in rows), _COLUMNS))  # one set of column widths
     blocks = [[title, *(next(rendered) for _ in rows)] for title, rows in sections]
-    blocks += [_uncounted(estimate), [_assumptions(estimate)], _pools(estimate), _verdict(estimate, plan_command)]
+    blocks += [_uncounted(estimate), _assumptions(estimate), _pools(estimate), _verdict(estimate, plan_command)]
     return "\n\n".join("\n".join(block) for block in blocks if block)
 
 
@@ -57,7 +64,9 @@ def _arena_row(arena: ArenaEstimate) -> _Row:
 
 def _method_rows(method: MethodEstimate) -> list[_Row]:
     rows = [_arena_row(arena) for arena in method.arenas]
-    note = "delegates may take more" if method.delegates else ""
+    share = method.delegate_parts.method_allocator
+    note = f"{share:,} B of it for XNNPACK" if share else ""
+    note = "delegates may take more" if method.method_allocator_certainty is Certainty.UNKNOWN else note
     rows.append(_row("method allocator", method.method_allocator_bytes, method.method_allocator_certainty, note))
     rows.append(_row("temp allocator, running", method.scratch_bytes, method.scratch_certainty))
     if method.loading_temp_bytes:
@@ -70,14 +79,26 @@ def _method_rows(method: MethodEstimate) -> list[_Row]:
     return rows
 
 
+def _every_part(estimate: Estimate, host: DeviceEstimate) -> list[_Row]:
+    """All of the host's RAM but the delegate data that lies there."""
+    allocator = least_certain(method.method_allocator_certainty for method in estimate.methods)
+    scratch = least_certain(method.scratch_certainty for method in estimate.methods)
+    others = host.method_allocator_bytes + host.scratch_bytes + host.resident_bytes + host.delegate_bytes
+    rows = [_row("arenas", host.ram_bytes - others), _row("method allocator", host.method_allocator_bytes, allocator)]
+    if host.scratch_bytes:
+        rows.append(_row("scratch", host.scratch_bytes, scratch))
+    heap = heap_parts(host.delegate_parts).items()
+    return rows + [_row(name, size, Certainty.ESTIMATED, _HEAP_NOTES.get(name, "")) for name, size in heap if size]
+
+
 def _device_rows(estimate: Estimate, device: DeviceEstimate) -> list[_Row]:
     note = "arenas, method allocator and scratch" if device.device.is_cpu else "arenas"
-    rows = []
+    rows = _every_part(estimate, device) if device.delegate_bytes else []
     if device.resident_bytes:
         note = "arenas, method allocator, scratch and that data"
         why = "the NPU writes to it, or reads it only from SRAM"
         rows.append(_row("delegate data in RAM", device.resident_bytes, note=why))
-    rows.append(_row("RAM", device.ram_bytes, device.ram_certainty, note))
+    rows.append(_row("RAM", device.ram_bytes, device.ram_certainty, "the sum" if device.delegate_bytes else note))
     if device.ram_bytes_shared != device.ram_bytes_separate and estimate.share_arenas:
         rows.append(_row("RAM if arenas were separate", device.ram_bytes_separate, device.ram_certainty))
     elif device.ram_bytes_shared != device.ram_bytes_separate:
@@ -132,13 +153,22 @@ def _uncounted(estimate: Estimate) -> list[str]:
     return ["Not counted in RAM", *lines] if lines else []
 
 
-def _assumptions(estimate: Estimate) -> str:
+def _assumptions(estimate: Estimate) -> list[str]:
     temp = "a temp allocator" if estimate.has_temp_allocator else "no temp allocator"
     arenas = f", {'shared' if estimate.share_arenas else 'separate'} arenas" if len(estimate.methods) > 1 else ""
-    return (
+    lines = [
         f"Assumes {estimate.pointer_bits}-bit pointers, {temp}{arenas}. "
         "The stack, and the runtime's own code and data, are never counted."
-    )
+    ]
+    if build := estimate.xnnpack:
+        shared = {"global": "one workspace", "method": "a workspace for each method"}
+        lines.append(
+            f"Assumes XNNPACK on {build.arch} with {counted(build.threads, 'thread')}, "
+            f"{shared.get(build.workspace, 'a workspace for each delegate')} and "
+            f"{'a' if build.weights_cache else 'no'} weights cache."
+            + (" For a phone, give --target android or --target ios." if build == Xnnpack() else "")
+        )
+    return lines
 
 
 def _contents(bank: BankUsage) -> str:
@@ -147,6 +177,7 @@ def _contents(bank: BankUsage) -> str:
         ("method allocator", bank.method_allocator),
         ("scratch", bank.scratch),
         ("delegate data", bank.resident),
+        ("XNNPACK", bank.delegates),
         ("weights", bank.weights),
         ("reserved", bank.reserved),
         ("padding", bank.padding),
@@ -178,6 +209,13 @@ def _unchecked_gpus(estimate: Estimate) -> list[str]:
     ]
 
 
+def _is_below_the_floor(estimate: Estimate) -> bool:
+    """Is there a limit that the packed weights alone exceed?"""
+    limits = [bank.available for bank in estimate.banks if bank.delegates]
+    limits += (pool.available for pool in estimate.pools[len(estimate.banks) :] if pool.device.is_cpu)
+    return any(limit is not None and limit < estimate.devices[0].delegate_parts.packed_weights for limit in limits)
+
+
 def _verdict(estimate: Estimate, plan_command: str | None) -> list[str]:
     if estimate.fits is None:
         return []
@@ -185,7 +223,7 @@ def _verdict(estimate: Estimate, plan_command: str | None) -> list[str]:
         verdict = "What is counted fits, but leave room for what is listed above as not counted."
         return [verdict, *_unchecked_gpus(estimate)]
     if estimate.fits:
-        return ["Fits."]
+        return ["Fits, by an estimate of XNNPACK's memory; leave some room." if estimate.xnnpack else "Fits."]
     reasons = [
         f"{plain(pool.name)}{'' if pool.device.is_cpu else f' on {pool.device}'} is over by {amount(pool.excess)}"
         for pool in estimate.pools
@@ -194,6 +232,11 @@ def _verdict(estimate: Estimate, plan_command: str | None) -> list[str]:
     reasons += map(plain, estimate.problems)
     hopeless = "Planning shrinks arenas, and the GPU's weights and overheads leave no room for any."
     advice = hopeless if plan_command is None else f"Try: {plain(plan_command)}"
+    if _is_below_the_floor(estimate):
+        advice = (
+            f"XNNPACK's packed weights alone take {amount(estimate.devices[0].delegate_parts.packed_weights)}, "
+            "and planning does not make weights smaller. Export with fewer, or with quantized ones."
+        )
     if any(finding.kind not in _MENDED_BY_PLAN for finding in estimate.rejections):
         advice = "`snugfit verify` rejects this file for this target; export it again with that fault mended."
     return ["Does not fit:", *(f"  {reason}" for reason in reasons), advice]

@@ -9,7 +9,7 @@ from snugfit.api.estimate import Estimate
 from snugfit.errors import InputError
 from snugfit.footprint.banks import ARENA, BankUsage
 from snugfit.footprint.method_allocator import ALLOCATOR_ALIGNMENT
-from snugfit.footprint.methods import Certainty, MethodEstimate
+from snugfit.footprint.methods import Certainty, MethodEstimate, least_certain
 from snugfit.footprint.scratch import SCRATCH_ALIGNMENT
 
 _MAX_STEM = 40
@@ -22,7 +22,10 @@ def c_header(estimate: Estimate, *, prefix: str = "SNUGFIT") -> str:
             f"the prefix {prefix!r} must be letters, digits and single underscores, starting with a letter"
         )
     header = _Header(prefix.rstrip("_"))
-    header.section("The program, with all its methods loaded. Where IS_EXACT is 0, the figure is only a lower bound.")
+    header.section(
+        "The program, with all its methods loaded.\n"
+        "   Where IS_EXACT is 0, the figure is only a lower bound, or an estimate if IS_ESTIMATE is 1."
+    )
     header.define("", _program_macros(estimate))
     for number, method in enumerate(estimate.methods):
         header.section(f"Method {number}. Arenas are numbered by mem_id; give them to the runtime in that order.")
@@ -70,20 +73,24 @@ class _Header:
 def _program_macros(estimate: Estimate) -> dict[str, str]:
     host, methods = estimate.devices[0], estimate.methods
     temp = max([host.scratch_bytes, *(method.loading_temp_bytes for method in methods)])
+    allocator = least_certain(method.method_allocator_certainty for method in methods)
     return {
         "POINTER_BITS": str(estimate.pointer_bits),
         "METHOD_COUNT": str(len(methods)),
         "SHARES_ARENAS": str(int(estimate.share_arenas)),
         "RAM_BYTES": _number(host.ram_bytes),
         "RAM_IS_EXACT": _is_exact(host.ram_certainty),
+        "RAM_IS_ESTIMATE": str(int(host.ram_certainty is Certainty.ESTIMATED)),
         "METHOD_ALLOCATOR_BYTES": _number(host.method_allocator_bytes),
         "METHOD_ALLOCATOR_ALIGNMENT": _number(ALLOCATOR_ALIGNMENT),
-        "METHOD_ALLOCATOR_IS_EXACT": _is_exact(*(method.method_allocator_certainty for method in methods)),
+        "METHOD_ALLOCATOR_IS_EXACT": _is_exact(allocator),
+        "METHOD_ALLOCATOR_IS_ESTIMATE": str(int(allocator is Certainty.ESTIMATED)),
         "TEMP_ALLOCATOR_BYTES": _number(temp),
         "TEMP_ALLOCATOR_ALIGNMENT": _number(SCRATCH_ALIGNMENT),
         "TEMP_ALLOCATOR_IS_EXACT": _is_exact(*(method.scratch_certainty for method in methods)),
         "SCRATCH_BYTES": _number(host.scratch_bytes),
         "RESIDENT_BYTES": _number(host.resident_bytes),
+        "DELEGATE_HEAP_BYTES": _number(host.delegate_bytes),
         "WEIGHT_BYTES": _number(estimate.weights.in_file + estimate.weights.external),
     }
 

@@ -13,10 +13,14 @@ from collections.abc import Sequence
 from importlib import resources
 from typing import TYPE_CHECKING, Any
 
-from snugfit.footprint.causes import peak_of
-from snugfit.footprint.ram import measure_ram, method_allocators
+from snugfit.footprint.breakdown import allocators_and_delegates, not_counted, ram_parts, uncounted_backends
+from snugfit.footprint.causes import largest_workspace_first, peak_of
+from snugfit.footprint.labels import delegate_label
+from snugfit.footprint.ram import measure_ram
 from snugfit.footprint.timeline import Timeline, trace_timeline
-from snugfit.formats.program import Program
+from snugfit.footprint.xnnpack.results import MethodDelegates
+from snugfit.formats.program import Method, Program
+from snugfit.report.inside import delegate_table, peak_heading, peak_rows
 from snugfit.report.text import plain
 from snugfit.target import Target
 
@@ -25,7 +29,8 @@ if TYPE_CHECKING:
 
 Region = tuple[str, int, int, str]  # method, first and last instruction, label
 
-_SCRIPTS = ("common.js", "chart.js", "paint.js", "table.js", "main.js")
+_SCRIPTS = ("common.js", "chart.js", "paint.js", "table.js", "inside.js", "main.js")
+_ROWS_SHOWN = 10
 
 
 def inspection_page(inspection: Inspection, *, title: str) -> str:
@@ -44,12 +49,31 @@ def plan_page(before: Program, after: Program, target: Target, *, title: str, re
 def _side(
     label: str, program: Program, timelines: Sequence[Timeline], target: Target, regions: Sequence[Region]
 ) -> dict[str, Any]:
-    methods = [
-        _method(timeline, target, allocator, regions)
-        for timeline, allocator in zip(timelines, method_allocators(program, target), strict=True)
+    methods, uncounted = [], []
+    for timeline, (allocator, xnnpack) in zip(timelines, allocators_and_delegates(program, target), strict=True):
+        inside = _inside(program, timeline.method, xnnpack)
+        methods.append(_method(timeline, target, allocator, regions) | {"inside": inside})
+        uncounted += not_counted(uncounted_backends(timeline.method, xnnpack), xnnpack.unread)
+    ram = measure_ram(program, target)
+    return {
+        "label": label,
+        "ram": ram.total,
+        "parts": [part for part in ram_parts(ram).items() if part[1]] if ram.delegates.heap else [],
+        "uncounted": sorted(set(map(plain, uncounted))),
+        "methods": methods,
+    }
+
+
+def _inside(program: Program, method: Method, xnnpack: MethodDelegates) -> dict[str, Any] | None:
+    if not (delegates := largest_workspace_first(xnnpack.delegates)):
+        return None
+    labels = [delegate_label(program, delegate) for delegate in method.delegates]
+    peaks = [
+        (peak_heading(each, each.peak), peak_rows(each.peak, _ROWS_SHOWN))
+        for each in delegates[:_ROWS_SHOWN]
+        if each.peak
     ]
-    backends = sorted({plain(delegate.backend) for method in program.methods for delegate in method.delegates})
-    return {"label": label, "ram": measure_ram(program, target).total, "backends": backends, "methods": methods}
+    return {"delegates": delegate_table(delegates, labels, _ROWS_SHOWN), "peaks": peaks}
 
 
 def _method(timeline: Timeline, target: Target, allocator: int, regions: Sequence[Region]) -> dict[str, Any]:

@@ -3,8 +3,12 @@
 from __future__ import annotations
 
 from snugfit.api.inspect import Inspection, MethodInspection
+from snugfit.footprint.breakdown import heap_parts, not_counted, ram_parts
 from snugfit.footprint.causes import ArenaInspection, DelegateBoundary, DynamicBound, InputFate
+from snugfit.footprint.labels import delegate_label
 from snugfit.footprint.timeline import PlannedTensor
+from snugfit.footprint.xnnpack.results import DelegateMemory
+from snugfit.report.inside import delegate_table, peak_heading, peak_rows
 from snugfit.report.layout import amount, counted, table
 from snugfit.report.text import plain
 
@@ -12,12 +16,16 @@ from snugfit.report.text import plain
 def inspection_text(inspection: Inspection, top: int) -> str:
     """Lists stop after `top` entries."""
     blocks = [[f"RAM {amount(inspection.ram_bytes)}; weights {amount(inspection.weight_bytes)}"]]
-    for method in inspection.methods:
-        blocks += _method(method, top)
+    if inspection.delegate_bytes:
+        heap, parts = heap_parts(inspection.delegate_parts), ram_parts(inspection._ram).items()
+        blocks[0] += table([(name, size, "estimated" if name in heap else "") for name, size in parts if size], "<><")
+    program = inspection._program
+    for method, stored in zip(inspection.methods, program.methods, strict=True):
+        blocks += _method(method, [delegate_label(program, delegate) for delegate in stored.delegates], top)
     return "\n\n".join("\n".join(block) for block in blocks if block)
 
 
-def _method(method: MethodInspection, top: int) -> list[list[str]]:
+def _method(method: MethodInspection, labels: list[str], top: int) -> list[list[str]]:
     tensors = "" if method.not_understood else f", {counted(len(method.tensors), 'planned tensor')}"
     head = [
         f"Method {plain(method.name)}: {counted(method.instructions, 'instruction')}{tensors}, "
@@ -31,6 +39,8 @@ def _method(method: MethodInspection, top: int) -> list[list[str]]:
         *(_arena(arena, top) for arena in method.arenas),
         _section("State, kept between calls", _tensors([(tensor, tensor.bytes) for tensor in state], top)),
         _section("Delegate boundaries", [line for entry in method.delegates for line in _boundary(entry)]),
+        _section("Inside XNNPACK delegates, estimated", _inside(method.delegate_memory, labels, top)),
+        _section("Not counted", _uncounted(method)),
         _section("Dynamic shapes, planned at their upper bounds", _first(list(map(_bound, method.dynamic)), top)),
         _section("Inputs", _first(list(map(_fate, method.inputs)), top)),
     ]
@@ -78,8 +88,22 @@ def _boundary(entry: DelegateBoundary) -> list[str]:
         f"going in or out, of {amount(entry.bytes)}",
         f"      {amount(entry.bytes_at_peak)} of them are live at a peak; instruction "
         f"{entry.largest_call_instruction} alone needs {amount(entry.largest_call_bytes)}",
-        "      Its private memory is not counted",
     ]
+
+
+def _inside(delegates: tuple[DelegateMemory, ...], labels: list[str], top: int) -> list[str]:
+    if not delegates:
+        return []
+    lines, largest = table(delegate_table(delegates, labels, top), "<<>>>>>", indent=4), delegates[0]
+    if largest.peak:
+        lines.append(f"    {peak_heading(largest, largest.peak)}")
+        lines += table(peak_rows(largest.peak, top), "><<<", indent=6)
+    return lines
+
+
+def _uncounted(method: MethodInspection) -> list[str]:
+    whose = not_counted(method.uncounted, method.unread_delegates)
+    return [f"    the private memory of {plain(each)}" for each in whose]
 
 
 def _bound(entry: DynamicBound) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from snugfit.footprint.breakdown import heap_parts
 from snugfit.passes import DESCRIPTIONS
 from snugfit.planner.result import PlanResult
 from snugfit.report.check import check_lines, rounding_cause
@@ -10,11 +11,13 @@ from snugfit.report.text import plain
 from snugfit.sizes import format_size
 
 _REGIONS_SHOWN = 8
+_SAVED_BY = {"delegates": "less memory inside XNNPACK"} | DESCRIPTIONS
 
 
 def plan_text(result: PlanResult, written_to: str | None) -> str:
     sections = [
         _totals(result),
+        _floor(result),
         _section("Saved by", _savings(result)),
         _section("Arenas", _arenas(result)),
         _section("Banks", _banks(result)),
@@ -46,16 +49,28 @@ def _totals(result: PlanResult) -> list[str]:
     before, after = result.before, result.after
     ratio = before.ram / after.ram if after.ram else 1
     change = f"{ratio:.2f} times less" if ratio >= 1 else f"{1 / ratio:.2f} times more"
+    was, now = heap_parts(before.delegate_parts), heap_parts(after.delegate_parts)
     rows = [
         ("RAM", before.ram, after.ram, f"{format_size(after.ram)}, {'unchanged' if ratio == 1 else change}"),
         ("  arenas", before.arenas, after.arenas, f"lower bound {result.arena_bound:,}"),
         ("  method allocator", before.method_allocator, after.method_allocator, ""),
         *([("  scratch", before.scratch, after.scratch, "")] if before.scratch else []),
         *([("  delegate data in RAM", before.resident, after.resident, "")] if before.resident else []),
+        *((f"  {name}", was[name], now[name], "estimated") for name in was if was[name] or now[name]),
         ("file", before.file, after.file, ""),
         ("instructions", before.instructions, after.instructions, ""),
     ]
     return table([("", "before", "after", ""), *((a, f"{b:,}", f"{c:,}", d) for a, b, c, d in rows)], "<>><", indent=0)
+
+
+def _floor(result: PlanResult) -> list[str]:
+    ram, floor = result.after.ram, result.after.delegate_parts.packed_weights
+    if not floor:
+        return []
+    return [
+        f"Packed weights are the floor, {format_size(floor)}. "
+        f"The plan needs {format_size(ram - floor)} more: {ram / floor:,.2f} times the floor."
+    ]
 
 
 def _savings(result: PlanResult) -> list[str]:
@@ -63,9 +78,7 @@ def _savings(result: PlanResult) -> list[str]:
         return f", {counted(abs(count), 'instruction')} {'fewer' if count > 0 else 'more'}" if count else ""
 
     savings = (saving for saving in result.savings if saving.bytes or saving.instructions)
-    return table(
-        [(s.name, f"{s.bytes:,}", DESCRIPTIONS[s.name] + instructions(s.instructions)) for s in savings], "<><"
-    )
+    return table([(s.name, f"{s.bytes:,}", _SAVED_BY[s.name] + instructions(s.instructions)) for s in savings], "<><")
 
 
 def _arenas(result: PlanResult) -> list[str]:
@@ -89,12 +102,16 @@ def _banks(result: PlanResult) -> list[str]:
     return table([("bank", "used", "size", "traffic"), *rows], "<>>>") if rows else []
 
 
+def _stretch(instructions: tuple[int, ...]) -> str:
+    first, last = instructions[0], instructions[-1]
+    return f"instruction {first}" if first == last else f"instructions {first} to {last}"
+
+
 def _cuts(result: PlanResult) -> list[str]:
     if not result.regions:
         return []
     rows = [
-        (r.method, f"instructions {r.original[0]} to {r.original[-1]}", f"{r.pieces} pieces", r.description)
-        for r in result.regions[:_REGIONS_SHOWN]
+        (r.method, _stretch(r.original), f"{r.pieces} pieces", r.description) for r in result.regions[:_REGIONS_SHOWN]
     ]
     more = len(result.regions) - _REGIONS_SHOWN
     added = -sum(saving.instructions for saving in result.savings if saving.name == "cut")

@@ -62,14 +62,16 @@ function sideSection(side, index) {
   const change = index && sides[0].ram ? (100 * (side.ram - sides[0].ram)) / sides[0].ram : null;
   const percent = change === null ? "" : `, ${change > 0 ? "+" : ""}${change.toFixed(1)}%`;
   section.append(element("h2", "", `${side.label && `${side.label}: `}RAM ${exactSize(side.ram)}${percent}`));
+  if (side.parts.length) section.append(ramParts(side.parts));
   if (!method) return section;
   const counts = `${numbers.format(method.instructions.length)} instructions, ${numbers.format(method.tensors.length)} tensors, `;
   const allocator = `method allocator ${formatSize(method.allocator)}`;
   section.append(element("div", "summary", `${method.name}: ${method.notUnderstood ? "" : counts}${allocator}`));
-  if (side.backends.length) note(`Not counted: the private memory of ${side.backends.join(", ")}`);
+  if (side.uncounted.length) note(`Not counted: the private memory of ${side.uncounted.join("; ")}`);
   if (method.notUnderstood) note(`Its tensors cannot be followed: ${method.notUnderstood}`);
   if (!method.arenas.length) note("It has no planned memory.");
   section.append(...method.arenas.map((arena) => arenaCard(method, arena, index)));
+  if (method.inside) section.append(insideCard(method.inside));
   return section;
 }
 
