@@ -62,6 +62,25 @@ def whole_axes(graph: Graph, node: Node) -> int:
     return quantization.nonbatch_dims if isinstance(quantization, PerToken) else 0
 
 
+def fewest_rows(node: Node) -> int:
+    """The fewest rows that a call's result may have. Below it, an average pool reads the wrong rows, or past its input."""
+    if node.kind != "AvgPooling2d":
+        return 0
+    if node.flags & SAME_PADDING:
+        borders = ((node["kernel_height"] - 1) // 2, node["kernel_height"] // 2)  # at most
+    else:
+        borders = (node["top"], node["bottom"])
+    return sum(math.ceil(rows / node["stride_height"]) for rows in borders)
+
+
+def needs_one_size(graph: Graph, node: Node) -> bool:
+    """Whether the node's result must have as many elements in every call of its delegate.
+
+    A global average of anything but fp32 sums in the workspace, and overruns it if a later result is larger.
+    """
+    return node.kind == "GlobalAvgPooling2d" and graph.values[node.inputs[0]].datatype != "fp32"
+
+
 class _Flow:
     """The graph as XNNPACK's rewrites see it: without the nodes that no output needs."""
 
