@@ -155,6 +155,30 @@ def test_a_plan_adds_up_and_names_its_floor(options):
     assert f"{result.after.ram / result.after.delegate_parts.packed_weights:,.2f} times the floor" in text
 
 
+def test_a_plan_credits_delegates_and_lists_those_that_it_left():
+    result = snugfit.plan(widening())
+    assert max(result.savings, key=lambda saving: saving.bytes).name == "delegates"
+    assert not any("XnnpackBackend" in line for line in result.left_alone)
+    assert (
+        sum(saving.instructions for saving in result.savings) == result.before.instructions - result.after.instructions
+    )
+    left = snugfit.plan(with_unreadable(with_unreadable(many(4), 1), 3)).left_alone
+    assert left[0] == "forward: XNNPACK delegates 1, 3 (its data is of a version that this snugfit does not know)"
+
+
+def test_regions_within_one_delegate_call_are_told_apart():
+    b = XnnBuilder()
+    g = b.graph()
+    y = g.input(b.input([256, 8]))
+    for _ in range(2):  # a transpose between the two ends every cut
+        y = g.linear(g.node("Gelu", g.linear(y, 512)), 8)
+        y = g.reshape(g.transpose(g.reshape(y, 16, 16, 8), 1, 0, 2), 256, 8)
+    result = snugfit.plan(b.build(*g.call(y)), smallest=True, max_file_growth="1MiB")
+    first, second = result.regions
+    assert first.original == second.original == (0,) and first.first < first.last < second.first < second.last
+    assert re.search(r"instruction 0 .* pieces .* operators to [A-Z]", plan_text(result, None))
+
+
 def test_a_phone_needs_no_target_file(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "model.pte").write_bytes(widening())

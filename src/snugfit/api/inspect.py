@@ -80,7 +80,7 @@ def _inspect_method(
         arenas=arenas,
         delegates=causes.delegate_boundaries(graph, at_peak) if graph else (),
         dynamic=causes.dynamic_bounds(timeline, graph, at_peak) if graph else (),
-        inputs=causes.input_fates(graph) if graph else (),
+        inputs=causes.input_fates(timeline, graph) if graph else (),
         tensors=timeline.tensors,
         not_understood=timeline.not_understood,
         delegate_memory=tuple(causes.largest_workspace_first(xnnpack.delegates)),

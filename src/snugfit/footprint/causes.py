@@ -70,6 +70,7 @@ class InputFate:
     planned: bool
     overwritten_at: int | None  # the first instruction that writes its bytes; None if it survives the call
     overwritten_by: str | None
+    overwriter_label: str | None = None  # as reports show it
 
 
 def inspect_arena(timeline: Timeline, mem_id: int, target: Target) -> ArenaInspection:
@@ -159,11 +160,11 @@ def dynamic_bounds(timeline: Timeline, graph: Graph, at_peak: dict[Storage, int]
     return tuple(sorted(found, key=lambda entry: -entry.bytes_at_peak))
 
 
-def input_fates(graph: Graph) -> tuple[InputFate, ...]:
+def input_fates(timeline: Timeline, graph: Graph) -> tuple[InputFate, ...]:
     """A call that is not understood is not taken to write an input that it is given."""
     inputs = _input_views(graph)
     intact = {view: _place(view) for _, view in inputs}
-    fates: dict[View, tuple[int, str]] = {}
+    fates: dict[View, tuple[int, str, str]] = {}
     for instruction, node in instructions_of(graph):
         for written, role, _ in node.operands if intact else ():
             if role not in s.WRITES:
@@ -172,10 +173,10 @@ def input_fates(graph: Graph) -> tuple[InputFate, ...]:
             for view, (its_space, low, high) in list(intact.items()):
                 is_a_guess = role == s.MODIFY and node.signature.opaque and written.storage is view.storage
                 if space == its_space and max(start, low) < min(stop, high) and not is_a_guess:
-                    fates[view] = instruction, node.name
+                    fates[view] = instruction, node.name, timeline.instruction_label(instruction)
                     del intact[view]
     return tuple(
-        InputFate(f"input:{n}", v.tensor.describe(), v.storage.home is Home.ARENA, *fates.get(v, (None, None)))
+        InputFate(f"input:{n}", v.tensor.describe(), v.storage.home is Home.ARENA, *fates.get(v, (None, None, None)))
         for n, v in inputs
     )
 

@@ -6,15 +6,20 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 
-from snugfit.footprint.breakdown import allocator_pool
+from snugfit.cutting.streaming import CutRegion
+from snugfit.footprint.breakdown import allocator_pool, delegates_by_reason
 from snugfit.footprint.method_allocator import table_bytes
 from snugfit.footprint.ram import measure_ram
+from snugfit.formats.constants import ConstantPool
 from snugfit.formats.methods import arena_size
 from snugfit.formats.program import Program
-from snugfit.ir.liveness import liveness_of
-from snugfit.ir.model import Graph, Home, Storage
+from snugfit.formats.xnnpack.graph import BACKEND as XNNPACK
+from snugfit.ir.lift import lift
+from snugfit.ir.liveness import liveness_of, peak
+from snugfit.ir.model import Graph, Home, Kind, Storage
 from snugfit.placement.buffers import describe_node, describe_storage
 from snugfit.planner.candidate import Candidate
+from snugfit.planner.draft import Draft
 from snugfit.planner.obstacles import obstacles
 from snugfit.planner.options import Options
 from snugfit.planner.repair import Repaired
@@ -24,7 +29,7 @@ from snugfit.sizes import format_size
 from snugfit.target import Target
 
 _TENSORS_NAMED = 5
-_DELEGATES = "delegates"
+_IN_OTHER_WORDS = {f"operands of the delegate {XNNPACK}": "operands of XNNPACK delegates that stay whole"}
 
 
 def sizes(program: Program, target: Target, file_bytes: int) -> Sizes:
@@ -57,16 +62,34 @@ def savings(candidate: Candidate, before: Sizes, after: Sizes, target: Target) -
     # Instructions cost allocator bytes too; each pass gets its share of those.
     was, now = before.delegate_parts, after.delegate_parts
     tables = before.method_allocator - was.method_allocator - (after.method_allocator - now.method_allocator) - shared
-    removed = sum(saving.instructions for saving in passes)
-    passes = [replace(s, bytes=s.bytes + (tables * s.instructions // removed if removed else 0)) for s in passes]
+    if any(graph.opened for graph in candidate.draft.graphs):
+        # What opening adds and other passes remove may nearly cancel, so these pay an instruction's mean cost.
+        own, count = after.method_allocator - now.method_allocator, max(after.instructions, 1)
+        shares = [own * saving.instructions // count for saving in passes]
+        delegates = _opening(candidate.draft)
+        delegates = replace(delegates, bytes=delegates.bytes + tables - sum(shares))
+    else:
+        removed = sum(saving.instructions for saving in passes)
+        shares = [tables * saving.instructions // removed if removed else 0 for saving in passes]
+        delegates = Saving("delegates")
+    passes = [replace(saving, bytes=saving.bytes + share) for saving, share in zip(passes, shares, strict=True)]
+    delegates = replace(delegates, bytes=delegates.bytes + was.total - now.total)
+    if delegates.bytes or delegates.instructions:
+        passes.insert(0, delegates)
     if shared:
         passes.append(Saving("share", shared))
-    if was != now:
-        opening = next((saving for saving in passes if saving.name == _DELEGATES), Saving(_DELEGATES))
-        others = (saving for saving in passes if saving is not opening)
-        passes = [replace(opening, bytes=opening.bytes + was.total - now.total), *others]
     yield from passes
     yield Saving("pack", before.ram - after.ram - sum(saving.bytes for saving in passes))
+
+
+def _opening(draft: Draft) -> Saving:
+    """What opening delegates did to the peak and the instructions, before any pass ran. Both usually grow."""
+    program = draft.program
+    methods = [method for method in program.methods if method.name not in draft.left_alone]
+    closed = sum(peak(lift(program, m, ConstantPool(program), shared_bytes=draft.shared_bytes)) for m in methods)
+    opened = draft.peak + sum(saving.bytes for saving in draft.savings.values())
+    instructions = draft.instructions + sum(saving.instructions for saving in draft.savings.values())
+    return Saving("delegates", closed - opened, sum(method.instruction_count for method in methods) - instructions)
 
 
 def file_cap_cost(search: Search, candidate: Candidate, uncapped_ram: int | None) -> int:
@@ -93,12 +116,21 @@ def _at_peak(graph: Graph) -> tuple[int, Counter[Storage]]:
     return time, +held
 
 
+def _obstacles(graph: Graph, target: Target, *, to_cuts: bool) -> dict[str, set[Storage]]:
+    return {_IN_OTHER_WORDS.get(what, what): held for what, held in obstacles(graph, target, to_cuts=to_cuts).items()}
+
+
 def left_alone(candidate: Candidate, options: Options) -> Iterator[str]:
     for name, reason in candidate.draft.left_alone.items():
         yield f"{name}: the whole method, because {reason}"
+    kept: dict[str, list[tuple[int, str]]] = {}
+    for (name, number), reason in candidate.draft.delegates_kept.items():
+        kept.setdefault(name, []).append((number, reason))
+    for name, reasons in kept.items():
+        yield from (f"{name}: XNNPACK {which} ({why})" for which, why in delegates_by_reason(reasons))
     for graph in candidate.draft.graphs:
         name = graph.name
-        found = obstacles(graph, options.target, to_cuts=options.smallest or candidate.recipe.cuts is not None)
+        found = _obstacles(graph, options.target, to_cuts=options.smallest or candidate.recipe.cuts is not None)
         held = _at_peak(graph)[1] if found else Counter()
         for what, storages in found.items():
             cost = sum(held[storage] for storage in storages)
@@ -116,7 +148,7 @@ def peak_holders(candidate: Candidate, target: Target) -> str:
     named = [f"{describe_storage(graph, storage)}: {size:,}" for storage, size in held.most_common(_TENSORS_NAMED)]
     if len(held) > _TENSORS_NAMED:
         named.append(f"{len(held) - _TENSORS_NAMED} more")
-    fixed = [what for what, storages in obstacles(graph, target, to_cuts=True).items() if storages & held.keys()]
+    fixed = [what for what, storages in _obstacles(graph, target, to_cuts=True).items() if storages & held.keys()]
     suffix = f"; {' and '.join(fixed)} cannot be cut" if fixed else ""
     where = f"{describe_node(graph, time)} of {graph.name}"
     return f"{held.total():,} bytes are live at {where} ({'; '.join(named)}){suffix}"
@@ -131,19 +163,27 @@ def maps(original: Program, repaired: Repaired, candidate: Candidate) -> Iterato
 
 
 def regions(original: Program, repaired: Repaired, candidate: Candidate) -> Iterator[Region]:
+    graphs = {graph.name: graph for graph in candidate.draft.graphs}
     for method in original.methods:
-        cut, lowered = candidate.draft.regions.get(method.name, ()), candidate.lowered[method.name]
-        count = method.instruction_count
-        olds = {repaired.instruction(method.name, old): old for old in range(count)} if cut else {}
+        if not (cut := candidate.draft.regions.get(method.name)):
+            continue
+        olds = {repaired.instruction(method.name, old): old for old in range(method.instruction_count)}
+        # By node and not by origin, since several regions may lie within one call of a delegate.
+        emitted = (node for node in graphs[method.name].nodes if node.kind is not Kind.MARK)
+        places = {node: at for at, node in enumerate(emitted)}
         for region in cut:
-            origins = sorted(origin for member in region.members for origin in member.node.origins)
-            news = [new for origin in origins for new in lowered.instructions.get(origin, ())]
-            last = region.members[-1]
-            what = f"axis {last.axis} of {last.result.tensor.describe()}, through {len(region.members)} operator"
-            what += "s" * (len(region.members) > 1)
+            origins = sorted({origin for member in region.members for origin in member.node.origins})
+            news = [places[node] for node in region.nodes if node in places]
             numbers = tuple(olds[origin] for origin in origins if origin in olds)
             if news and numbers:
-                yield Region(method.name, min(news), max(news), numbers, region.pieces, what)
+                yield Region(method.name, min(news), max(news), numbers, region.pieces, _describe(region))
+
+
+def _describe(region: CutRegion) -> str:
+    last, count = region.members[-1], len(region.members)
+    what = f"axis {last.axis} of {last.result.tensor.describe()}, through {count} operator{'' if count == 1 else 's'}"
+    # An instruction's number does not say where in its delegate the region ends.
+    return f"{what} to {last.node.name.partition('::')[2]}" if last.node.unit else what
 
 
 def recomputed(candidate: Candidate, work: int) -> float:

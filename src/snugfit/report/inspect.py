@@ -116,5 +116,5 @@ def _fate(fate: InputFate) -> str:
     if fate.overwritten_at is None:
         outcome = "survives the call"
     else:
-        outcome = f"is overwritten at instruction {fate.overwritten_at} by {plain(fate.overwritten_by)}"
+        outcome = f"is overwritten at instruction {fate.overwritten_at} by {plain(fate.overwriter_label)}"
     return f"    {fate.name} {fate.type}{'' if fate.planned else ', in the memory of the caller,'} {outcome}"

@@ -11,7 +11,6 @@ from snugfit.report.text import plain
 from snugfit.sizes import format_size
 
 _REGIONS_SHOWN = 8
-_SAVED_BY = {"delegates": "less memory inside XNNPACK"} | DESCRIPTIONS
 
 
 def plan_text(result: PlanResult, written_to: str | None) -> str:
@@ -78,7 +77,9 @@ def _savings(result: PlanResult) -> list[str]:
         return f", {counted(abs(count), 'instruction')} {'fewer' if count > 0 else 'more'}" if count else ""
 
     savings = (saving for saving in result.savings if saving.bytes or saving.instructions)
-    return table([(s.name, f"{s.bytes:,}", _SAVED_BY[s.name] + instructions(s.instructions)) for s in savings], "<><")
+    return table(
+        [(s.name, f"{s.bytes:,}", DESCRIPTIONS[s.name] + instructions(s.instructions)) for s in savings], "<><"
+    )
 
 
 def _arenas(result: PlanResult) -> list[str]:
