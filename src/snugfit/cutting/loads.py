@@ -6,10 +6,10 @@ import math
 
 from snugfit.cutting.regions import Regions
 from snugfit.footprint.xnnpack.call import call_needs
-from snugfit.formats.xnnpack.shapes import in_memory_order
 from snugfit.ir.liveness import liveness_of
 from snugfit.ir.merging import can_overwrite, copied_parts
 from snugfit.ir.model import Home, Node, Storage
+from snugfit.ir.units import input_shapes
 from snugfit.ops import facts as s
 from snugfit.target import Xnnpack
 
@@ -22,9 +22,8 @@ def arena_bytes(storage: Storage) -> int:
 def _workspace(node: Node, build: Xnnpack) -> int:
     if not node.unit:
         return 0
-    inputs = (in_memory_order(view.tensor) for view, role, _ in node.operands if role == s.READ)
-    needs = call_needs(node.unit.graph, dict(enumerate(inputs)), build)
-    return needs.workspace + sum(needs.indirection)
+    needs = call_needs(node.unit.graph, dict(enumerate(input_shapes(node))), build)
+    return needs.workspace + needs.indirection
 
 
 class Loads:

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 from snugfit.formats import program as p
+from snugfit.formats.xnnpack import graph as x
 from snugfit.formats.xnnpack.pool import DelegatePool
 from snugfit.formats.xnnpack.shapes import in_memory_order
 from snugfit.ir.model import Arg, Graph, Home, Items, Kind, Node, Scalar, View, fresh, literal
-from snugfit.ops.facts import is_contiguous
+from snugfit.ops.facts import READ, is_contiguous
 from snugfit.ops.xnnpack.cuts import INPUTS
 from snugfit.ops.xnnpack.opening import OpenedCall
 from snugfit.ops.xnnpack.records import SEVERAL, name_of, signature_for, takes_a_list
@@ -57,12 +59,23 @@ def _as_the_delegate_sees(view: View) -> View:
     return view.storage.view(p.Tensor(view.tensor.dtype, sizes, tuple(range(len(sizes)))), view.offset)
 
 
+def input_shapes(node: Node) -> tuple[x.Shape, ...]:
+    return tuple(in_memory_order(view.tensor) for view, role, _ in node.operands if role == READ)
+
+
+def _sized(unit: Unit, calls: list[Node]) -> x.Graph:
+    return unit.graph_for(input_shapes(max(calls, key=lambda call: call.results[0].nbytes)))
+
+
 class DelegateTable:
     """A method's delegates. New ones take the places of those that were opened, so that the others keep theirs."""
 
     def __init__(self, graph: Graph, pool: DelegatePool | None) -> None:
-        units = (node.unit for node in graph.nodes) if graph.opened else ()
-        self._of_unit = {unit: pool.delegate(unit.graph) for unit in units if unit and pool}
+        calls: dict[Unit, list[Node]] = defaultdict(list)
+        for node in graph.nodes if graph.opened else ():
+            if unit := node.unit:
+                calls[unit].append(node)
+        self._of_unit = {unit: pool.delegate(_sized(unit, nodes)) for unit, nodes in calls.items() if pool}
         new = iter(dict.fromkeys(self._of_unit.values()))
         places = {at: next(new, None) if at in graph.opened else old for at, old in enumerate(graph.delegates)}
         self._of_old = {at: number for number, at in enumerate(at for at in places if places[at])}

@@ -83,7 +83,7 @@ def _on_the_same_path(signature: Signature, cut: Cut, inputs: Sequence[Any], res
     if grains is None:
         return None
     row = math.prod(result.sizes) // result.sizes[axis]
-    multiple = math.lcm(grains * cut.grain, width // math.gcd(width, row))
+    multiple = math.lcm(cut.multiple, grains * cut.grain, width // math.gcd(width, row))
     if multiple != cut.grain and result.sizes[axis] < 2 * multiple:
         return None
     return cut if multiple == cut.multiple else replace(cut, multiple=multiple)

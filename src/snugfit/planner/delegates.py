@@ -8,9 +8,9 @@ from snugfit.errors import UnsupportedError
 from snugfit.formats.program import Delegate, Method, Program
 from snugfit.formats.xnnpack.graph import BACKEND
 from snugfit.formats.xnnpack.pool import DelegatePool
-from snugfit.ir.model import Graph
+from snugfit.ir.model import Graph, Kind
 from snugfit.ops.pins import matches_operator
-from snugfit.ops.xnnpack.opening import OpenedCall, open_delegates, understood_graph
+from snugfit.ops.xnnpack.opening import OpenedCall, open_delegates, rewritable_graph
 from snugfit.ops.xnnpack.unit import with_transient_indirection
 from snugfit.planner.options import Options
 
@@ -33,11 +33,16 @@ def openable(program: Program, method: Method, options: Options) -> tuple[dict[i
 def with_transient_buffers(program: Program, graph: Graph, pool: DelegatePool) -> tuple[Delegate, ...]:
     """The graph's delegates, with the indirection buffers of those that stay whole moved into the workspace."""
 
-    def rewritten(delegate: Delegate) -> Delegate:
+    calls = [node for node in graph.nodes if node.kind is Kind.DELEGATE]
+    dynamic = {node.delegate for node in calls if any(not operand.view.tensor.is_static for operand in node.operands)}
+
+    def rewritten(number: int, delegate: Delegate) -> Delegate:
         with suppress(UnsupportedError):
-            old = understood_graph(program, delegate)
+            old = rewritable_graph(program, delegate, is_dynamic=number in dynamic)
             if (new := with_transient_indirection(old)) is not old:
                 return pool.delegate(new)
         return delegate
 
-    return tuple(old if number in graph.opened else rewritten(old) for number, old in enumerate(graph.delegates))
+    return tuple(
+        old if number in graph.opened else rewritten(number, old) for number, old in enumerate(graph.delegates)
+    )

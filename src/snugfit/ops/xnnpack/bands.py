@@ -17,6 +17,7 @@ from snugfit.formats.xnnpack.graph import Node, Shape
 from snugfit.formats.xnnpack.shapes import window_span
 from snugfit.ops.cut_rule import Follow, NamedCut, with_size
 from snugfit.ops.xnnpack.unit import Unit, adding_rows
+from snugfit.ops.xnnpack_facts import fewest_rows
 
 ROWS = 1  # the axis, in NHWC
 _ROWS_FOR_EACH_SPARE = 2  # in a band that is given spare rows; with fewer, most of its work is thrown away
@@ -79,8 +80,12 @@ def _of_pool(unit: Unit, at: int, source: Shape) -> NamedCut | None:
     if not follow or follow.excess or (node.kind == "MaxPooling2d" and node["dilation_height"] > 1):
         return None
     inner = unit.with_nodes({at: node.with_options(top=0, bottom=0)})
-    work = node["kernel_height"] * node["kernel_width"]
-    return NamedCut({"input": follow}, literals=lambda _, padded: {} if padded else {"unit": inner}, work=work)
+    return NamedCut(
+        {"input": follow},
+        literals=lambda _, padded: {} if padded else {"unit": inner},
+        multiple=max(fewest_rows(node), 1),
+        work=node["kernel_height"] * node["kernel_width"],
+    )
 
 
 def _of_resize(unit: Unit, at: int, factor: int) -> NamedCut | None:

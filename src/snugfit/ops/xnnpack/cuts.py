@@ -14,6 +14,7 @@ from snugfit.formats.xnnpack.shapes import shapes_of
 from snugfit.ops.cut_rule import Follow, NamedCut, with_size
 from snugfit.ops.xnnpack.bands import ROWS, band_of
 from snugfit.ops.xnnpack.unit import Unit
+from snugfit.ops.xnnpack_facts import needs_one_size
 
 INPUTS = ("input", "second", "third")
 _PRODUCT_ROWS = 32  # with fewer in a call, its time goes into reading the weights, or packing the other operand
@@ -75,6 +76,8 @@ _RULES: dict[str, Callable[..., _Axes | None]] = {
 def cut_unit(axis: int, unit: Unit, tensors: Sequence[Tensor]) -> NamedCut | None:
     """For a unit with one result. Its follows are under the names of `INPUTS`, or of their list."""
     graph, [output] = unit.graph, unit.outputs
+    if any(needs_one_size(graph, node) for node in graph.nodes):
+        return None
     shapes = shapes_of(graph, dict(enumerate(tensor.sizes for tensor in tensors)))
     if unit.main.kind == "StaticSlice" and len(graph.nodes) == 1:
         return _of_slice(axis, unit) if shapes[output][axis] == tensors[0].sizes[axis] else None

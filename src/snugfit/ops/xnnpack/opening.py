@@ -16,7 +16,7 @@ from snugfit.formats.xnnpack import graph as x
 from snugfit.formats.xnnpack.reader import graph_of
 from snugfit.formats.xnnpack.shapes import in_memory_order, shapes_of
 from snugfit.ops.xnnpack.unit import Unit, unit_of
-from snugfit.ops.xnnpack_facts import inseparable
+from snugfit.ops.xnnpack_facts import fewest_rows, inseparable, needs_one_size
 
 _DTYPES = {
     "fp32": "float32",
@@ -55,8 +55,8 @@ class OpenedCall:
 _STEPS: WeakKeyDictionary[x.Graph, list[Step]] = WeakKeyDictionary()
 
 
-def understood_graph(program: p.Program, delegate: p.Delegate) -> x.Graph:
-    """Raise UnsupportedError unless all of it is known, so that it can be written anew."""
+def rewritable_graph(program: p.Program, delegate: p.Delegate, *, is_dynamic: bool) -> x.Graph:
+    """Raise UnsupportedError unless it can be written anew. `is_dynamic` says that some call's sizes can vary."""
     graph = graph_of(program, delegate)
     unknown = [
         *graph.unknown,
@@ -65,6 +65,8 @@ def understood_graph(program: p.Program, delegate: p.Delegate) -> x.Graph:
     ]
     if unknown:
         raise UnsupportedError(f"it has {unknown[0]}, which this snugfit does not know")
+    if is_dynamic and any(needs_one_size(graph, node) for node in graph.nodes):
+        raise UnsupportedError("its global average of dynamic shape may overrun a workspace that was any smaller")
     return graph
 
 
@@ -81,8 +83,10 @@ def open_delegates(program: p.Program, method: p.Method) -> tuple[dict[int, Open
     reasons = {}
     for number, own in calls.items():
         try:
-            graph = understood_graph(program, method.delegates[number])
-            opened |= {at: _opened(graph, [method.values[arg] for arg in call.args]) for at, call in own.items()}
+            args = {at: [method.values[arg] for arg in call.args] for at, call in own.items()}
+            is_dynamic = any(isinstance(arg, p.Tensor) and not arg.is_static for some in args.values() for arg in some)
+            graph = rewritable_graph(program, method.delegates[number], is_dynamic=is_dynamic)
+            opened |= {at: _opened(graph, args[at]) for at in own}
         except UnsupportedError as error:
             reasons[number] = str(error)
     return opened, reasons
@@ -97,6 +101,8 @@ def _opened(graph: x.Graph, args: Sequence[p.Value]) -> OpenedCall:
     shapes = shapes_of(graph, dict(enumerate(map(in_memory_order, tensors))))
     if any(0 in shape for shape in shapes):
         raise UnsupportedError("one of its tensors is empty")
+    if any(fewest_rows(node) and shapes[node.outputs[0]][1] < fewest_rows(node) for node in graph.nodes):
+        raise UnsupportedError("one of its average pools has so few rows that it reads past its input")
     for tensor, number in zip(tensors, graph.arguments.values(), strict=True):
         value = graph.values[number]
         if in_memory_order(tensor) != shapes[number] or 8 * tensor.dtype.itemsize != x.BITS[value.datatype]:
@@ -136,11 +142,28 @@ def _steps(graph: x.Graph) -> list[Step]:
 def _groups(graph: x.Graph) -> list[list[int]]:
     """The nodes that must stay together."""
     group_of = {at: [at] for at in range(len(graph.nodes))}
+
+    def join(nodes: list[int]) -> None:
+        joined = sorted({member for at in nodes for member in group_of[at]})
+        group_of.update(dict.fromkeys(joined, joined))
+
     for number in sorted(inseparable(graph)):
-        together = [graph.writers[number], *graph.readers[number]]
-        joined = sorted({member for at in together for member in group_of[at]})
-        group_of |= dict.fromkeys(joined, joined)
+        join([graph.writers[number], *graph.readers[number]])
+    for group in [group for at, group in group_of.items() if at == group[-1] and group[-1] - group[0] >= len(group)]:
+        join([*group, *_between(graph, group)])
     return [group for at, group in group_of.items() if at == group[-1]]
+
+
+def _between(graph: x.Graph, group: list[int]) -> set[int]:
+    """The nodes on a way from one of these to another."""
+    after, before, span = set(group), set(group), range(group[0], group[-1])
+    for at in span:
+        if any(graph.writers.get(number) in after for number in graph.nodes[at].inputs):
+            after.add(at)
+    for at in reversed(span):
+        if any(reader in before for number in graph.nodes[at].outputs for reader in graph.readers[number]):
+            before.add(at)
+    return after & before
 
 
 def _in_order(graph: x.Graph, groups: list[list[int]]) -> list[list[int]]:

@@ -8,6 +8,7 @@ from functools import cached_property, lru_cache
 
 from snugfit.formats.xnnpack import graph as x
 from snugfit.formats.xnnpack import kinds
+from snugfit.formats.xnnpack.shapes import shapes_of
 
 _HELPERS = kinds.UNARY | {"StaticConstantPad", "StaticTranspose", "StaticReshape"}  # they fuse into other nodes
 _HAVE_INDIRECTION = kinds.CONVOLUTIONS | {"StaticResizeBilinear2D"}
@@ -19,6 +20,7 @@ class Unit:
 
     graph: x.Graph
     _variants: dict[tuple[x.Node, ...], Unit] = field(default_factory=dict, repr=False)
+    _sized: dict[tuple[x.Shape, ...], x.Graph] = field(default_factory=dict, repr=False)
 
     @cached_property
     def inputs(self) -> list[int]:
@@ -33,6 +35,18 @@ class Unit:
         """The node that it is named after."""
         nodes = self.graph.nodes
         return next((node for node in nodes if node.kind not in _HELPERS), nodes[0])
+
+    def graph_for(self, inputs: tuple[x.Shape, ...]) -> x.Graph:
+        """With the dims of a call on these. XNNPACK makes room for a value inside it by its declared dims at least."""
+        values = self.graph.values
+        if all(value.data or value.position is not None for value in values):
+            return self.graph
+        if inputs not in self._sized:
+            shapes = shapes_of(self.graph, dict(enumerate(inputs)))
+            pairs = zip(values, shapes, strict=True)
+            sized = tuple(replace(v, dims=shape) if len(shape) == len(v.dims) else v for v, shape in pairs)
+            self._sized[inputs] = replace(self.graph, values=sized)
+        return self._sized[inputs]
 
     def with_nodes(self, changes: Mapping[int, x.Node]) -> Unit:
         """With other nodes at these places."""
