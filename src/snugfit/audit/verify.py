@@ -33,8 +33,9 @@ def verify_program(
     warnings += new.warnings
     warnings += (Finding(hazard.kind, hazard.method, hazard.message) for hazard in find_hazards(program))
     warnings += [Finding("unchecked", None, f"not understood: {what}") for what in program.unknown]
-    if weights:
-        errors += [finding for method in program.methods for finding in layout.check_weights(method, weights)]
+    for method in program.methods:
+        if weights:
+            errors += (*layout.check_weights(method, weights), *layout.check_delegate_weights(program, method, weights))
     errors += board.check_banks(program, target, weights)
     pinned = find_pinned(program, tuple(pin for pin in target.pins if pin.kind != "value"))
     errors += board.check_pins(program, pinned, target)

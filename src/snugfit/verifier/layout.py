@@ -11,6 +11,7 @@ from snugfit.ops import facts as s
 from snugfit.verifier.findings import ARGUMENTS, Finding
 from snugfit.verifier.roles import Call
 from snugfit.verifier.values import Values
+from snugfit.verifier.xnnpack.unfolding import understood_graph
 
 ALIGNMENT = 16
 _XNNPACK_OVERREAD = 16
@@ -85,6 +86,20 @@ def check_devices(table: Values, calls: Sequence[Call | None]) -> Iterator[Findi
             yield Finding(
                 "device", method.name, f"instruction {at} ({call.name}) cannot take {listed}", at, tuple(used)
             )
+
+
+def check_delegate_weights(program: p.Program, method: p.Method, weights: Mapping[str, Weight]) -> Iterator[Finding]:
+    for number, delegate in enumerate(method.delegates):
+        graph = understood_graph(program, delegate)
+        for value in graph.values if graph else ():
+            for data in (value.data, getattr(value.quantization, "scale_data", None)):
+                if not data or data.key is None or program.named(data.key):
+                    continue
+                if data.key not in weights or weights[data.key].data.size < data.size:
+                    problem = "is shorter in" if data.key in weights else "is not in"
+                    yield Finding(
+                        "weights", method.name, f"the weight {data.key!r} of delegate {number} {problem} the .ptd"
+                    )
 
 
 def check_weights(method: p.Method, weights: Mapping[str, Weight]) -> Iterator[Finding]:

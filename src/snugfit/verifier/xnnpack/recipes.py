@@ -119,7 +119,8 @@ class Recipes:
 
     def _constant(self, node: x.Node, number: int) -> object:
         value = self.graph.values[number]
-        if self.is_weight(node, number):
+        # XNNPACK also checks the declared dims of a weight that is no constant.
+        if self.is_weight(node, number) or (node.kind in kinds.CONVOLUTIONS and number != node.inputs[0]):
             return value.dims, self._identity(value.data)
         return value.data and math.prod(value.dims) == 1  # XNNPACK rewrites some nodes that read one number
 
@@ -138,18 +139,19 @@ class Recipes:
     def _fused_before(self, node: x.Node, is_static: bool) -> object:
         """A move has no recipe of its own, so what is fused with one says which."""
         found: list[object] = []
-        pending = list(enumerate(node.inputs))
+        pending, seen = list(enumerate(node.inputs)), set()
         while pending:
             position, value = pending.pop()
-            if not (writer := self._fused_from(value)):
+            if (position, value) in seen or not (writer := self._fused_from(value)):
                 continue
+            seen.add((position, value))
             if not self.only_moves(writer):
                 found.append((position, writer.kind))
                 continue
             if not (is_static and writer.kind == "StaticConstantPad" and node.kind in kinds.CONVOLUTIONS):
                 is_constant = tuple(bool(self.graph.values[each].data) for each in writer.inputs)
                 found.append((position, writer.kind, writer.options, is_constant))
-            pending += ((position, each) for each in dict.fromkeys(writer.inputs))
+            pending += ((position, each) for each in writer.inputs)
         return tuple(found)
 
     def _fused_after(self, value: int) -> object:

@@ -62,6 +62,12 @@ def _pool(node: x.Node, source: Ints) -> Ints:
     return source[0], *counts, source[3]
 
 
+def _tiled(node: x.Node, source: Ints) -> Ints:
+    require(node["kernel_height"] and node["kernel_width"] and not node.flags & x.SAME_PADDING)
+    counts = [(size + padding) // node[f"kernel_{side}"] for side, size, padding in _sides(node, source)]
+    return source[0], *counts, source[3]
+
+
 def _channels(node: x.Node, source: Ints) -> int:
     require(source[-1] == node["groups"] * node["group_inputs"])
     require(node.kind != "DepthwiseConv2d" or node["group_inputs"] == 1)
@@ -130,6 +136,7 @@ _RULES: dict[str, Callable[..., Ints]] = {
     **dict.fromkeys(kinds.CONVOLUTIONS, _convolution),
     **dict.fromkeys(kinds.POOLS, _pool),
     **dict.fromkeys(kinds.CONCATENATIONS, _joined),
+    "ArgMaxPooling2d": _tiled,
     "BatchMatrixMultiply": _product,
     "ConvTranspose2d": _transposed_convolution,
     "FullyConnected": _fully_connected,

@@ -26,20 +26,20 @@ class Work(NamedTuple):
 
     recipe: Recipe
     node: x.Node  # without the rows of padding that have become a join
-    values: tuple[x.Value, ...]  # its inputs, weights too, then its result
-    sizes: tuple[Ints, ...]  # of those, in this call
+    values: tuple[x.Value, ...]  # its inputs, weights too, then its results
+    sizes: tuple[Ints, ...]  # of its inputs, in this call
     operands: tuple[int, ...]  # the positions of the inputs that are no weights
     may_round: bool  # in a piece
 
 
 @dataclass(frozen=True, slots=True)
 class Stage:
-    """With neither `move` nor `work`, it stands for a value that no node uses, which XNNPACK could still refuse."""
+    """One with neither `move` nor `work` is equal only to one of the same form."""
 
     name: str
     node: int | None  # its number in the graph
     inputs: tuple[int, ...]
-    output: int | None
+    outputs: tuple[int, ...]
     form: Hashable
     is_static: bool = False
     move: Move | None = None

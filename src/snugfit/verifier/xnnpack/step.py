@@ -79,19 +79,19 @@ class UnfoldedStep(Step):
         if len(read) > len(set(read)):  # each operand is an object of its own
             read = list(map(replace, read))
         call = Application(stage.name, self._at, [], stage.form, read.copy(), is_static=stage.is_static, stage=stage)
-        if stage.output is None:
-            return call
-        tensor, slot, move = self._unfolded.tensors[stage.output], len(read), stage.move
-        call.operands.append(result := Operand(INSIDE, tensor, None))
+        move = stage.move
+        for slot, number in enumerate(stage.outputs, len(read)):
+            tensor = self._unfolded.tensors[number]
+            call.operands.append(Operand(INSIDE, tensor, None))
+            if move and move.run:
+                content = part(tuple(chain.from_iterable(operand.content or () for operand in read)), *move.run)
+            else:
+                call.results.append(Result(call, slot, tensor))
+                content = whole(call.results[-1], tensor.nbytes)
+            shape = None if tensor.is_static else whole(Result(call, (SHAPES, slot)))
+            self._held[number] = Operand(INSIDE, tensor, content, shape)
         if move:
             first: Any = tuple(read) if move.operator in JOINS else read[0]
-            call.args, call.only_moves = [first, *move.literals, result, result], True
-            call.is_constant = all_constant(read)
-        if move and move.run:
-            content = part(tuple(chain.from_iterable(operand.content or () for operand in read)), *move.run)
-        else:
-            call.results.append(Result(call, slot, tensor))
-            content = whole(call.results[0], tensor.nbytes)
-        shape = None if tensor.is_static else whole(Result(call, (SHAPES, slot)))
-        self._held[stage.output] = Operand(INSIDE, tensor, content, shape)
+            call.args = [first, *move.literals, call.operands[-1], call.operands[-1]]
+            call.only_moves, call.is_constant = True, all_constant(read)
         return call

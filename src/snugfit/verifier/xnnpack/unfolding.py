@@ -27,6 +27,7 @@ from snugfit.verifier.xnnpack.stages import Move, Stage, Unfolded, Work
 
 _ELEMENTS = {32: BY_NAME["float32"], 16: BY_NAME["float16"], 8: BY_NAME["int8"]}  # only their size matters
 _ONLY_INSIDE = ("qdint8", "qpint8", "pfp32")
+_INDEX = BY_NAME["int64"]
 _JOIN = "aten::cat.out"
 
 
@@ -77,10 +78,6 @@ def _tensor(value: x.Value, sizes: Ints, dynamism: int = p.STATIC) -> p.Tensor:
     return p.Tensor(_ELEMENTS[x.BITS[value.datatype]], sizes, tuple(range(len(sizes))), dynamism=dynamism)
 
 
-def _with(sizes: Ints, axis: int, size: int) -> Ints:
-    return *sizes[:axis], size, *sizes[axis + 1 :]
-
-
 class _Unfolding:
     def __init__(self, program: p.Program, recipes: Recipes, args: Sequence[p.Tensor | None]) -> None:
         self._program, self._recipes, self._graph = program, recipes, recipes.graph
@@ -91,16 +88,29 @@ class _Unfolding:
         for at, node in enumerate(self._graph.nodes):
             self._at, self._name = at, f"xnnpack::{node.kind}"
             self._add(node)
-        for number, value in enumerate(self._graph.values):
-            is_plain_input = value.is_input and zero_of(value) is not None
-            if not (self._graph.readers[number] or number in self._graph.writers or is_plain_input):
-                self.unfolded.stages.append(Stage("xnnpack::Value", None, (), None, recipes.of_value(value)))
+        self._add_unused_values()
         self.unfolded.in_place = frozenset(
             (written, read)
             for written, result in self.unfolded.outputs.items()
             for read, source in self.unfolded.inputs.items()
             if self._has_all_elements(source, result) and facts.may_run_in_place(self._graph, source, result)
         )
+        self._widen_outputs(args)
+
+    def _add_unused_values(self) -> None:
+        """XNNPACK could still refuse one, so each must be the original's."""
+        for number, value in enumerate(self._graph.values):
+            is_plain_input = value.is_input and zero_of(value) is not None
+            if not (self._graph.readers[number] or number in self._graph.writers or is_plain_input):
+                self.unfolded.stages.append(Stage("xnnpack::Value", None, (), (), self._recipes.of_value(value)))
+
+    def _widen_outputs(self, args: Sequence[p.Tensor | None]) -> None:
+        """After the last node, the runtime extends the 32 bits of each element of an int64 output."""
+        for position, number in self.unfolded.outputs.items():
+            if (given := args[position]) and given.dtype == _INDEX:
+                wide = self.unfolded.outputs[position] = self._new(replace(self._tensors[number], dtype=_INDEX))
+                self.unfolded.stages.append(Stage("xnnpack::Widen", None, (number,), (wide,), self._tensors[wide]))
+                self.unfolded.in_place = frozenset()
 
     def _has_all_elements(self, source: int, result: int) -> bool:
         """Equal bounds do not show that a dynamic operand is not the broadcast one at run time."""
@@ -117,7 +127,8 @@ class _Unfolding:
             if not tensor:
                 raise _Refused(f"has no tensor for argument {position} of its graph")
             require(tensor.device.is_cpu and tensor.nbytes and value.datatype not in _ONLY_INSIDE)
-            if tensor.dtype.itemsize * 8 != x.BITS[value.datatype] or len(tensor.sizes) > x.MAX_RANK:
+            bits = 32 if value.is_output and tensor.dtype == _INDEX else tensor.dtype.itemsize * 8
+            if bits != x.BITS[value.datatype] or len(tensor.sizes) > x.MAX_RANK:
                 raise _Refused(f"has {tensor.describe()} for argument {position}, which is {value.datatype} inside")
             laid = _tensor(value, tuple(tensor.sizes[dim] for dim in tensor.dim_order), tensor.dynamism)
             if value.is_output:
@@ -146,11 +157,11 @@ class _Unfolding:
         if node.kind in ("StaticConstantPad", "GlobalAvgPooling2d"):
             require(len(values[0].dims) == len(sizes[0]))  # these count axes by the rank that is declared
         is_static = all(self._tensors[number].is_static for number in inputs)
-        [output] = node.outputs
-        result = self._tensors[output] = self._result(node, sizes, is_static=is_static)
-        is_static &= result.is_static
+        for output in node.outputs:
+            self._tensors[output] = self._result(node, output, sizes, is_static=is_static)
+        is_static &= all(self._tensors[output].is_static for output in node.outputs)
         if is_static and self._recipes.only_moves(node):
-            self._add_move(node, output)
+            self._add_move(node, node.outputs[0])
             return
 
         zero = zero_of(values[0])
@@ -158,14 +169,16 @@ class _Unfolding:
             inputs[0] = self._padded(inputs[0], 1, node["top"], node["bottom"], zero)
             node, sizes[0] = node.with_options(top=0, bottom=0), self._tensors[inputs[0]].sizes
         recipe = self._recipes.of(self._at, is_static=is_static)
-        form = recipe, rows_of(node), *((self._tensors[n].sizes, self._tensors[n].dynamism) for n in (*inputs, output))
+        tensors = [self._tensors[number] for number in (*inputs, *node.outputs)]
+        form = recipe, rows_of(node), *((tensor.sizes, tensor.dynamism) for tensor in tensors)
         rounds = facts.may_round(x.Graph((node,), self._graph.values))
-        work = Work(recipe, node, values, (*sizes, result.sizes), tuple(positions), rounds)
-        self.unfolded.stages.append(Stage(self._name, self._at, tuple(inputs), output, form, is_static, work=work))
+        work = Work(recipe, node, values, tuple(sizes), tuple(positions), rounds)
+        stage = Stage(self._name, self._at, tuple(inputs), node.outputs, form, is_static, work=work)
+        self.unfolded.stages.append(stage)
 
-    def _result(self, node: x.Node, operands: list[Ints], *, is_static: bool) -> p.Tensor:
+    def _result(self, node: x.Node, output: int, operands: list[Ints], *, is_static: bool) -> p.Tensor:
         """With dynamic operands the sizes are bounds, and the runtime holds an output to what its tensor says."""
-        value, given = self._graph.values[node.outputs[0]], self._given.get(node.outputs[0])
+        value, given = self._graph.values[output], self._given.get(output)
         where = f"node {self._at} ({node.kind})"
         try:
             sizes = result_sizes(node, operands)
@@ -197,12 +210,14 @@ class _Unfolding:
                 source = self._move("aten::narrow_copy.out", source, (axis, start, size), part)
         self._move("aten::view_copy.out", source, (sizes,), output)
 
-    def _like(self, source: int, axis: int, size: int) -> int:
-        """A new tensor."""
+    def _new(self, tensor: p.Tensor) -> int:
         self._count += 1
-        tensor = self._tensors[source]
-        self._tensors[self._count] = replace(tensor, sizes=_with(tensor.sizes, axis, size))
+        self._tensors[self._count] = tensor
         return self._count
+
+    def _like(self, source: int, axis: int, size: int) -> int:
+        tensor = self._tensors[source]
+        return self._new(replace(tensor, sizes=(*tensor.sizes[:axis], size, *tensor.sizes[axis + 1 :])))
 
     def _padded(self, source: int, axis: int, before: int, after: int, zero: int) -> int:
         def zeros(size: int) -> list[int]:
@@ -232,5 +247,5 @@ class _Unfolding:
 
     def _append(self, move: Move, inputs: tuple[int, ...], output: int) -> int:
         form = move, self._tensors[output].dtype.code, *(self._tensors[n].sizes for n in (*inputs, output))
-        self.unfolded.stages.append(Stage(self._name, self._at, inputs, output, form, True, move))
+        self.unfolded.stages.append(Stage(self._name, self._at, inputs, (output,), form, True, move))
         return output
