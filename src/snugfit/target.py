@@ -174,6 +174,8 @@ class Target:
     def __post_init__(self) -> None:
         numbered = tuple(bank if bank.mem_id else replace(bank, mem_id=n) for n, bank in enumerate(self.banks, 1))
         _settle(self, banks=numbered, pins=tuple(self.pins), rules=tuple(self.rules))
+        if not isinstance(self.xnnpack, Xnnpack):
+            _settle(self, xnnpack=Xnnpack.preset(str(self.xnnpack)))
         if len(numbered) > _MAX_BANKS:
             raise InputError(f"a target has at most {_MAX_BANKS} banks, not {len(numbered)}")
         if self.pointer_bits not in (32, 64):

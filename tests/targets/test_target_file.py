@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from snugfit import Bank, DeviceRule, InputError, Pin, Target, load_target, target_file
+from snugfit import Bank, DeviceRule, InputError, Pin, Target, Xnnpack, load_target, target_file
 
 FROZEN = Path(__file__).parent / "data" / "every_key_0_1.toml"
 TEXT = FROZEN.read_text()
@@ -48,10 +48,38 @@ def test_a_file_of_the_first_release_still_means_the_same():
     assert load_target(None) == Target()
 
 
+def test_the_xnnpack_table():
+    build = Xnnpack("method", weights_cache=False, threads=2, arch="x86-64", bank="dram")
+    assert load_target(FROZEN.with_name("every_key_0_2.toml")) == Target((Bank("dram"),), xnnpack=build)
+    phone = Xnnpack("global", weights_cache=True, threads=4, arch="arm64")
+    for text in (b'xnnpack = "Android"', b'[XNNPACK]\npreset = "iOS"'):
+        assert load_target(text).xnnpack == phone
+    assert load_target(b'[xnnpack]\narch = "aarch64"\nweights-cache = True\nthreads = "4"').xnnpack == phone
+    assert load_target(b'[xnnpack]\narch = "x86_64"').xnnpack == EXPECTED.xnnpack == Xnnpack.preset("wheel")
+    assert Target(xnnpack="android").xnnpack == phone
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ('preset = "andriod"', "xnnpack: preset must be one of wheel, android, ios"),
+        ('workspace = "shared"', "workspace must be one of global, method, delegate"),
+        ('arch = "riscv"', "arch must be one of x86-64, arm64"),
+        ("threads = 0", "threads must be from 1"),
+        ("weight_cache = true", "did you mean 'weights_cache'"),
+        ('bank = "dram"', "unknown bank 'dram'"),
+        ("pointer_bits = 32", "it belongs above"),
+    ],
+)
+def test_a_wrong_xnnpack_key_is_named(line, message):
+    with pytest.raises(InputError, match=message):
+        load_target(f"[xnnpack]\n{line}".encode())
+
+
 def test_frozen_files_use_every_key():
     frozen = "".join(path.read_text() for path in FROZEN.parent.glob("every_key_*.toml"))
     written = set(re.findall(r"^\[*(\w+)", frozen, re.MULTILINE))
-    assert written == {*target_file._TARGET, *target_file._BANK, *target_file._PIN}
+    assert written == {*target_file._TARGET, *target_file._BANK, *target_file._PIN, *target_file._XNNPACK}
 
 
 AS_TYPED = {

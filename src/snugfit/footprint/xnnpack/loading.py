@@ -40,7 +40,7 @@ class Loaded:
     runtime: Runtime
     weights: tuple[Packed, ...]
     overhead: int
-    draft: int  # the graph that XNNPACK builds the operators from, and then frees
+    draft: int  # what it needs only while it loads: mainly the graph that the operators are built from
 
 
 _LOADED: WeakKeyDictionary[x.Graph, dict[str, Loaded]] = WeakKeyDictionary()
@@ -55,7 +55,11 @@ def load(graph: x.Graph, arch: str) -> Loaded:
         overhead = _DELEGATE + _ARGUMENT * len(graph.arguments) + _VALUE * len(runtime.slots)
         overhead += sum(_NODE + _operator_bytes(operator, runtime, machine) for operator in runtime.operators)
         draft = _DRAFT_VALUE * _capacity(len(runtime.slots)) + _DRAFT_NODE * _capacity(len(graph.nodes))
-        known[arch] = Loaded(runtime, tuple(_weights(graph, runtime, machine)), overhead, draft)
+        weights = tuple(_weights(graph, runtime, machine))
+        draft += max(
+            runtime.table_workspace - sum(packed.size for packed in weights), 0
+        )  # freed before packing
+        known[arch] = Loaded(runtime, weights, overhead, draft)
     return known[arch]
 
 

@@ -48,6 +48,7 @@ class Operator:
 class Runtime:
     operators: list[Operator]
     slots: list[Slot]
+    table_workspace: int  # for working out look-up tables, while it loads
 
 
 def runtime_of(graph: x.Graph, machine: Machine) -> Runtime:
@@ -61,7 +62,7 @@ def runtime_of(graph: x.Graph, machine: Machine) -> Runtime:
     ):
         rewrite()
     rewriter.widen(machine)
-    return Runtime(rewriter.operators, rewriter.slots)
+    return Runtime(rewriter.operators, rewriter.slots, rewriter.table_workspace)
 
 
 def _is_pointwise(node: x.Node) -> bool:
@@ -76,6 +77,7 @@ class _Rewriter:
         self._values = graph.values
         self.slots = [Slot(v.datatype, n, v.data, v.position is not None) for n, v in enumerate(graph.values)]
         self.operators: list[Operator] = []
+        self.table_workspace = 0
         self._writers: dict[int, Operator] = {}
         self._readers: dict[int, list[Operator]] = {}
         for at, node in enumerate(graph.nodes):
@@ -91,6 +93,9 @@ class _Rewriter:
         if is_limited and (kind in kinds.BINARY or kind == "GlobalAvgPooling2d"):
             operator.outputs = [self._twin(node.outputs[0])]
             self.operators.append(Operator("Clamp", [*operator.outputs], [*node.outputs], at, node))
+        elif node.kind == "FullyConnected" and self.slots[node.outputs[0]].datatype == "bf16":  # ExecuTorch's doing
+            operator.outputs = [self._twin(node.outputs[0], "fp32")]
+            self.operators.append(Operator("Convert", [*operator.outputs], [*node.outputs], at, node))
 
     def _twin(self, value: int, datatype: str | None = None) -> int:
         slot = self.slots[value]
@@ -176,10 +181,17 @@ class _Rewriter:
             while chain and x.BITS[self.slots[chain[-1].outputs[0]].datatype] != 8:
                 chain.pop()
             if len(chain) > 1:
+                self._note_table_workspace([fused.outputs[0] for fused in chain[:-1]])
                 chain[-1].inputs = [source]
                 for fused in chain[:-1]:
                     fused.outputs = []
         self.drop_unused()
+
+    def _note_table_workspace(self, between: list[int]) -> None:
+        """The chain runs once, on 256 elements, but its values get the room that the file's dims ask for."""
+        elements = math.prod(self._values[self.slots[between[0]].shaped_like].dims)
+        bits = sum({x.BITS[self.slots[value].datatype] for value in between})  # those of one size are in one place
+        self.table_workspace = max(self.table_workspace, elements * bits // 8)
 
     def _sole_operand(self, operator: Operator, known: set[int]) -> int | None:
         """The value that each element of the result is a function of, along with any in `known`."""
