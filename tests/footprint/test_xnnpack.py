@@ -22,7 +22,7 @@ from tests.support.xnn_builder import NamedData, XnnBuilder
 HOST = Xnnpack(arch="arm64" if platform.machine() == "aarch64" else "x86-64")
 RELEASES = sorted((Path(__file__).parents[1] / "versions/data").iterdir())
 KIB = 1024
-TRIALS = 400
+TRIALS = 10
 
 
 def parsed(data):

@@ -22,6 +22,7 @@ EXECUTOR = 272  # from the method allocator
 WORKSPACE_HANDLE = 264
 OVERREAD = 16  # kernels may read so far past a buffer
 
+_NEVER_SHARED = ("ConvTranspose2d", "BatchMatrixMultiply")  # the weights cache holds a copy for each
 _DELEGATE, _ARGUMENT, _VALUE = 270, 20, 160
 _NODE = 370  # with a name and times for the profiler
 _OPERATOR, _STAGE, _WINDOW, _LOOKUP_TABLE = 540, 92, 232, 280
@@ -83,7 +84,7 @@ def _weights(graph: x.Graph, runtime: Runtime, machine: Machine) -> Iterator[Pac
             packer.require_weights(math.prod(packer.sides(dims)))
             size = packer.matrix_bytes(dims)
         keys = [data.key for value in operator.inputs[1:] if (data := slots[value].data)]
-        is_shared = keys[0] is not None and operator.kind != "ConvTranspose2d"  # which packs before it asks the cache
+        is_shared = keys[0] is not None and operator.kind not in _NEVER_SHARED
         name = (operator.kind, size, *keys) if is_shared else None
         yield Packed(block_bytes(align_up(size, machine.alignment)), name)
 
