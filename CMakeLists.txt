@@ -8,3 +8,4 @@ find_package(nanobind CONFIG REQUIRED)
 
 add_subdirectory(cpp/solver)
 add_subdirectory(cpp/dlpack)
+add_subdirectory(cpp/heap)

@@ -3,11 +3,12 @@ import contextlib
 import pytest
 
 from snugfit.stock import process
+from snugfit.stock.meters import counting_environment
 
 
 @pytest.fixture(scope="session")
-def started():
-    with process.StockRuntime() as runtime:
+def started(tmp_path_factory):
+    with process.StockRuntime(counting_environment(str(tmp_path_factory.mktemp("counter")))) as runtime:
         yield runtime
 
 

@@ -21,6 +21,7 @@ RECORDS = {
     "api.estimate": "Pool",
     "api.inspect": "MethodInspection",
     "api.run": "DeviceUse OutputSummary",
+    "api.run_stock": "StockRun",
     "dtypes": "DType",
     "footprint.banks": "BankUsage Slot",
     "footprint.causes": "ArenaInspection DelegateBoundary DynamicBound InputFate LiveTensor",

@@ -49,7 +49,7 @@ _TYPES = {
 
 
 class NoProbeError(Exception):
-    """A tool or a library is missing. A test skips with this reason."""
+    """A tool or a library is missing."""
 
 
 @dataclass(frozen=True)
@@ -124,6 +124,16 @@ def arm_probe(cpu: str | None = None, *, download: bool = False) -> Probe:
         _download(version, wheel)
     cpu = cpu or os.environ.get("QEMU_CPU", ARM_CPU)
     return Probe((_ARM_EMULATOR, "-L", _ARM_SYSTEM, "-cpu", cpu, str(_built(_ARM_COMPILER, wheel))))
+
+
+def probe_or_skip(find=host_probe) -> Probe:
+    """For tests: `find` is `host_probe` or `arm_probe`."""
+    import pytest
+
+    try:
+        return find()
+    except NoProbeError as error:
+        pytest.skip(str(error))
 
 
 def _download(version: str, wheel: Path) -> None:

@@ -120,14 +120,14 @@ def run_check(
     mended = _only_mended(original) if repaired else None
 
     def stored(subject: Subject, stem: str) -> File:
-        data = _path_of(subject.data[0], f"{stem}.ptd") if subject.data else None
-        return File(subject.program, _path_of(subject.file, f"{stem}.pte"), data)
+        data = path_of(subject.data[0], f"{stem}.ptd") if subject.data else None
+        return File(subject.program, path_of(subject.file, f"{stem}.pte"), data)
 
     progress("starting the stock runtime")
     with tempfile.TemporaryDirectory(prefix="snugfit-") as folder, StockRuntime() as runtime:
         old, new = stored(original, os.path.join(folder, "original")), stored(planned, os.path.join(folder, "planned"))
         if mended:  # whether methods may share arenas is still read from the original
-            old = replace(old, path=_path_of(mended, old.path))
+            old = replace(old, path=path_of(mended, old.path))
         unjudged = set() if mended else repaired
         checker = Checker(runtime, original=old, planned=new, exact=exact, repaired=unjudged, progress=progress)
         try:
@@ -156,7 +156,7 @@ def _only_mended(original: Subject) -> Span | None:
         return None
 
 
-def _path_of(source: Source, otherwise: str) -> str:
+def path_of(source: Source, otherwise: str) -> str:
     if isinstance(source, str | os.PathLike):
         return os.fspath(source)
     with open(otherwise, "wb") as file:

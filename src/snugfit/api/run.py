@@ -1,4 +1,4 @@
-"""Run one method once, and set the memory that it took beside what was predicted."""
+"""Run one method, and set the memory that it took beside what was predicted."""
 
 from __future__ import annotations
 
@@ -7,18 +7,24 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from snugfit.api.check import data_sources
+from snugfit.api.run_stock import StockRun, run_on_stock
 from snugfit.api.source import ProgramSource, open_program
 from snugfit.device import CPU, Device
-from snugfit.errors import InputError
+from snugfit.errors import InputError, UnsupportedError
 from snugfit.files import PathLike, is_same_file
 from snugfit.footprint.weights import constant_blocks
+from snugfit.formats.program import Method
 from snugfit.formats.reader import Source, naming, read_program
 from snugfit.formats.weights import find_weights
 from snugfit.runtime import EmulatedBackend, Tensor, Tracker, Transfers, Usage, npz
 from snugfit.runtime.backends.registry import Backends
-from snugfit.runtime.delegates import DelegateHandler
+from snugfit.runtime.delegates import DelegateHandler, handlers
 from snugfit.runtime.memory import select_methods
 from snugfit.runtime.program import default_method, devices_of, load_parsed, require_torch
+from snugfit.stock.job import Array
+
+_REPEAT, _MOST_THREADS = 3, 256
 
 
 @dataclass(frozen=True)
@@ -43,9 +49,10 @@ class RunResult:
     method: str
     outputs: tuple[Any, ...] = field(repr=False)  # numpy arrays, and Python scalars
     output_summaries: tuple[OutputSummary, ...]
-    devices: tuple[DeviceUse, ...]
+    devices: tuple[DeviceUse, ...]  # empty on the stock runtime
     sample_inputs: bool  # no inputs were given, so seeded ones were made up
     checked: bool
+    stock: StockRun | None = None  # None on snugfit's own executor
 
 
 def run(
@@ -58,11 +65,17 @@ def run(
     emulate: bool = False,
     checked: bool = False,
     delegates: Mapping[str, DelegateHandler] | None = None,
+    stock: bool | None = None,
+    threads: int | None = None,
+    repeat: int | None = None,
 ) -> RunResult:
     """Run a method (`forward`, or the only one) of a .pte, given as a path or bytes. This needs torch.
 
     `inputs` is a list of arrays, or the path of an .npz; `outputs` is where to write an .npz.
     To call a method many times, use `snugfit.runtime.load`.
+
+    With `stock`, it runs on the installed ExecuTorch runtime, as it does by default if it has delegates and none has
+    a handler. It is then called `repeat` times (3) on `threads` threads (1), and the first call's outputs are kept.
     """
     origin: Source = program if isinstance(program, str | os.PathLike) else open_program(program)
     parsed = read_program(origin)
@@ -73,6 +86,22 @@ def run(
         inputs = npz.read_npz(inputs)
     elif not isinstance(inputs, list | tuple | None):
         raise InputError(f"`inputs` is a list of arrays or the path of an .npz, not {type(inputs).__name__}")
+    if _runs_on_stock(chosen, stock, emulate=emulate, checked=checked, delegates=delegates or {}):
+        threads, repeat = _count("threads", threads, 1), _count("repeat", repeat, _REPEAT)
+        if threads > _MOST_THREADS:
+            raise InputError(f"--threads is at most {_MOST_THREADS}, not {threads}")
+        given = npz.sample_inputs(chosen) if inputs is None else list(inputs)
+        weights_files = data_sources(data, origin)
+        with naming(origin):
+            returned, measured = run_on_stock(
+                parsed, origin, chosen, given, data=weights_files, threads=threads, repeat=repeat
+            )
+        arrays = tuple(item.data if isinstance(item, Array) else item for item in returned)
+        if outputs is not None:
+            npz.write_npz(outputs, arrays)
+        return RunResult(chosen.name, arrays, tuple(map(_summarise, returned)), (), inputs is None, False, measured)
+    if threads is not None or repeat is not None:
+        raise InputError("--threads and --repeat are only for the stock runtime; give --stock too")
     backends = Backends(emulate=emulate)
     devices = sorted({CPU, *devices_of([chosen])})
     opened = [backends[device] for device in devices]
@@ -110,7 +139,32 @@ def run(
     return RunResult(chosen.name, arrays, tuple(map(_summarise, results)), uses, inputs is None, checked)
 
 
+def _runs_on_stock(
+    method: Method, asked: bool | None, *, emulate: bool, checked: bool, delegates: Mapping[str, DelegateHandler]
+) -> bool:
+    on_devices = sorted(set(devices_of([method])) - {CPU})
+    if asked is None:
+        backends = {delegate.backend for delegate in method.delegates}
+        handled = backends & {*handlers, *delegates}
+        return bool(backends) and not (handled or emulate or checked or on_devices)
+    if asked and (emulate or checked or delegates):
+        raise InputError(
+            "--stock does not go with --emulate, --checked or `delegates`, which are for snugfit's executor"
+        )
+    if asked and on_devices:
+        raise UnsupportedError(f"{method.name} has memory on {on_devices[0]}, and --stock runs only on the host")
+    return asked
+
+
+def _count(option: str, given: int | None, default: int) -> int:
+    if given is not None and (not isinstance(given, int) or given < 1):
+        raise InputError(f"--{option} is a whole number from 1 up, not {given!r}")
+    return given or default
+
+
 def _summarise(result: Any) -> OutputSummary:
+    if isinstance(result, Array):
+        return OutputSummary(result.dtype, result.data.shape, CPU)
     if isinstance(result, Tensor):
         return OutputSummary(result.dtype.name, result.sizes, result.device)
     return OutputSummary(type(result).__name__, None, None)

@@ -17,6 +17,7 @@ from snugfit.report.text import plain
 
 if TYPE_CHECKING:
     from snugfit.api.run import DeviceUse, RunResult
+    from snugfit.api.run_stock import StockRun
 
 
 def run(
@@ -34,14 +35,30 @@ def run(
     ] = None,
     data: DataOption = None,
     json: JsonFlag = False,
+    stock: Annotated[
+        bool, typer.Option("--stock", help="Run on the ExecuTorch runtime, as a delegated program does anyway.")
+    ] = False,
+    threads: Annotated[int | None, typer.Option(metavar="N", help="On the stock runtime; by default 1.")] = None,
+    repeat: Annotated[int | None, typer.Option(metavar="N", help="Calls on the stock runtime; by default 3.")] = None,
 ) -> None:
-    """Run a method once, and print its memory as predicted and as measured."""
+    """Run a method, and print its memory as predicted and as measured."""
     with showing_progress("running"):
         from snugfit.api.run import run
 
         for name in plugin or ():
             _load_plugin(name)
-        result = run(model, inputs=inputs, outputs=outputs, method=method, data=data, emulate=emulate, checked=checked)
+        result = run(
+            model,
+            inputs=inputs,
+            outputs=outputs,
+            method=method,
+            data=data,
+            emulate=emulate,
+            checked=checked,
+            stock=stock or None,
+            threads=threads,
+            repeat=repeat,
+        )
     if result.sample_inputs:
         warn("no --inputs were given, so floats were random and integers 0")
     if json:
@@ -61,12 +78,33 @@ def _load_plugin(name: str) -> None:
 
 
 def _lines(result: RunResult) -> list[str]:
-    lines = [f"{plain(result.method)} ran{', and kept to its plan' if result.checked else ''}"]
+    how = " on the stock runtime" if result.stock else ", and kept to its plan" if result.checked else ""
+    lines = [f"{plain(result.method)} ran{how}"]
     for position, output in enumerate(result.output_summaries):
         what = repr(result.outputs[position]) if output.sizes is None else f"{output.dtype}{list(output.sizes)}"
         lines.append(f"  output {position}: {plain(what)}{f' on {output.device}' if output.device else ''}")
     for use in result.devices:
         lines += ["", *_device_lines(use, emulating=any(other.emulated for other in result.devices))]
+    if result.stock:
+        lines += ["", *_stock_lines(result.stock)]
+    return lines
+
+
+def _stock_lines(run: StockRun) -> list[str]:
+    counted = run.measured_by == "heap"
+    memory = [
+        ("heap, bytes" if counted else "resident size, bytes", "estimated", "measured"),
+        ("  after loading", "", run.loaded_bytes),
+        ("  peak", run.estimated_bytes, run.peak_bytes),
+    ]
+    times = [("  loading", run.load_seconds), ("  first call", run.first_call_seconds)]
+    if run.calls > 1:
+        times.append((f"  fastest of {run.calls:,} calls", run.fastest_call_seconds))
+    heading = (f"time on {run.threads} thread{'s' if run.threads > 1 else ''}", "", "")
+    rows = [*memory, heading, *((name, "", f"{seconds * 1000:,.2f} ms") for name, seconds in times)]
+    lines = [line.rstrip() for line in table(rows, "<>>", indent=0)]
+    if not counted:
+        lines += ["", "Allocations cannot be counted here. Resident size is coarser, and includes the kernels' code."]
     return lines
 
 

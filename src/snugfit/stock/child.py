@@ -8,6 +8,7 @@ import os
 import pickle
 import signal
 import sys
+import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -15,7 +16,21 @@ from typing import Any
 import numpy as np
 
 from snugfit.errors import MissingExtraError
-from snugfit.stock.job import ENDED, LOADED, READY, REFUSED, RETURNED, UNAVAILABLE, Array, Job, carrier
+from snugfit.stock.job import (
+    ENDED,
+    LOADED,
+    MEASURED,
+    READY,
+    REFUSED,
+    RETURNED,
+    UNAVAILABLE,
+    Array,
+    Job,
+    Measurement,
+    Measuring,
+    carrier,
+)
+from snugfit.stock.meters import HEAP, best_meter
 
 Send = Callable[[str, Any], None]
 
@@ -79,18 +94,68 @@ def _run(runtime: Any, job: Job, send: Send) -> None:
             signal.alarm(2 * math.ceil(job.seconds) + 10)
         send(kind, content)
 
-    programs, methods, held = [], {}, []
     try:
-        for group in job.groups:
-            programs.append(runtime.load_program(job.program, data_path=job.data))
-            for name in group:
-                methods[name] = programs[-1].load_method(name)
-                report(LOADED, None)
-        for call in job.calls:
-            held.append([_to_torch(value) for value in call.inputs])  # an unplanned input is used where it lies
-            report(RETURNED, tuple(map(_from_torch, methods[call.method].execute(held[-1]))))
+        if job.measuring:
+            _measure(job, job.measuring, report)
+        else:
+            _make_calls(runtime, job, report)
     except Exception as error:  # the bindings raise several kinds
         send(REFUSED, str(error) or type(error).__name__)
+
+
+def _make_calls(runtime: Any, job: Job, report: Send) -> None:
+    programs, methods, held = [], {}, []
+    for group in job.groups:
+        programs.append(runtime.load_program(job.program, data_path=job.data))
+        for name in group:
+            methods[name] = programs[-1].load_method(name)
+            report(LOADED, None)
+    for call in job.calls:
+        held.append([_to_torch(value) for value in call.inputs])  # an unplanned input is used where it lies
+        report(RETURNED, tuple(map(_from_torch, methods[call.method].execute(held[-1]))))
+
+
+def _measure(job: Job, measuring: Measuring, report: Send) -> None:
+    """It goes below `Runtime`, whose `execute` copies the outputs."""
+    from executorch.extension.pybindings import portable_lib as bindings
+
+    bindings._unsafe_reset_threadpool(measuring.threads)
+    meter, call = best_meter(measuring.resident_size), job.calls[0]
+    inputs = [_to_torch(value) for value in call.inputs]
+    options = {"data_path": job.data, "program_verification": bindings.Verification.InternalConsistency}
+    if meter.kind == HEAP:
+        program = bindings._load_program(job.program, **options)
+    else:  # a mapped file would become resident as it is read
+        content = Path(job.program).read_bytes()
+        program = bindings._load_program_from_buffer(content, **options)
+    unplanned = _unplanned_output_bytes(program.method_meta(call.method))
+
+    meter.start()
+    started = time.perf_counter()
+    method = program.load_method(call.method)
+    load_seconds, loaded = time.perf_counter() - started, meter.now()
+    report(LOADED, None)
+    meter.overlook(unplanned)
+    seconds: list[float] = []
+    for number in range(len(job.calls)):
+        started = time.perf_counter()
+        method.set_inputs(inputs)
+        method.execute()
+        seconds.append(time.perf_counter() - started)
+        peak = meter.peak()
+        with meter.paused():
+            if number == len(job.calls) - 1:
+                report(MEASURED, Measurement(meter.kind, loaded, peak, load_seconds, tuple(seconds)))
+            report(RETURNED, () if number else tuple(map(_from_torch, method.get_outputs())))
+
+
+def _unplanned_output_bytes(meta: Any) -> int:
+    total = 0
+    for position in range(meta.num_outputs()):
+        with contextlib.suppress(IndexError):  # not a tensor
+            output = meta.output_tensor_meta(position)
+            total += 0 if output.is_memory_planned() else output.nbytes()
+    return total
 
 
 def _to_torch(value: Any) -> Any:

@@ -7,7 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from snugfit.stock.meters import ResidentSize
+
 READY, UNAVAILABLE, LOADED, RETURNED, REFUSED, ENDED = "ready", "unavailable", "loaded", "returned", "refused", "ended"
+MEASURED = "measured"
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +29,25 @@ class Call:
 
 
 @dataclass(frozen=True)
+class Measuring:
+    """Asks for a Measurement of a job with one method. Only its first call's outputs are then returned."""
+
+    threads: int
+    resident_size: ResidentSize
+
+
+@dataclass(frozen=True)
+class Measurement:
+    """Bytes beyond the arenas, which the bindings allocate beforehand, large enough for every method."""
+
+    kind: str  # of the meter
+    loaded: int
+    peak: int
+    load_seconds: float
+    call_seconds: tuple[float, ...]
+
+
+@dataclass(frozen=True)
 class Job:
     """Each group of methods gets a loaded program of its own, in which they share arenas. All load before any runs."""
 
@@ -34,6 +56,7 @@ class Job:
     groups: tuple[tuple[str, ...], ...]
     calls: tuple[Call, ...]
     seconds: float  # the limit for one load or one call
+    measuring: Measuring | None = None
 
 
 def carrier(dtype: str) -> np.dtype[Any]:

@@ -18,7 +18,7 @@ from typing import IO, Any
 
 from snugfit.errors import UnsupportedError
 from snugfit.stock.child import FORKS
-from snugfit.stock.job import ENDED, LOADED, READY, REFUSED, RETURNED, UNAVAILABLE, Job
+from snugfit.stock.job import ENDED, LOADED, MEASURED, READY, REFUSED, RETURNED, UNAVAILABLE, Job, Measurement
 
 _START = "import sys; sys.path[:] = sys.argv[1:]; from snugfit.stock.child import main; main()"
 _START_SECONDS = 300.0
@@ -46,12 +46,14 @@ class Outcome:
     outputs: list[tuple[Any, ...]] = field(default_factory=list)  # of each call before the failure
     failure: Failure | None = None
     longest_seconds: float = 0.0  # of one load or one call
+    measured: Measurement | None = None
 
 
 class StockRuntime:
     """Use it in a `with` block. Every job starts from a fresh process."""
 
-    def __init__(self) -> None:
+    def __init__(self, environment: dict[str, str] | None = None) -> None:
+        self._environment = environment
         self._process: subprocess.Popen[bytes] | None = None
         self._messages: Messages = queue.SimpleQueue()
         self._log = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
@@ -81,6 +83,8 @@ class StockRuntime:
                 loading.pop(0)
             elif kind == RETURNED:
                 outcome.outputs.append(content)
+            elif kind == MEASURED:
+                outcome.measured = content
             elif kind == REFUSED:
                 refusal = content
             else:
@@ -101,6 +105,7 @@ class StockRuntime:
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=self._log,
+                env=self._environment,
                 start_new_session=FORKS,
             )
         except OSError as error:

@@ -1,0 +1,99 @@
+"""Run one method on the stock runtime, and measure its memory and time."""
+
+from __future__ import annotations
+
+import importlib.util
+import os
+import platform
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from snugfit.api.check import path_of
+from snugfit.device import CPU
+from snugfit.errors import MissingExtraError, UnsupportedError
+from snugfit.footprint.ram import measure_ram
+from snugfit.formats.program import Method, Program
+from snugfit.formats.reader import Source
+from snugfit.formats.xnnpack.graph import BACKEND
+from snugfit.runtime.system import resident_size
+from snugfit.stock.arguments import call_with
+from snugfit.stock.job import Job, Measuring
+from snugfit.stock.meters import counting_environment
+from snugfit.stock.process import Failure, StockRuntime
+from snugfit.target import Target, Xnnpack
+
+_LONGEST_CALL_SECONDS = 24 * 3600.0
+
+
+@dataclass(frozen=True)
+class StockRun:
+    """The bytes leave out imports, the mapped file, and inputs and outputs that the caller supplies."""
+
+    estimated_bytes: int  # RAM with only this method loaded, at its largest shapes
+    peak_bytes: int
+    loaded_bytes: int  # before the first call
+    measured_by: str  # "heap", or the coarser "resident" where allocations cannot be counted
+    threads: int
+    calls: int
+    load_seconds: float
+    first_call_seconds: float
+    fastest_call_seconds: float
+
+
+def run_on_stock(
+    program: Program,
+    origin: Source,
+    method: Method,
+    inputs: Sequence[Any],
+    *,
+    data: Sequence[Source],
+    threads: int,
+    repeat: int,
+) -> tuple[tuple[Any, ...], StockRun]:
+    """The outputs are those of the first call, as Arrays and Python scalars."""
+    if not all(map(importlib.util.find_spec, ("executorch", "torch"))):
+        raise MissingExtraError("running a delegated program" if method.delegates else "--stock", "executorch")
+    if len(data) > 1:
+        raise UnsupportedError("the stock Python runtime takes only one .ptd file")
+    calls = (call_with(method, inputs),) * repeat
+    with (
+        tempfile.TemporaryDirectory(prefix="snugfit-") as folder,
+        StockRuntime(counting_environment(folder)) as runtime,
+    ):
+        path = path_of(origin, os.path.join(folder, "program.pte"))
+        weights = path_of(data[0], os.path.join(folder, "program.ptd")) if data else None
+        measuring = Measuring(threads, resident_size)
+        outcome = runtime.run(Job(path, weights, ((method.name,),), calls, _LONGEST_CALL_SECONDS, measuring))
+    if outcome.failure:
+        raise UnsupportedError(_explained(outcome.failure, method))
+    measured = outcome.measured
+    assert measured
+    arenas = sum(method.arena_sizes[mem_id] for mem_id in method.mem_ids)
+    return outcome.outputs[0], StockRun(
+        estimated_bytes=_estimated_bytes(program, method, threads),
+        peak_bytes=arenas + measured.peak,
+        loaded_bytes=arenas + measured.loaded,
+        measured_by=measured.kind,
+        threads=threads,
+        calls=repeat,
+        load_seconds=measured.load_seconds,
+        first_call_seconds=measured.call_seconds[0],
+        fastest_call_seconds=min(measured.call_seconds),
+    )
+
+
+def _estimated_bytes(program: Program, method: Method, threads: int) -> int:
+    arch = "arm64" if platform.machine().lower() in ("aarch64", "arm64") else "x86-64"
+    this_machine = Target(xnnpack=Xnnpack(threads=threads, arch=arch))
+    return measure_ram(replace(program, methods=(method,)), this_machine).by_device().get(CPU, 0)
+
+
+def _explained(failure: Failure, method: Method) -> str:
+    if failure.call is not None:
+        return f"call {failure.call + 1} of {method.name} fails on the stock runtime: {failure.reason}"
+    message = f"the stock runtime cannot load {method.name}: {failure.reason}"
+    if others := sorted({delegate.backend for delegate in method.delegates} - {BACKEND}):
+        message += f"; snugfit's own executor has no handler for delegate {', '.join(others)} (see --plugin)"
+    return message
