@@ -47,7 +47,8 @@ class Checker:
         self._exact, self._repaired, self._progress = exact, repaired, progress
         self._methods = {method.name: method for method in original.program.methods}
         self._tolerances = {
-            name: Tolerance() if exact else Tolerance.for_rounding(method) for name, method in self._methods.items()
+            name: Tolerance() if exact else Tolerance.for_rounding(original.program, method)
+            for name, method in self._methods.items()
         }
         self._is_random = any(_RANDOM.search(op.name) for method in self._methods.values() for op in method.operators)
         self._unchecked: list[str] = []

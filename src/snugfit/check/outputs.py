@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import contextlib
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from snugfit.formats.program import Method, Tensor
+from snugfit.errors import SnugfitError
+from snugfit.formats.program import Method, Program, Tensor
+from snugfit.formats.xnnpack.graph import BACKEND, Graph
+from snugfit.formats.xnnpack.reader import graph_of
 from snugfit.ops.records import OPERATORS
 from snugfit.stock.job import Array
 
@@ -21,6 +25,8 @@ _STRAYS = 1e-3
 _MASKING = 1e30  # a value this large stands for minus infinity, and says nothing of an output's scale
 # Every overload counts, whether or not it has a record.
 _STEPS = {"aten::sort", *(name.partition(".")[0] for name, record in OPERATORS.items() if record.is_step)}
+_XNNPACK_STEPS = {"Ceiling", "Floor", "ArgMaxPooling2d"}
+_XNNPACK_TYPES = {"fp16": "float16", "bf16": "bfloat16"}
 
 
 @dataclass(frozen=True)
@@ -32,12 +38,24 @@ class Tolerance:
     has_steps: bool = False  # so a few floats may move by any amount, as a few integers always may
 
     @classmethod
-    def for_rounding(cls, method: Method) -> Tolerance:
+    def for_rounding(cls, program: Program, method: Method) -> Tolerance:
         names = {operator.name for operator in method.operators}
         quantizes = any("::quantize_" in name for name in names)
         types = {value.dtype.name for value in method.values if isinstance(value, Tensor)}
+        has_steps = bool(names & _STEPS)
+        for graph in _xnnpack_graphs(program, method):
+            quantizes |= any(value.quantization is not None and value.data is None for value in graph.values)
+            types |= {_XNNPACK_TYPES.get(value.datatype, "") for value in graph.values}
+            has_steps |= any(node.kind in _XNNPACK_STEPS for node in graph.nodes)
         share = max([_QUANTIZED_SHARE if quantizes else _SHARE, *(_COARSE_SHARES.get(name, 0) for name in types)])
-        return cls(share, quantizes, bool(names & _STEPS))
+        return cls(share, quantizes, has_steps)
+
+
+def _xnnpack_graphs(program: Program, method: Method) -> Iterator[Graph]:
+    for delegate in method.delegates:
+        if delegate.backend == BACKEND:
+            with contextlib.suppress(SnugfitError):  # one that cannot be read widens nothing
+                yield graph_of(program, delegate)
 
 
 def identical(first: Any, second: Any) -> bool:
