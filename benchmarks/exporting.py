@@ -25,7 +25,7 @@ class Case:
     dynamic_shapes: Any = None
     partitioners: list[Any] = field(default_factory=list)
     config: dict[str, Any] = field(default_factory=dict)
-    quantize: str | None = None  # "xnnpack" or "cortex_m"
+    quantize: str | None = None  # "xnnpack", "dynamic_int8", "dynamic_int4" or "cortex_m"
     stock_is_wrong: bool = False  # the reference is then eager PyTorch, saved as NAME.expected.pt
 
 
@@ -79,11 +79,20 @@ def _quantized(module: torch.nn.Module, calls: list[Inputs], kind: str) -> torch
     else:
         from executorch.backends.xnnpack.quantizer import xnnpack_quantizer as q
 
-        quantizer = q.XNNPACKQuantizer().set_global(q.get_symmetric_quantization_config())
+        options = {"is_per_channel": True, "is_dynamic": True} if kind == "dynamic_int8" else {}
+        quantizer = q.XNNPACKQuantizer().set_global(q.get_symmetric_quantization_config(**options))
     prepared = prepare_pt2e(torch.export.export(module, calls[0]).module(check_guards=False), quantizer)
     for inputs in calls:
         prepared(*inputs)
     return convert_pt2e(prepared)
+
+
+def _with_4_bit_weights(module: torch.nn.Module) -> torch.nn.Module:
+    """Linear layers get groups of 32 weights, and inputs that are quantized to 8 bits as they arrive."""
+    from torchao.quantization import Int8DynamicActivationIntxWeightConfig, PerGroup, quantize_
+
+    quantize_(module, Int8DynamicActivationIntxWeightConfig(weight_dtype=torch.int4, weight_granularity=PerGroup(32)))
+    return module
 
 
 def lower(case: Case) -> Any:
@@ -91,7 +100,9 @@ def lower(case: Case) -> Any:
     exported = {}
     for name, module in case.methods.items():
         calls = [inputs for method, inputs in case.calls if method == name]
-        if case.quantize:
+        if case.quantize == "dynamic_int4":
+            module = _with_4_bit_weights(module)
+        elif case.quantize:
             module = _quantized(module, calls, case.quantize)
         with torch.no_grad():
             exported[name] = torch.export.export(module, calls[0], dynamic_shapes=case.dynamic_shapes)
