@@ -111,7 +111,8 @@ def test_hundreds_of_small_delegates():
         g = b.graph()
         (tensor,) = g.call(g.conv(g.input(tensor), 8, padding=1) if at % 2 else g.node("Tanh", g.input(tensor)))
         for _ in range(3):
-            tensor, source = b.like(tensor), tensor
+            source = b.op("cat.out", [tensor], 0)
+            tensor = b.like(source)
             b.call_delegate(g.delegate, source, tensor)
     data = b.build(tensor)
     real = probe_of(heap.host_probe).measure(data)

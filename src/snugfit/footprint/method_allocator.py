@@ -47,11 +47,15 @@ def _needed(method: p.Method, pointer_bits: int, has_temp_allocator: bool, merge
     return used
 
 
-def malloc_surplus(method: p.Method, pointer_bits: int) -> int:
-    """How much more than a pool the allocator of ExecuTorch's Module takes: it mallocs each request, and lists them."""
-    counts = Counter(size for size, _ in _requests(method, pointer_bits, True, False))
+def malloc_surplus(method: p.Method, pointer_bits: int, *, has_temp_allocator: bool) -> int:
+    """How much more than a pool the allocators of ExecuTorch's Module take.
+
+    They malloc each request and list it. The temp allocator reports no size, so loading does not use it.
+    """
+    counts = Counter(size for size, _ in _requests(method, pointer_bits, False, False))
     listed = pointer_bits // 8 << (counts.total() + len(method.delegates) - 1).bit_length()
-    return listed + sum(count * (block_bytes(max(size, 1)) - size) for size, count in counts.items())
+    blocks = sum(count * block_bytes(max(size, 1)) for size, count in counts.items())
+    return max(listed + blocks - _needed(method, pointer_bits, has_temp_allocator, False), 0)
 
 
 def _requests(
@@ -100,7 +104,9 @@ def _requests(
                 take(pointer * len(instruction.args))
             if isinstance(instruction, p.KernelCall) and not has_temp_allocator:
                 take(3 * pointer * len(instruction.args))
-                take(sum(len(getattr(method.values[arg], "sizes", ())) for arg in instruction.args), 1)
+                for arg in instruction.args:
+                    if isinstance(tensor := method.values[arg], p.Tensor):
+                        take(len(tensor.sizes), 1)
     return requests
 
 

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from snugfit.device import CPU, Device
+from snugfit.errors import UnsupportedError
 from snugfit.footprint.devices import DeviceEstimate
 from snugfit.footprint.ethos_u import ETHOS_U_BACKENDS, MemoryMode, memory_mode, read_stream
 from snugfit.footprint.payloads import CUDA
@@ -14,6 +16,7 @@ from snugfit.footprint.weights import delegate_device
 from snugfit.footprint.xnnpack.heap import method_delegates
 from snugfit.formats.program import Delegate, Program
 from snugfit.formats.xnnpack.graph import BACKEND as XNNPACK
+from snugfit.formats.xnnpack.reader import graph_of
 from snugfit.target import KNOWN_LIBRARIES, Target
 
 _PRIVATE = {
@@ -55,6 +58,10 @@ def _of_xnnpack(program: Program, target: Target) -> Iterator[Uncounted]:
         which = f"delegate {first.delegate} of method {first.method!r} ({first.reason})"
         more = f", and of {len(unread) - 1} more" if unread[1:] else ""
         yield Uncounted(f"{XNNPACK}: the workspace and packed weights of {which}{more}", CPU)
+    for delegate in (delegate for method in program.methods for delegate in method.delegates):
+        with contextlib.suppress(UnsupportedError):
+            if unknown := graph_of(program, delegate).unknown:
+                yield Uncounted(f"{XNNPACK}: whatever needs memory in {unknown[0]}, which is not understood", CPU)
 
 
 def _of_delegate(program: Program, delegate: Delegate) -> Iterator[Uncounted]:

@@ -75,7 +75,7 @@ def _survey(program: p.Program, method: p.Method, target: Target) -> _Survey:
     graphs = {at: _read(program, each) for at, each in enumerate(method.delegates) if each.backend == BACKEND}
     if not graphs:
         return _Survey([], (), 0)
-    given = graphs, target.xnnpack, target.pointer_bits, target.method_allocator
+    given = graphs, target.xnnpack, target.pointer_bits, target.method_allocator, target.has_temp_allocator
     return _SURVEYS.get(method, lambda: _surveyed(method, graphs, target), given)
 
 
@@ -104,7 +104,10 @@ def _surveyed(method: p.Method, graphs: dict[int, Graph | str], target: Target) 
         except UnsupportedError as error:
             unread.append(UnreadDelegate(method.name, index, str(error)))
     has_pool = target.method_allocator is not None or not delegates
-    return _Survey(delegates, tuple(unread), 0 if has_pool else malloc_surplus(method, target.pointer_bits))
+    surplus = (
+        0 if has_pool else malloc_surplus(method, target.pointer_bits, has_temp_allocator=target.has_temp_allocator)
+    )
+    return _Survey(delegates, tuple(unread), surplus)
 
 
 def _input_shapes(graph: Graph, method: p.Method, call: p.DelegateCall) -> dict[int, Shape]:

@@ -57,9 +57,7 @@ def load(graph: x.Graph, arch: str) -> Loaded:
         overhead += sum(_NODE + _operator_bytes(operator, runtime, machine) for operator in runtime.operators)
         draft = _DRAFT_VALUE * _capacity(len(runtime.slots)) + _DRAFT_NODE * _capacity(len(graph.nodes))
         weights = tuple(_weights(graph, runtime, machine))
-        draft += max(
-            runtime.table_workspace - sum(packed.size for packed in weights), 0
-        )  # freed before packing
+        draft += max(runtime.table_workspace - sum(packed.size for packed in weights), 0)  # freed before packing
         known[arch] = Loaded(runtime, weights, overhead, draft)
     return known[arch]
 

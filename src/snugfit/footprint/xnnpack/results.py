@@ -55,7 +55,7 @@ class DelegateParts:
     packed_weights: int = 0
     workspace: int = 0  # once it has stopped growing
     indirection: int = 0  # the buffers that stay; transient ones are in the workspace
-    overhead: int = 0  # XNNPACK's operators and tables
+    overhead: int = 0  # XNNPACK's operators and tables, and what malloc adds to the methods' own
     transient: int = 0  # the peak over those four: an old workspace beside the new one, or what loading needs
     method_allocator: int = 0  # the delegates' share of it
 
