@@ -63,9 +63,7 @@ def test_what_differs_on_arm(name):
     assert_near_the_real_heap(programs.one_delegate(*programs.CASES[name]), Xnnpack(arch="arm64"), heap.arm_probe)
 
 
-@pytest.mark.parametrize(
-    "release", RELEASES, ids=lambda path: path.name
-)
+@pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.name)
 def test_files_of_each_release(release):
     assert_near_the_real_heap((release / "xnnpack.pte").read_bytes())
 

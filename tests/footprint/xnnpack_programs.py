@@ -56,9 +56,7 @@ FLOATS = {
     "binary": lambda g, v: chain(g, v, sorted(kinds.BINARY)),
     "attention": attention,
     "constant product": lambda g, v: g.node("BatchMatrixMultiply", v, g.constant_like(v, [1, 32, 64, 64])),
-    "variable weights": lambda g, v: g.node(
-        "FullyConnected", g.pool(v, kernel=16), g.reshape(v, 1024, 64)
-    ),
+    "variable weights": lambda g, v: g.node("FullyConnected", g.pool(v, kernel=16), g.reshape(v, 1024, 64)),
     "average pool": lambda g, v: g.pool(g.pool(v, "AvgPooling2d", 7, stride=1, padding=3), "AvgPooling2d"),
     "pad that stays": lambda g, v: g.conv(padded(g, v, 1.0), 64),
     **{
@@ -67,9 +65,7 @@ FLOATS = {
     },
 }
 CASES = {
-    **{
-        f"{name}, {dtype}": (dtype, make) for name, make in ANY_TYPE.items() for dtype in DTYPES
-    },
+    **{f"{name}, {dtype}": (dtype, make) for name, make in ANY_TYPE.items() for dtype in DTYPES},
     **{f"{name}, {dtype}": (dtype, make) for name, make in FLOATS.items() for dtype in DTYPES[:2]},
     "argmax pool": ("float32", lambda g, v: g.node("ArgMaxPooling2d", v, kernel_height=2, kernel_width=2)),
     "dynamic convolution": ("float32", lambda g, v: g.conv(v, 64, weights="qcint8")),

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Set
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -41,30 +42,36 @@ class _Offers(NamedTuple):
     totals: Floats  # the price, with penalties for work done twice and for missing the goal
 
 
-def ladder(loads: list[int], options: list[Option], work: int) -> list[Rung]:
-    """From no cut down to the lowest peak that can be reached. `loads` are the bytes in use at each uncut node."""
-    rungs = [Rung((), max(loads), 0)]
-    if not options:
+def ladder(
+    loads: list[int], options: list[Option], work: int, must_be_cut: Set[int] = frozenset(), workspace: float = math.inf
+) -> list[Rung]:
+    """From the fewest cuts down to the lowest peak that can be reached.
+
+    `loads` are the bytes in use at each uncut node. No piece may need more than `workspace` in a delegate.
+    """
+    rungs = [] if must_be_cut else [Rung((), max(loads), 0)]
+    uncut = [math.inf if time in must_be_cut else load for time, load in enumerate(loads)]
+    lowest = _lowest_peak(uncut, options)
+    if not options or lowest == math.inf:
         return rungs
-    lowest = _lowest_peak(loads, options)
     # Closer together near the bottom, where the price climbs and the best trade lies.
     goals = [lowest + (max(loads) - lowest) * (1 - number / _RUNGS) ** 3 for number in range(1, _RUNGS + 1)]
     goals += (lowest * share for share in _BEYOND)
-    useful = [option for option in options if option.highest > goals[-1]]
-    for rung in _Paths(loads, useful, work, np.array(goals), lowest).rungs():
-        if rung.choices and rung.choices != rungs[-1].choices:
+    useful = [option for option in options if option.highest > goals[-1] or option.cost.workspace > workspace]
+    for rung in _Paths(uncut, useful, work, np.array(goals), lowest, workspace).rungs():
+        if not rungs or rung.choices != rungs[-1].choices:
             rungs.append(rung)
     return rungs
 
 
-def _lowest_peak(loads: list[int], options: list[Option]) -> float:
+def _lowest_peak(loads: list[float], options: list[Option]) -> float:
     best, pending = [0.0], options[::-1]  # the lowest peak of the first n nodes
     for time, load in enumerate(loads):
         peak = max(best[time], load)
         while pending and pending[-1].end.time == time:
             first, _, rows, _, cost = pending.pop()
             largest_piece = -(-rows // cost.most_pieces) / rows
-            peak = min(peak, max(best[first], cost.peak(largest_piece)))
+            peak = min(peak, max(best[first], cost.floor, cost.fixed + cost.working * largest_piece))
         best.append(peak)
     return best[-1]
 
@@ -72,8 +79,10 @@ def _lowest_peak(loads: list[int], options: list[Option]) -> float:
 class _Paths:
     """No peak may exceed the larger of the goal and `lowest`. Each byte above the goal counts as one of price."""
 
-    def __init__(self, loads: list[int], options: list[Option], work: int, goals: Floats, lowest: float) -> None:
-        self._loads, self._options, self._work = loads, options, work
+    def __init__(
+        self, loads: list[float], options: list[Option], work: int, goals: Floats, lowest: float, workspace: float
+    ) -> None:
+        self._loads, self._options, self._work, self._workspace = loads, options, work, workspace
         self._goals, self._limits = goals, np.maximum(goals, lowest)
         self._best = np.zeros((len(loads) + 1, len(goals)))  # the cost of the first n nodes
         self._taken = np.full((len(loads), len(goals)), -1)  # the option that ends at each node, on the way there
@@ -100,14 +109,12 @@ class _Paths:
         goals, limits = self._goals[which], self._limits[which]
         rows = np.array([option.rows for option in options], float)[:, None]
         costs = np.array([option.cost for option in options], float).T[:, :, None]
-        floor, fixed, working, most_pieces, price, setup, repeated_work, workspace = costs
-        highest = np.maximum(goals, floor)
-        share = (highest - fixed) / np.maximum(working + workspace, 1)
-        share = np.where(workspace > 0, np.minimum(share, (highest - floor) / np.maximum(workspace, 1)), share)
+        floor, fixed, working, most_pieces, price, setup, repeated_work, workspace, _ = costs
+        room = np.maximum(goals, floor) - fixed
+        share = np.minimum(room / np.maximum(working, 1), self._workspace / np.maximum(workspace, 1))
         step = np.floor(share * rows + 1e-6)
         pieces = np.ceil(rows / np.clip(step, np.ceil(rows / most_pieces), np.ceil(rows / 2)))
-        largest = np.ceil(rows / pieces)
-        peaks = np.maximum(floor, fixed + working * largest / rows) + workspace * largest / rows
+        peaks = np.maximum(floor, fixed + working * np.ceil(rows / pieces) / rows)
         prices = price * (pieces - 1) + setup
         penalties = repeated_work / self._work * goals * _WORK_PRICE + np.maximum(peaks - goals, 0)
         return _Offers(pieces, peaks, prices, np.where(peaks <= limits + 1, prices + penalties, np.inf))
@@ -121,9 +128,9 @@ class _Paths:
                 choices = tuple(Choice(option.first, option.end, -(-option.rows // int(n))) for option, n in counts)
                 yield Rung(choices, max(highest_uncut, float(offers.peaks.max())), float(offers.prices.sum()))
 
-    def _path(self, goal: int) -> tuple[list[Option], int]:
+    def _path(self, goal: int) -> tuple[list[Option], float]:
         """The options on the way to a goal, in order, and the highest load of the nodes between them."""
-        taken, chosen, highest = self._taken[:, goal].tolist(), [], 0
+        taken, chosen, highest = self._taken[:, goal].tolist(), [], 0.0
         time = len(taken) - 1
         while time >= 0:
             if taken[time] < 0:

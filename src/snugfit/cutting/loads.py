@@ -27,7 +27,7 @@ def _workspace(node: Node, build: Xnnpack) -> int:
 
 
 class Loads:
-    """Bytes in use during and after each node. A delegate's workspace counts as in use during its call."""
+    """Bytes in use during and after each node. Beside them lies the `workspace` that each needs in its delegate."""
 
     def __init__(self, regions: Regions, *, in_place: bool, xnnpack: Xnnpack | None = None) -> None:
         graph = regions.graph
@@ -39,7 +39,6 @@ class Loads:
             touched = {view.storage for view, role, _ in node.operands if role != s.SHAPE}
             dying = {storage for storage in touched if arena_bytes(storage) and not regions.outlives(storage, time)}
             self.after[time] -= sum(storage.size for storage in dying)
-            self.during[time] += self.workspace[time]
             spent = (operand for operand in node.operands if operand.view.storage in dying)
             if in_place and results and any(can_overwrite(graph, node, results[0], operand) for operand in spent):
                 self.overwrites[time] = True

@@ -47,11 +47,12 @@ def find_options(regions: Regions, loads: Loads, prices: Prices, uncopied: froze
             cost = estimate.cost()
             if cost.most_pieces < 2:
                 return
-            if cost.lowest_peak < highest and not (uncopied and uncopied & estimate.copied_types()):
+            gains = cost.lowest_peak < highest or cost.lowest_workspace < cost.workspace
+            if gains and not (uncopied and uncopied & estimate.copied_types()):
                 yield Option(time, end, rows, highest, cost)
 
     for time, after in enumerate(loads.after):
-        if after >= max(loads.during[max(time - MAX_LENGTH, 0) : time + 1]):
+        if after >= max(loads.during[max(time - MAX_LENGTH, 0) : time + 1]) and not loads.workspace[time]:
             continue
         for last in regions.members(time):
             narrow, wide = (End(time, last.axis, wide=wide) for wide in (False, True))

@@ -39,7 +39,7 @@ class Prices:
 
 
 class Cost(NamedTuple):
-    """In k pieces, the peak is the larger of `floor` and `fixed + working / k`, plus `workspace / k`."""
+    """In k pieces, the peak is the larger of `floor` and `fixed + working / k`."""
 
     floor: float
     fixed: float
@@ -48,15 +48,16 @@ class Cost(NamedTuple):
     price: float  # method-allocator bytes for each piece after the first
     setup: float  # and once
     repeated_work: float
-    workspace: float = 0  # of delegates, which lies beside the arenas
+    workspace: float = 0  # of delegates, of which 1/k is needed; it lies beside the arenas
+    least_workspace: float = 0  # what no k lowers
 
     @property
     def lowest_peak(self) -> float:
-        return self.peak(1 / self.most_pieces)
+        return max(self.floor, self.fixed + self.working / self.most_pieces)
 
-    def peak(self, share: float) -> float:
-        """If the largest piece is this share of the whole."""
-        return max(self.floor, self.fixed + self.working * share) + self.workspace * share
+    @property
+    def lowest_workspace(self) -> float:
+        return max(self.least_workspace, self.workspace / self.most_pieces)
 
 
 @dataclass(slots=True)
@@ -77,8 +78,9 @@ class Estimate:
         self._kept = 0  # results that are needed after the region
         self._joined = 0  # the largest of them that must be put together from its pieces
         self._halos = 0.0  # rows that are held from one piece to the next
+        self._filled = 0.0  # the most that a window with rows of padding adds to its piece
         self._working = 0
-        self._workspace = 0
+        self._workspace = self._least_workspace = 0
         self._price = 0.0
         self._setup = 0.0
         self._repeated_work = 0.0
@@ -88,6 +90,7 @@ class Estimate:
 
     def pass_over(self, time: int) -> None:
         self._early.append(_EarlyNode(time, self._loads.during[time]))
+        self._least_workspace = max(self._least_workspace, self._loads.workspace[time])
         for view in self._regions.results[time]:
             if view.storage in self.inputs:
                 self.inputs.need_whole(view.storage)
@@ -107,6 +110,8 @@ class Estimate:
         fresh = results[1:] if is_made_in_whole or self._loads.overwrites[time] else results
         self._working = max(self._working, self.inputs.flowing + max(sum([view.nbytes for view in fresh]), windows))
         self._workspace = max(self._workspace, self._loads.workspace[time])
+        if member.wholes:  # each call packs such an operand anew
+            self._least_workspace = max(self._least_workspace, self._loads.workspace[time])
         price = self._prices.call(len(member.node.args), tensors=len([view for view in results if view.nbytes]))
         self._price += price
         if lead > 0:
@@ -118,13 +123,14 @@ class Estimate:
         reading = inputs.slices * self._prices.copy + inputs.drains * FEW_PERIODS * self._prices.own_tensor
         return Cost(
             floor=max([after + self._joined, *(node.load for node in self._early)]),
-            fixed=after - self._kept + inputs.steady + max(inputs.draining, self._kept) + self._halos,
+            fixed=after - self._kept + inputs.steady + max(inputs.draining, self._kept) + self._halos + self._filled,
             working=self._working,
             most_pieces=self._most_pieces,
             price=self._price + reading,
             setup=self._setup,
             repeated_work=self._repeated_work,
             workspace=self._workspace,
+            least_workspace=self._least_workspace,
         )
 
     def copied_types(self) -> set[DType]:
@@ -167,6 +173,7 @@ class Estimate:
             self._price += self._prices.own_tensor
         if member.cut.filler:
             self._setup += 2 * self._prices.copy
+            self._filled = max(self._filled, view.nbytes * (follow.span - follow.stride) / rows)
         elif follow.padding:
             row = math.prod(member.result.tensor.sizes) / member.rows
             self._repeated_work += 2 * follow.padding / follow.stride * row * member.cut.work

@@ -7,7 +7,8 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
-from snugfit.cutting.ladder import Rung, ladder
+from snugfit.cutting.ladder import Rung
+from snugfit.cutting.workspace import ladder_with_workspace
 from snugfit.cutting.loads import Loads, work_of
 from snugfit.cutting.on_demand import on_demand
 from snugfit.cutting.operand_order import last_operands_first
@@ -50,7 +51,7 @@ def survey(graph: Graph, permissions: Permissions, pointer_bits: int) -> Menu:
         loads, work = Loads(regions, in_place=permissions.in_place, xnnpack=permissions.xnnpack), work_of(regions)
         uncopied = frozenset(dtype for _, dtype in permissions.forbidden)
         options = [] if why_not_cut(graph) else list(find_options(regions, loads, Prices(pointer_bits), uncopied))
-        return Menu(work, regions.graph.nodes, ladder(loads.during, options, work))
+        return Menu(work, regions.graph.nodes, ladder_with_workspace(loads, options, work))
 
     regions = Regions(graph, permissions.rules)
     best = first = menu_of(regions)

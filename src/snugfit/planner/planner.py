@@ -23,6 +23,7 @@ from snugfit.ops.pins import find_pinned
 from snugfit.planner import explain
 from snugfit.planner.candidate import Candidate, as_it_was
 from snugfit.planner.cut_search import Outcome, cut_to_fit
+from snugfit.planner.delegates import has_xnnpack
 from snugfit.planner.options import Options
 from snugfit.planner.refusal import refusal
 from snugfit.planner.repair import repair
@@ -191,7 +192,7 @@ class Planner:
             rounding=verification.rounding,
             new_element_types=tuple(new_element_types(self._original, program)),
             stock_runtime=not on_device,
-            assumptions=(_describe(target), *verification.assumptions),
+            assumptions=(_describe(target), *_of_xnnpack(self._original, target), *verification.assumptions),
             warnings=(*self._warnings, *map(str, verification.warnings)),
             maps=tuple(explain.maps(self._original, self._repaired, candidate)),
             _file=file,
@@ -205,6 +206,15 @@ def _with_delegates_as_they_were(recipe: Recipe) -> Recipe:
 def _new_operators(old: Program, new: Program) -> list[str]:
     before, after = ({str(op) for method in program.methods for op in method.operators} for program in (old, new))
     return sorted(after - before)
+
+
+def _of_xnnpack(program: Program, target: Target) -> Iterator[str]:
+    if has_xnnpack(program):
+        build = target.xnnpack
+        yield (
+            f"XNNPACK's memory is estimated for {build.arch} with {build.threads} thread{'s' * (build.threads > 1)}, "
+            f"{'a' if build.weights_cache else 'no'} weights cache, and workspace = {build.workspace!r}"
+        )
 
 
 def _describe(target: Target) -> str:

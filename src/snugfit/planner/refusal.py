@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from snugfit.device import Device
 from snugfit.errors import DoesNotFitError
+from snugfit.footprint.breakdown import allocator_pool, heap_parts
 from snugfit.footprint.ram import Ram
 from snugfit.planner.cut_search import Outcome
 from snugfit.planner.explain import peak_holders
@@ -28,7 +29,8 @@ def _pools(ram: Ram, device: Device) -> str:
     arenas = sum(size for (_, owner), size in ram.arenas.items() if owner == device)
     parts = [f"the arenas take {arenas:,}"]
     if device.is_cpu:
-        parts.append(f"the method allocator takes {ram.method_allocator:,}")
+        parts.append(f"the method allocator takes {allocator_pool(ram):,}")
+        parts += (f"{name}: {size:,}" for name, size in heap_parts(ram.delegates).items() if size)
         if ram.scratch:
             parts.append(f"scratch takes {ram.scratch:,}")
         if ram.resident:

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 
 from snugfit.formats.xnnpack import graph as x
@@ -20,7 +21,7 @@ from snugfit.ops.xnnpack.unit import Unit, adding_rows
 from snugfit.ops.xnnpack_facts import fewest_rows
 
 ROWS = 1  # the axis, in NHWC
-_ROWS_FOR_EACH_SPARE = 2  # in a band that is given spare rows; with fewer, most of its work is thrown away
+_COSTLIER = 4  # times the rows in a band, where the spare ones take multiplications
 
 
 def band_of(unit: Unit, at: int, shapes: Sequence[Shape]) -> NamedCut | None:
@@ -102,13 +103,14 @@ def _of_transposed(node: Node, factor: int) -> NamedCut | None:
     if factor != stride or span + node["extra_height"] - node["top"] - node["bottom"] != stride:
         return None
     # Row i of the operand reaches rows [i * stride - top, i * stride - top + span) of the result.
-    return _with_spare_rows(factor, max(-(-node["top"] // stride), (span - 1 - node["top"]) // stride))
+    cut = _with_spare_rows(factor, max(-(-node["top"] // stride), (span - 1 - node["top"]) // stride))
+    return replace(cut, fewest_rows=cut.fewest_rows * _COSTLIER)
 
 
 def _with_spare_rows(
     factor: int, spare: int, literals: Callable[[int, bool], dict[str, Unit]] = lambda *_: {}
 ) -> NamedCut:
-    fewest = max(2 * spare * _ROWS_FOR_EACH_SPARE, 1) * factor
+    fewest = max(2 * spare, 1) * factor  # or else most of a band's work is thrown away
     return NamedCut(
         {"input": Follow(ROWS, 1, 2 * spare + 1, spare)}, factor, literals, always_pads=True, fewest_rows=fewest
     )
