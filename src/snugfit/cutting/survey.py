@@ -8,7 +8,6 @@ from functools import partial
 from typing import NamedTuple
 
 from snugfit.cutting.ladder import Rung
-from snugfit.cutting.workspace import ladder_with_workspace
 from snugfit.cutting.loads import Loads, work_of
 from snugfit.cutting.on_demand import on_demand
 from snugfit.cutting.operand_order import last_operands_first
@@ -19,6 +18,7 @@ from snugfit.cutting.pricing import Prices
 from snugfit.cutting.regions import Regions
 from snugfit.cutting.splits import splits_to_slices
 from snugfit.cutting.streaming import Choice
+from snugfit.cutting.workspace import ladder_with_workspace
 from snugfit.ir.model import Graph, Node
 
 _MAX_REORDERED = 1500  # nodes; a second order doubles the search

@@ -25,7 +25,8 @@ def unit_call(unit: Unit, inputs: Sequence[View], results: Sequence[View], origi
     if not takes_a_list(name):
         given = (*inputs, *(_ABSENT for _ in INPUTS[len(inputs) :]))
     result = Items(p.TensorList, tuple(results)) if name == SEVERAL else results[0]
-    return Node(Kind.KERNEL, name, signature_for(unit), (*given, Scalar(unit), result, result), origins)
+    signature = signature_for(unit, is_dynamic=not all(view.tensor.is_static for view in inputs))
+    return Node(Kind.KERNEL, name, signature, (*given, Scalar(unit), result, result), origins)
 
 
 def expand(graph: Graph, opened: Mapping[int, OpenedCall]) -> None:

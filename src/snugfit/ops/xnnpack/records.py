@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import replace
 from functools import cache
 
@@ -33,7 +34,6 @@ def _record(kind: str) -> Operator:
         )
     return Operator(
         "input, second: tensor?, third: tensor?, unit: unit -> out",
-        broadcasts=kind in kinds.BINARY,
         on_any_device=False,
         copy=CopyRule(copies.PARTS[kind]) if kind in copies.PARTS else None,
         cut=CutRule(_cut),
@@ -53,14 +53,16 @@ def takes_a_list(name: str) -> bool:
     return RECORDS[name].arguments.inputs[0] == "tensors"
 
 
-def signature_for(unit: Unit) -> Signature:
-    name = name_of(unit)
-    places = () if takes_a_list(name) else range(len(unit.inputs))
-    return _signature(
-        name, tuple(at for at in places if may_run_in_place(unit.graph, unit.inputs[at], unit.outputs[0]))
-    )
+def signature_for(unit: Unit, *, is_dynamic: bool) -> Signature:
+    name, graph = name_of(unit), unit.graph
+    broadcasts = any(node.kind in kinds.BINARY for node in graph.nodes)
+    # At run time a dynamic operand may shrink to one row, and be broadcast against a constant.
+    may_be_broadcast = is_dynamic and broadcasts and any(v.data and math.prod(v.dims) > 1 for v in graph.values)
+    places = () if takes_a_list(name) or may_be_broadcast else range(len(unit.inputs))
+    in_place = tuple(at for at in places if may_run_in_place(graph, unit.inputs[at], unit.outputs[0]))
+    return _signature(name, in_place, broadcasts)
 
 
 @cache
-def _signature(name: str, in_place: tuple[int, ...]) -> Signature:
-    return replace(RECORDS[name].signature, in_place=in_place)
+def _signature(name: str, in_place: tuple[int, ...], broadcasts: bool) -> Signature:
+    return replace(RECORDS[name].signature, in_place=in_place, broadcasts=broadcasts)
