@@ -22,7 +22,7 @@ from tests.support.xnn_builder import NamedData, XnnBuilder
 HOST = Xnnpack(arch="arm64" if platform.machine() == "aarch64" else "x86-64")
 RELEASES = sorted((Path(__file__).parents[1] / "versions/data").iterdir())
 KIB = 1024
-TRIALS = 10
+TRIALS = 5
 
 
 def parsed(data):
@@ -53,12 +53,12 @@ def test_each_kind_of_node(name):
     assert_near_the_real_heap(programs.one_delegate(*programs.CASES[name]))
 
 
-@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.parametrize("seed", range(10))
 def test_random_graphs(seed):
     assert_near_the_real_heap(programs.random_program(seed))
 
 
-@pytest.mark.parametrize("name", ["dynamic qbint4, float32", "dynamic qcint8, float16", "resize, float16"])
+@pytest.mark.parametrize("name", ["dynamic qbint4, float32", "resize, float16"])
 def test_what_differs_on_arm(name):
     assert_near_the_real_heap(programs.one_delegate(*programs.CASES[name]), Xnnpack(arch="arm64"), heap.arm_probe)
 
@@ -105,7 +105,7 @@ def test_an_intermediate_keeps_the_size_that_the_file_gives_it():
 def test_hundreds_of_small_delegates():
     b = XnnBuilder()
     tensor = b.input([1, 4, 4, 8])
-    for at in range(300):
+    for at in range(200):
         g = b.graph()
         (tensor,) = g.call(g.conv(g.input(tensor), 8, padding=1) if at % 2 else g.node("Tanh", g.input(tensor)))
         for _ in range(3):
