@@ -34,10 +34,10 @@ def test_arm_computes_what_the_host_does(dtype):
 
 @pytest.mark.parametrize("mode", ["plan", "smallest"])
 @pytest.mark.parametrize("dtype", DTYPES)
-def test_planning_keeps_the_outputs_and_takes_no_more_heap(dtype, mode):
+def test_planning_keeps_the_outputs_and_takes_less_heap(dtype, mode):
     (_, before), (_, after) = on_arm(dtype, "original"), on_arm(dtype, mode)
     assert difference(before, after) <= (1e-5 if (dtype, mode) == ("float32", "smallest") else 0)
-    assert after.peak <= before.peak
+    assert after.peak < before.peak / (2 if mode == "smallest" else 1)
 
 
 @pytest.mark.parametrize("mode", ["original", "plan", "smallest"])
