@@ -3,6 +3,7 @@
 import contextlib
 import importlib.util
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +15,8 @@ from snugfit import stock
 from snugfit.api import run_stock
 from snugfit.cli.app import app
 from snugfit.errors import InputError, MissingExtraError, UnsupportedError
+from snugfit.formats.reader import read_program
+from snugfit.formats.writer import encode_program
 from snugfit.stock import meters
 from tests.support.builder import Builder, Data
 from tests.support.heap import probe_or_skip
@@ -59,8 +62,13 @@ def test_the_command_prints_the_estimate_beside_the_peak_and_writes_outputs(tmp_
 def test_any_file_runs_with_the_flag_and_its_weights_are_found_beside_it():
     arguments = ["run", str(FIXTURES / "external.pte"), "--json"]
     assert json.loads(CliRunner().invoke(app, [*arguments, "--stock"]).stdout)["stock"]["calls"] == 3
-    with pytest.raises(UnsupportedError, match="cannot load forward"):
-        snugfit.run((FIXTURES / "external.pte").read_bytes(), stock=True)
+
+
+def test_missing_weights_are_named_whether_a_kernel_or_a_delegate_reads_them():
+    stripped = encode_program(replace(read_program(convolutions()), named_data=())).read()
+    for program in (stripped, (FIXTURES / "external.pte").read_bytes()):
+        with pytest.raises(InputError, match=r"external weights were not found: .* --data"):
+            snugfit.run(program, stock=True)
 
 
 def test_outputs_are_the_first_calls_and_other_methods_are_not_counted():

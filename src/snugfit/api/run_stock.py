@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import importlib.util
 import os
 import platform
@@ -12,11 +13,13 @@ from typing import Any
 
 from snugfit.api.check import path_of
 from snugfit.device import CPU
-from snugfit.errors import MissingExtraError, UnsupportedError
+from snugfit.errors import InputError, MissingExtraError, UnsupportedError
 from snugfit.footprint.ram import measure_ram
-from snugfit.formats.program import Method, Program
+from snugfit.formats.program import Method, Program, Tensor
 from snugfit.formats.reader import Source
+from snugfit.formats.weights import find_weights
 from snugfit.formats.xnnpack.graph import BACKEND
+from snugfit.formats.xnnpack.reader import graph_of
 from snugfit.runtime.system import resident_size
 from snugfit.stock.arguments import call_with
 from snugfit.stock.job import Job, Measuring
@@ -57,6 +60,7 @@ def run_on_stock(
         raise MissingExtraError("running a delegated program" if method.delegates else "--stock", "executorch")
     if len(data) > 1:
         raise UnsupportedError("the stock Python runtime takes only one .ptd file")
+    _require_weights(program, method, data)
     calls = (call_with(method, inputs),) * repeat
     with (
         tempfile.TemporaryDirectory(prefix="snugfit-") as folder,
@@ -82,6 +86,18 @@ def run_on_stock(
         first_call_seconds=measured.call_seconds[0],
         fastest_call_seconds=min(measured.call_seconds),
     )
+
+
+def _require_weights(program: Program, method: Method, data: Sequence[Source]) -> None:
+    """Without them, the runtime gives only an error number."""
+    wanted = {value.name for value in method.values if isinstance(value, Tensor) and value.is_external}
+    for delegate in method.delegates:
+        with contextlib.suppress(UnsupportedError):  # another back end, or a graph that cannot be read
+            wanted |= {value.data.key for value in graph_of(program, delegate).values if value.data}
+    present = {*find_weights(None, data), *(key for key, _ in program.named_data or ())}
+    if missing := sorted(key for key in wanted if key and key not in present):
+        more = f" and {len(missing) - 1} more" if len(missing) > 1 else ""
+        raise InputError(f"external weights were not found: {missing[0]!r}{more}; name their .ptd with --data")
 
 
 def _estimated_bytes(program: Program, method: Method, threads: int) -> int:
