@@ -63,7 +63,7 @@ def whole_axes(graph: Graph, node: Node) -> int:
 
 
 def fewest_rows(node: Node) -> int:
-    """The fewest rows that a call's result may have. Below it, an average pool reads the wrong rows, or past its input."""
+    """With fewer in a call's result, a padded average pool reads the wrong rows, or past its input."""
     if node.kind != "AvgPooling2d":
         return 0
     if node.flags & SAME_PADDING:
@@ -238,7 +238,7 @@ def _merged_clamps(flow: _Flow) -> Iterator[int]:
 
 
 def _quantized_products(flow: _Flow) -> Iterator[int]:
-    """A product whose second operand is dequantized for it alone reads the 8 bits, and quantizes its first."""
+    """A product whose second operand is dequantized for it alone reads the 8 bits, and scales its sums."""
     shaped = _statically_shaped(flow)
 
     def dequantizes(node: Node) -> bool:
