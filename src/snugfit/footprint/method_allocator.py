@@ -88,14 +88,17 @@ def _requests(
             take(8 * len(value.items), 8)
             take(3 * pointer)
         elif isinstance(value, p.TensorList):
-            take(pointer * (2 * len(value.items) + 3))
+            for pointers in (len(value.items), len(value.items), 3):
+                take(pointer * pointers)
         elif isinstance(value, p.OptionalTensorList):
-            take(pointer * (3 * len(value.items) + 3))
+            for pointers in (len(value.items), 2 * len(value.items), 3):
+                take(pointer * pointers)
         elif isinstance(value, (p.String, p.BoolList, p.DoubleList)):
             take(2 * pointer)
     take(len(method.delegates) * sizes.delegate, 8)  # an empty list is aligned too
     take(3 * pointer * merges_data)
-    take(3 * pointer * sum(len(delegate.compile_specs) for delegate in method.delegates))
+    for delegate in method.delegates:
+        take(3 * pointer * len(delegate.compile_specs))
     take(4 * pointer * len(method.chains))
     for chain in method.chains:
         take(3 * pointer * len(chain.instructions))
