@@ -5,7 +5,7 @@ import pytest
 from tests.support.random_programs import seeds
 from tests.sweep.xnn_cases import IMAGES, KINDS, TANGLE, TYPES, types_of
 from tests.sweep.xnn_plans import sweep_plans
-from tests.sweep.xnn_trials import sweep
+from tests.sweep.xnn_trials import sweep, sweep_broadcasts
 
 
 def test_each_kind_of_node_in_pieces_in_place_and_at_odd_addresses():
@@ -18,6 +18,12 @@ def test_each_kind_of_node_in_pieces_in_place_and_at_odd_addresses():
     assert tally.faults == []
     assert tally.counts["graphs"] == len(cases)
     assert min(tally.counts[form] for form in ("pieces", "bands", "in place")) > 20
+
+
+def test_a_maximum_is_known_to_change_the_sign_of_a_zero():
+    tally = sweep_broadcasts([("Maximum", "fp32", 1)])
+    assert tally.faults == []
+    assert tally.counts["elements"] > 100
 
 
 def test_tangles_keep_their_bits_when_split_at_every_separable_value():

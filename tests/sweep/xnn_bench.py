@@ -45,7 +45,7 @@ class Bench:
 
     def __init__(self):
         self.b = XnnBuilder(reuse=False)
-        self.label, self.special = "", False
+        self.label, self.special = "", 0
         self.arrays, self._outputs, self._checks = {}, [], []
 
     def feed(self, array):

@@ -18,7 +18,7 @@ IMAGES = kinds.CONVOLUTIONS | kinds.POOLS | {"ArgMaxPooling2d", "ConvTranspose2d
 IMAGES |= {"StaticResizeBilinear2D"}
 
 _SIZES = (1, 1, 2, 3, 4, 5, 8, 9, 17, 33)
-_SPECIAL = (np.nan, np.inf, -np.inf, 0.0, -0.0, 1e-40, 6e4, -6e4, 0.5, -1.5)
+_SPECIAL = (np.nan, np.inf, -np.inf, 0.0, -0.0, 0.0, -0.0, 1e-40, 6e4, -6e4, 0.5, -1.5)
 _LIMITS = ((0, math.inf), (0, 6), (-1, 1), (-math.inf, 0), (0.25, 2), (-math.inf, math.inf))
 _REWRITTEN = (
     *("Clamp", "Convert", "Copy", "Multiply") * 3,
@@ -27,12 +27,13 @@ _REWRITTEN = (
 )
 
 
-def random_array(rng, shape, dtype, special=False):
+def random_array(rng, shape, dtype, special=0):
+    """`special` is the share of floats that are zeros, NaNs and the like."""
     if np.dtype(dtype).kind in "iu":
         return rng.integers(np.iinfo(dtype).min, np.iinfo(dtype).max + 1, shape).astype(dtype)
     array = np.asarray(rng.standard_normal(shape))
     if special:
-        array = np.where(rng.random(shape) < 0.15, rng.choice(_SPECIAL, shape), array)
+        array = np.where(rng.random(shape) < special, rng.choice(_SPECIAL, shape), array)
     return array.astype(dtype)
 
 

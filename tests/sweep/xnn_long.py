@@ -2,13 +2,14 @@
 
 from functools import partial
 
+from snugfit.formats.xnnpack.kinds import BINARY
 from tests.support.heap import arm_probe, host_probe
 from tests.sweep.trials import Tally
 from tests.sweep.xnn_bench import on_host, on_probe
 from tests.sweep.xnn_cases import IMAGES, KINDS, TANGLE, types_of
 from tests.sweep.xnn_networks import NETWORKS, PRECISIONS
 from tests.sweep.xnn_plans import sweep_plans
-from tests.sweep.xnn_trials import sweep
+from tests.sweep.xnn_trials import sweep, sweep_broadcasts
 
 
 def sweep_xnnpack(seeds, names, *, arm, threads):
@@ -23,5 +24,7 @@ def sweep_xnnpack(seeds, names, *, arm, threads):
         count = seeds * (4 if name in IMAGES or name in (TANGLE, "convolutional") else 1)
         cases = [(name, datatype, seed) for datatype in types for seed in range(count)]
         tally = Tally() if name in NETWORKS else sweep(cases, runner, together=16)
+        if name in BINARY:
+            tally += sweep_broadcasts(cases, runner)
         tally += sweep_plans(cases, runner)
         yield name, tally

@@ -39,9 +39,9 @@ class _Network:
         self.dtype = "float16" if precision == "fp16" else "float32"
         self.g, self.sizes = b.graph(inline=draw.random() < 0.3), []
 
-    def _input(self, shape, axis, **fields):
+    def _input(self, shape, axis, least=1, **fields):
         """A dynamic one grows and shrinks along the axis."""
-        sizes = (1, shape[axis], max(shape[axis] // 2, 1)) if self.dynamic else (shape[axis],) * 2
+        sizes = (1, shape[axis], least, shape[axis] // 2) if self.dynamic else (shape[axis],) * 2
         self.sizes = [[(*shape[:axis], size, *shape[axis + 1 :])] for size in sizes]
         return self.b.input(shape, self.dtype, dynamic=self.dynamic, **fields)
 
@@ -75,7 +75,7 @@ class _Network:
 
     def perceptron(self):
         draw = self.draw
-        value = self._enter(self._input((draw.randint(1, 2), draw.choice((33, 64, 100)), 32), 1))
+        value = self._enter(self._input((draw.randint(1, 2), draw.choice((33, 64, 100)), 32), 1, least=0))
         for _ in range(draw.randint(1, 3)):
             hidden = self._activated(self._linear(value, width := draw.choice((32, 64, 96))))
             if draw.random() < 0.4:

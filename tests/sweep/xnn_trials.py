@@ -3,6 +3,7 @@
 import random
 from dataclasses import replace
 from functools import partial
+from itertools import product
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from tests.support.child import ABORTED, each_in_child
 from tests.support.xnn_builder import DTYPES
 from tests.sweep.trials import Tally
 from tests.sweep.xnn_bench import Bench, on_host
-from tests.sweep.xnn_cases import TANGLE, Grower, single_node, tangle
+from tests.sweep.xnn_cases import TANGLE, Grower, random_array, single_node, tangle
 from tests.sweep.xnn_pieces import try_pieces
 
 
@@ -71,7 +72,7 @@ def try_split(bench, graph, refs, wholes):
 def _whole(bench, case):
     """Its outputs have room to spare, so that their shapes are XNNPACK's own."""
     kind, datatype, seed = case
-    bench.label, bench.special = f"{kind} {datatype} {seed}", seed % 3 == 2
+    bench.label, bench.special = f"{kind} {datatype} {seed}", 0.15 if seed % 3 == 2 else 0
     bench.b.rng = np.random.default_rng(seed)
     g = bench.b.graph(inline=seed % 2)
     grower = Grower(g, bench.feed_random, bench.label)
@@ -95,8 +96,34 @@ def _rewritten(bench, case):
             bench.expect("in place", wholes[0], bench.call(graph, delegate, arrays, onto=at)[0])
     if case[0] == TANGLE:
         try_split(bench, g.graph, g.arguments, wholes)
-    else:
+    elif not (bench.special and case[0] in ("Minimum", "Maximum")):
         try_pieces(bench, graph, arrays, wholes[0], random.Random(case[2]))
+
+
+def _every_broadcast(bench, case):
+    """Each element by itself, against the whole. Floats meet as zeros of both signs, infinities and NaNs."""
+    kind, datatype, seed = case
+    bench.label, rng = f"{kind} {datatype} {seed}", np.random.default_rng(seed)
+    for shapes in product(((3, 4), (3, 1), (4,), (1,)), repeat=2):
+        g = bench.b.graph()
+        grower = Grower(g, bench.feed, bench.label)
+        arrays = [random_array(rng, shape, DTYPES[datatype], special=seed % 2) for shape in shapes]
+        if kind in ("Minimum", "Maximum"):  # which of a NaN and a number wins goes by their order
+            arrays = [np.where(np.isnan(array), 0, array) for array in arrays]
+        operands = [g.input(bench.feed(array), grower.scale(datatype)) for array in arrays]
+        whole = bench.result(*g.call(g.node(kind, *operands, quantization=grower.scale(datatype))))
+        try_pieces(bench, g.graph, arrays, whole, grower.draw)
+        for at in np.ndindex(shape := np.broadcast_shapes(*shapes)):
+            [got] = bench.call(g.graph, g.delegate, [np.broadcast_to(array, shape)[at][None] for array in arrays])
+            wanted = partial(lambda whole, at, found: whole(found)[at][None], whole, at)
+            bench.expect(f"elements: {at} of {shapes}", wanted, got, facts.may_round(g.graph))
+
+
+def sweep_broadcasts(cases, runner=on_host):
+    total = Tally()
+    for tally in each_in_child(partial(_run, runner, _every_broadcast), [[case] for case in cases]):
+        total += tally
+    return total
 
 
 def _run(runner, add, cases):

@@ -51,9 +51,15 @@ def may_run_in_place(graph: Graph, source: int, result: int) -> bool:
 
 
 def may_round(graph: Graph) -> bool:
-    """Whether a piece's bits may differ from the whole's: the kernel, and so the order of a sum, goes by the sizes."""
-    sums = PRODUCTS | {"AvgPooling2d", "GlobalAvgPooling2d"}
-    return any(node.kind in sums and graph.values[node.outputs[0]].datatype not in _EIGHT_BIT for node in graph.nodes)
+    """Whether a piece's bits may differ from the whole's.
+
+    The sizes choose the kernel, and so the order of a sum. They can also swap the operands of a minimum or maximum,
+    which shows in the sign of a zero, and on x86-64 in whether a NaN or the other operand wins.
+    """
+    ordered = PRODUCTS | {"AvgPooling2d", "GlobalAvgPooling2d", "Minimum", "Maximum"}
+    return any(
+        node.kind in ordered and graph.values[node.outputs[0]].datatype not in _EIGHT_BIT for node in graph.nodes
+    )
 
 
 def whole_axes(graph: Graph, node: Node) -> int:
