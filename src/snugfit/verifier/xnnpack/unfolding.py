@@ -60,7 +60,7 @@ class Unfolder:
         if number not in self._recipes:
             delegate = self._table.method.delegates[number]
             graph = understood_graph(self._program, delegate)
-            self._recipes[number] = graph and Recipes(self._program, delegate, graph)
+            self._recipes[number] = Recipes(self._program, delegate, graph) if graph else None
         return self._recipes[number]
 
 
