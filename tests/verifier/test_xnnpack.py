@@ -214,6 +214,14 @@ def test_only_an_elementwise_unit_runs_in_place_and_only_at_one_address():
         assert "overlap" in {error.kind for error in snugfit.verify(wrong).errors}
 
 
+def test_a_dynamic_operand_may_be_the_broadcast_one():
+    def scaled(shape):
+        return chain([lambda g, v: g.node("Multiply", v, g.constant_like(v, shape))], [node("Abs")], dynamic=True)
+
+    assert snugfit.verify(laid_on_its_operand(scaled((1,)))).ok
+    assert [error.kind for error in snugfit.verify(laid_on_its_operand(scaled((4,)))).errors] == ["overlap"]
+
+
 def test_an_argument_needs_only_the_alignment_of_its_elements():
     program = chain([node("Sigmoid")], [node("Abs")])
     place, end = method_of(program).values[1].allocation, method_of(program).arena_sizes[1]
@@ -274,6 +282,18 @@ def test_delegates_that_cannot_be_read_keep_their_order_and_data(backend):
     assert error_of(make("xab", b"other"), original)
     first, second, third = method_of(original).chains[0].instructions
     assert error_of(with_instructions(original, (second, first, third)), original)
+
+
+def test_a_graph_that_the_runtime_would_not_load_is_not_proved():
+    program = chain([conv(bias=False)])
+    parsed = read_program(program)
+    [(key, _)] = parsed.named_data
+    end = program.index(key.encode(), parsed.delegate_data(parsed.methods[0].delegates[0]).start) + len(key)
+    unended = program[:end] + b"!" + program[end + 1 :]
+    assert graphs_of(unended)[0].values == graphs_of(program)[0].values
+    assert "delegate 0" in error_of(unended, program).message
+    with pytest.raises(RuntimeError):
+        run_stock(unended, CALLS)
 
 
 def test_a_pools_indices_leave_as_int64():

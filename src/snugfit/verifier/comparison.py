@@ -22,6 +22,7 @@ from snugfit.verifier.terms import Place
 from snugfit.verifier.trace import Trace
 from snugfit.verifier.unmatched import check_unused_calls, may_be_cut
 from snugfit.verifier.values import literal_key
+from snugfit.verifier.xnnpack.encoding import would_load
 
 
 def _same_data(a: Blob | None, b: Blob | None) -> bool:
@@ -135,8 +136,14 @@ class Comparison:
         if len(olds) != len(news):
             raise Mismatch(UNPROVEN, "it has other delegates than the original, whose nodes cannot be followed")
         candidates = {number: [before.delegates[other]] for number, other in zip(news, olds, strict=True)}
-        for number in sorted({*news, *uncalled}):  # one that is never called is loaded all the same
-            delegate = after.delegates[number]
+        for number, delegate in enumerate(after.delegates):
+            # One that is never called is loaded all the same.
+            if (
+                number not in candidates
+                and number not in uncalled
+                and would_load(self._new.program.delegate_data(delegate))
+            ):
+                continue
             if not any(self._is_same(other, delegate) for other in candidates.get(number, before.delegates)):
                 raise Mismatch(UNPROVEN, f"delegate {number} ({delegate.backend}) has other data than in the original")
 
