@@ -245,6 +245,31 @@ def test_arguments_must_suit_the_graph(changes, words):
     assert not snugfit.verify(wrong, against=good).ok
 
 
+def test_a_padded_average_needs_rows_for_both_its_borders():
+    def pooled(stop):
+        b = XnnBuilder()
+        band = rows(b, b.input(IMAGE), 0, stop)
+        averaged = delegated(b, band, lambda g, v: g.pool(v, "AvgPooling2d", 5, stride=1, padding=2))
+        return built(b, rows(b, averaged, 0, 1))
+
+    assert snugfit.verify(pooled(4), against=pooled(12)).ok
+    assert not snugfit.verify(pooled(3), against=pooled(12)).ok
+    assert "so few rows" in snugfit.verify(pooled(3)).warnings[0].message
+
+
+def test_an_eight_bit_global_average_keeps_one_size():
+    def make(*, shared):
+        b = XnnBuilder(reuse=False)
+        images = [b.input((batch, 3, 3, 4), "int8") for batch in (1, 2)]
+        means = [delegated(b, image, node("GlobalAvgPooling2d")) for image in images]
+        if shared:
+            b.instructions[1] = replace(b.instructions[1], delegate=0)
+        return built(b, *means)
+
+    assert not snugfit.verify(make(shared=True), against=make(shared=False)).ok
+    assert "overruns" in snugfit.verify(make(shared=True)).warnings[0].message
+
+
 def test_what_no_output_needs_must_be_the_originals():
     def with_unused(*layers):
         b = XnnBuilder(reuse=False)

@@ -26,7 +26,7 @@ class Call:
     look: int | None = None  # the same for calls of one known operator whose arguments look alike
     unfolded: Unfolded | None = None  # a delegate whose nodes are followed; any other is opaque
     instance: int | None = None  # an opaque delegate's place among those
-    refusal: str | None = None  # why its delegate would fail
+    refusal: str | None = None  # why its delegate would fail, or go wrong
 
     def uses(self, values: Sequence[p.Value]) -> Iterator[tuple[int, str]]:
         """Each value that it names, directly or in a list, with its role."""

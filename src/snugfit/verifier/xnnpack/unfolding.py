@@ -32,7 +32,7 @@ _JOIN = "aten::cat.out"
 
 
 class _Refused(Unfit):
-    """The call would fail, or misread an argument."""
+    """The call would fail, or read or write the wrong bytes."""
 
 
 class Unfolder:
@@ -42,19 +42,32 @@ class Unfolder:
         self._program, self._table = program, table
         self._recipes: dict[int, Recipes | None] = {}
         self._known: dict[Hashable, Unfolded | str | None] = {}
+        self._only_sizes: dict[tuple[int, int], int] = {}  # by delegate and node
 
     def of(self, call: p.DelegateCall) -> Unfolded | str | None:
-        """A string says why XNNPACK would refuse it. None if it is not understood."""
+        """A string says why it would go wrong. None if it is not understood."""
         key = call.delegate, *map(self._table.looks.__getitem__, call.args)
         if key not in self._known:
             self._known[key] = None
             try:
                 if recipes := self._recipes_of(call.delegate):
                     args = [self._table.tensors.get(arg) for arg in call.args]
-                    self._known[key] = _Unfolding(self._program, recipes, args).unfolded
+                    unfolded = _Unfolding(self._program, recipes, args).unfolded
+                    self._require_one_size(call.delegate, recipes.graph, unfolded)
+                    self._known[key] = unfolded
             except Unfit as error:
                 self._known[key] = str(error) if isinstance(error, _Refused) else None
         return self._known[key]
+
+    def _require_one_size(self, delegate: int, graph: x.Graph, unfolded: Unfolded) -> None:
+        for at, node in enumerate(graph.nodes):
+            if facts.needs_one_size(graph, node):
+                require(unfolded.tensors[node.inputs[0]].is_static)
+                size = unfolded.tensors[node.outputs[0]].nbytes
+                if self._only_sizes.setdefault((delegate, at), size) != size:
+                    raise _Refused(
+                        f"gives node {at} ({node.kind}) another size than before, which overruns its workspace"
+                    )
 
     def _recipes_of(self, number: int) -> Recipes | None:
         if number not in self._recipes:
@@ -185,6 +198,8 @@ class _Unfolding:
         except Unfit:
             listed = " and ".join(str(list(each)) for each in operands)
             raise (_Refused(f"gives {where} sizes that do not suit it: {listed}") if is_static else Unfit()) from None
+        if (fewest := facts.fewest_rows(node)) and sizes[1] < fewest:
+            raise _Refused(f"gives {where} so few rows that XNNPACK reads the wrong ones")
         if not given:
             return _tensor(value, sizes, p.STATIC if is_static else p.DYNAMIC_BOUND)
         fits = sizes == given.sizes if given.is_static else math.prod(sizes) <= math.prod(given.sizes)
