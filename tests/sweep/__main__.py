@@ -27,10 +27,13 @@ parser.add_argument("names", nargs="*", help="parts of the names of the operator
 parser.add_argument("--xnnpack", action="store_true", help="try XNNPACK's nodes, not the runtime's own kernels")
 parser.add_argument("--arm", metavar="CPU", help="run XNNPACK on this core under qemu")
 parser.add_argument("--threads", type=int, help="run XNNPACK on so many threads")
+parser.add_argument("--no-plans", action="store_true", help="try only XNNPACK itself, which is much quicker")
 options = parser.parse_intermixed_args()
 
 if options.xnnpack or options.arm or options.threads:
-    tallies = sweep_xnnpack(options.seeds, options.names, arm=options.arm, threads=options.threads)
+    tallies = sweep_xnnpack(
+        options.seeds, options.names, arm=options.arm, threads=options.threads, plans=not options.no_plans
+    )
 else:
     tallies = sweep_operators(options.seeds, options.names)
 total = Tally()

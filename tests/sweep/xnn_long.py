@@ -12,7 +12,7 @@ from tests.sweep.xnn_plans import sweep_plans
 from tests.sweep.xnn_trials import sweep, sweep_broadcasts
 
 
-def sweep_xnnpack(seeds, names, *, arm, threads):
+def sweep_xnnpack(seeds, names, *, arm, threads, plans):
     """Yield a name and a tally for each kind of node or network."""
     runner = on_host
     if arm or threads:
@@ -26,5 +26,6 @@ def sweep_xnnpack(seeds, names, *, arm, threads):
         tally = Tally() if name in NETWORKS else sweep(cases, runner, together=16)
         if name in BINARY:
             tally += sweep_broadcasts(cases, runner)
-        tally += sweep_plans(cases, runner)
+        if plans:
+            tally += sweep_plans(cases, runner)
         yield name, tally

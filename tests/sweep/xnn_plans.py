@@ -14,7 +14,9 @@ from tests.support.child import ABORTED, each_in_child
 from tests.sweep.trials import Tally
 from tests.sweep.xnn_bench import on_host, same
 from tests.sweep.xnn_cases import KINDS
-from tests.sweep.xnn_networks import NETWORKS, program_of
+from tests.sweep.xnn_networks import program_of
+
+_ALL_INTEGER = (("convolutional", "qint8"), ("perceptron", "qint8"))
 
 
 def opened(program):
@@ -66,11 +68,7 @@ def try_plans(runner, case):
             tally.counts[form.partition(":")[0]] += 1
             if not (proof := snugfit.verify(rewritten, against=program)).ok:
                 tally.faults.append(f"{case} {form} is not proved: {proof.errors[0]}")
-            may_round = (
-                form != "opened"
-                and not proof.bit_exact
-                and (case[0] not in NETWORKS or case[1] != "qint8" or case[0] == "attention")
-            )
+            may_round = form != "opened" and not proof.bit_exact and case[:2] not in _ALL_INTEGER
             _judge(tally, f"{case} {form}", whole, _outputs(runner, rewritten, calls), may_round=may_round)
     if case[0] not in KINDS:
         planned = snugfit.plan(program)
