@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 from snugfit.audit import board
 from snugfit.audit.result import Verification as Verification
@@ -16,15 +17,28 @@ from snugfit.target import Target
 from snugfit.verifier import layout
 from snugfit.verifier.assumptions import assumptions_of
 from snugfit.verifier.comparison import Comparison
-from snugfit.verifier.examine import Examined, is_advisory
+from snugfit.verifier.examine import Examined, is_advisory, with_float16_kernels
 from snugfit.verifier.findings import DIFFERS, EXPORTER_FAULTS, UNPROVEN, Finding
 from snugfit.verifier.loop_views import check_loop_views
 from snugfit.verifier.same_arenas import SameArenas
 from snugfit.verifier.state_apart import check_state_apart
 
+FLOAT16 = "XNNPACK's float16 nodes, on a CPU without float16 kernels"
+
 
 def verify_program(
     new: Examined, old: Examined | None, target: Target, weights: Mapping[str, Weight] | None = None
+) -> Verification:
+    verification = _verified(new, old, target, weights)
+    if old and not verification.ok and (pair := with_float16_kernels(old, new)):
+        rounded = _verified(pair[1], pair[0], target, weights)
+        if rounded.ok:
+            return replace(rounded, bit_exact=False, rounding=(*rounded.rounding, FLOAT16))
+    return verification
+
+
+def _verified(
+    new: Examined, old: Examined | None, target: Target, weights: Mapping[str, Weight] | None
 ) -> Verification:
     program = new.program
     tolerated = {(finding.kind, finding.method) for finding in (old or new).findings if is_advisory(finding)}

@@ -24,16 +24,25 @@ _EIGHT_BIT, _SIXTEEN_BIT = ("qint8", "quint8"), ("fp16", "bf16")
 _UNLIMITED = (None, (-math.inf, math.inf))
 _CLAMP_FOR_FREE = kinds.CONVOLUTIONS | kinds.POOLS | {"Clamp", "ConvTranspose2d", "FullyConnected"}
 _CLAMP_AFTERWARDS = frozenset({"Add", "Subtract", "Multiply", "Div", "GlobalAvgPooling2d"})
-_FOUND: WeakKeyDictionary[Graph, frozenset[int]] = WeakKeyDictionary()
+# These have float16 kernels both on x86-64 with AVX2 and on Armv8.2.
+FLOAT16_KERNELS = (PRODUCTS | kinds.POOLS | kinds.BINARY | kinds.UNARY | {"GlobalAvgPooling2d", "Softmax"}) - {
+    "Convert"
+}
+_FOUND: WeakKeyDictionary[Graph, dict[bool, frozenset[int]]] = WeakKeyDictionary()
 
 
-def inseparable(graph: Graph) -> frozenset[int]:
-    """The values whose writer and readers must stay in one delegate. An output that a node reads can be one."""
-    if graph not in _FOUND:
+def inseparable(graph: Graph, *, float16_kernels: bool = False) -> frozenset[int]:
+    """The values whose writer and readers must stay in one delegate. An output that a node reads can be one.
+
+    With `float16_kernels` there are fewer: a split at the others adds a rounding only on a CPU that has none.
+    """
+    known = _FOUND.setdefault(graph, {})
+    if float16_kernels not in known:
         flow = _Flow(graph)
         found = {value for rule in _RULES for value in rule(flow)}
-        _FOUND[graph] = frozenset(value for value in found if value in graph.writers and graph.readers[value])
-    return _FOUND[graph]
+        found.update(_widened(flow, FLOAT16_KERNELS if float16_kernels else frozenset()))
+        known[float16_kernels] = frozenset(value for value in found if value in graph.writers and graph.readers[value])
+    return known[float16_kernels]
 
 
 def may_run_in_place(graph: Graph, source: int, result: int) -> bool:
@@ -161,12 +170,14 @@ def _no_arguments(flow: _Flow) -> Iterator[int]:
             yield number
 
 
-def _widened(flow: _Flow) -> Iterator[int]:
+def _widened(flow: _Flow, with_kernels: frozenset[str]) -> Iterator[int]:
     """Where the CPU lacks a 16-bit kernel, that node and all after it work in 32 bits, and round only the outputs."""
     wide: set[int] = set()
     for node in flow.nodes:
         narrows = node.kind == "Convert" and flow.values[node.inputs[0]].datatype not in _SIXTEEN_BIT
-        if not narrows and (node.kind not in MOVES or wide.intersection(node.inputs)):
+        types = {flow.values[value].datatype for value in (*node.inputs, *node.outputs)}
+        stays_narrow = node.kind in MOVES or (node.kind in with_kernels and types <= {"fp16", "fp32"})
+        if not narrows and (not stays_narrow or wide.intersection(node.inputs)):
             wide.update(value for value in node.outputs if flow.values[value].datatype in _SIXTEEN_BIT)
     computed_on: set[int] = set()
     for node in reversed(flow.nodes):
@@ -321,4 +332,4 @@ def _vanished_copies(flow: _Flow) -> Iterator[int]:
                 yield from left[:-1] + right[:-1]
 
 
-_RULES = (_no_arguments, _widened, _merged_clamps, _quantized_products, _fused_pads, _lookup_tables, _vanished_copies)
+_RULES = (_no_arguments, _merged_clamps, _quantized_products, _fused_pads, _lookup_tables, _vanished_copies)

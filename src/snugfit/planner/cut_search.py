@@ -227,7 +227,7 @@ class _Cutter:
     def _build(self, cuts: dict[str, Cuts], like: Candidate) -> Candidate:
         """With the aliases that served `like`."""
         self._search.report("cutting", 0.4 + 0.35 * self._built / (self._built + _MOST_BUILT / 4))
-        recipe = replace(self._search.opening, file_growth=0, cuts=cuts, unaliased=like.recipe.unaliased)
+        recipe = replace(self._search.cutting, cuts=cuts, unaliased=like.recipe.unaliased)
         candidate = self._search.build(recipe, effort=_QUICK)
         self._built += candidate.draft.instructions
         return candidate

@@ -200,7 +200,7 @@ class Planner:
 
 
 def _with_delegates_as_they_were(recipe: Recipe) -> Recipe:
-    return replace(recipe, skip=recipe.skip | {"delegates"}, opens=False)
+    return replace(recipe, skip=recipe.skip | {"delegates"}, opens=False, splits_float16=False)
 
 
 def _new_operators(old: Program, new: Program) -> list[str]:

@@ -44,6 +44,7 @@ class Search:
         self._pinned, self._file_bytes = pinned, file_bytes
         self.first = Recipe(options.skip, options.file_growth, options.keep_inputs, options.offsets_only)
         self.opening = replace(self.first, opens=has_xnnpack(program) and self.first.runs("delegates"))
+        self.cutting = replace(self.opening, file_growth=0, splits_float16=self.opening.opens)
         self._least_ram: int | None = None
         self._fraction = 0.0
         self._simplified: dict[Recipe, Draft] = {}
@@ -56,9 +57,7 @@ class Search:
 
     def simplified(self, recipe: Recipe) -> Draft:
         """Every recipe starts from a copy of one of these."""
-        key = Recipe(
-            recipe.skip - {"in-place"}, recipe.file_growth, recipe.keep_inputs, recipe.offsets_only, opens=recipe.opens
-        )
+        key = replace(recipe, skip=recipe.skip - {"in-place"}, unaliased=frozenset(), whole_chains=True, cuts=None)
         if key not in self._simplified:
             lifted = stages.lifted(self.program, self._pinned, self.options, key)
             draft = self._simplified[key] = stages.simplified(lifted, key, self._pinned, self.options)
@@ -69,7 +68,7 @@ class Search:
     @cached_property
     def ready_to_cut(self) -> Draft:
         """A fill that is cut takes no room, so no fold may grow the file."""
-        return stages.ready_to_cut(self.simplified(replace(self.opening, file_growth=0)).copy(), self.opening)
+        return stages.ready_to_cut(self.simplified(self.cutting).copy(), self.cutting)
 
     def rewrite(self, recipe: Recipe) -> Draft:
         if recipe.cuts is not None:

@@ -59,6 +59,7 @@ class Recipe:
     unaliased: frozenset[str] = frozenset()  # JOINS, SLICES or both stay copies
     whole_chains: bool = True
     opens: bool = False  # XNNPACK delegates give way to their units, whose tensors then lie in the arenas
+    splits_float16: bool = False  # also where that adds a rounding on a CPU without float16 kernels
     cuts: Mapping[str, Cuts] | None = None  # by method
 
     def runs(self, name: str) -> bool:
@@ -69,12 +70,13 @@ def lifted(program: Program, pinned: Sequence[PinnedTensor], options: Options, r
     draft = Draft(program, ConstantPool(program), DelegatePool(program), shared_state_bytes(program))
     kernels = kernel_library(program, options.target.kernels)
     for method in program.methods:
-        opened, reasons = openable(program, method, options) if recipe.runs("delegates") else ({}, {})
-        draft.delegates_kept |= {(method.name, number): why for number, why in reasons.items()}
+        opened: dict[int, OpenedCall] = {}
+        if recipe.runs("delegates"):
+            opened, reasons = openable(program, method, options, splits_float16=recipe.splits_float16)
+            draft.delegates_kept |= {(method.name, number): why for number, why in reasons.items()}
         try:
             graph = _graph_of(draft, method, options, kernels, recipe, opened if recipe.opens else {})
-            if recipe.runs("delegates"):
-                graph.delegates = with_transient_buffers(program, graph, draft.delegates)
+            graph.delegates = with_transient_buffers(graph, opened, draft.delegates)
             draft.graphs.append(graph)
         except UnsupportedError as error:
             draft.left_alone[method.name] = str(error)

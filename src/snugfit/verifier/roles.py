@@ -44,12 +44,14 @@ def role_of(member: p.Value, argument: p.Value, role: str) -> str:
     return s.READ if is_constant or isinstance(argument, p.IntList) else role
 
 
-def calls_of(program: p.Program, table: Values, original: Sequence[Call | None] = ()) -> list[Call | None]:
+def calls_of(
+    program: p.Program, table: Values, original: Sequence[Call | None] = (), *, float16_kernels: bool = False
+) -> list[Call | None]:
     """One for each instruction, or None.
 
     A rewrite may remove what showed that a delegate only reads an argument, so each keeps its `original` roles.
     """
-    roles, settled = _Roles(program, table), iter(_opaque_delegate_calls(original))
+    roles, settled = _Roles(program, table, float16_kernels), iter(_opaque_delegate_calls(original))
     calls: list[Call | None] = []
     for at, instruction in enumerate(roles.instructions):
         call = None
@@ -82,13 +84,14 @@ def _opaque(roles: str) -> s.Signature:
 
 
 class _Roles:
-    def __init__(self, program: p.Program, table: Values) -> None:
+    def __init__(self, program: p.Program, table: Values, float16_kernels: bool) -> None:
         self._program, self._table, self._values = program, table, table.method.values
         self.instructions = flat_instructions(table.method)
         self._names = [str(operator) for operator in table.method.operators]
         self._known: dict[Hashable, tuple[s.Signature | None, int]] = {}
         # A transfer holds its operands until some later call, which must then be a single step.
-        self._unfolder = Unfolder(program, table) if set(s.DMA_STARTS).isdisjoint(self._names) else None
+        has_dma = not set(s.DMA_STARTS).isdisjoint(self._names)
+        self._unfolder = None if has_dma else Unfolder(program, table, float16_kernels=float16_kernels)
 
     def of_kernel(self, call: p.KernelCall, at: int) -> Call:
         name, args = self._names[call.operator], call.args

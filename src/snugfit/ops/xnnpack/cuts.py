@@ -132,6 +132,8 @@ def _is_quantized_apart(value: x.Value, shape: Shape, axis: int) -> bool:
 
 def _priced(cut: NamedCut, unit: Unit, axis: int, shapes: list[Shape]) -> NamedCut:
     main, result = unit.main, shapes[unit.outputs[0]]
+    if any(node.kind in ("Minimum", "Maximum") for node in unit.graph.nodes):
+        cut = replace(cut, multiple=math.lcm(cut.multiple, 2))  # given one row, it may swap its operands
     if main.kind not in _PRODUCTS:
         return cut
     is_window = main.kind not in ("FullyConnected", "BatchMatrixMultiply")

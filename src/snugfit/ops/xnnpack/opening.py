@@ -52,10 +52,10 @@ class OpenedCall:
     between: dict[int, p.Tensor]  # by value: those that are not arguments of the call
 
 
-_STEPS: WeakKeyDictionary[x.Graph, list[Step]] = WeakKeyDictionary()
+_STEPS: WeakKeyDictionary[x.Graph, dict[frozenset[int], list[Step]]] = WeakKeyDictionary()
 
 
-def rewritable_graph(program: p.Program, delegate: p.Delegate, *, is_dynamic: bool) -> x.Graph:
+def _rewritable_graph(program: p.Program, delegate: p.Delegate, *, is_dynamic: bool) -> x.Graph:
     """Raise UnsupportedError unless it can be written anew. `is_dynamic` says that some call's sizes can vary."""
     graph = graph_of(program, delegate)
     unknown = [
@@ -70,7 +70,9 @@ def rewritable_graph(program: p.Program, delegate: p.Delegate, *, is_dynamic: bo
     return graph
 
 
-def open_delegates(program: p.Program, method: p.Method) -> tuple[dict[int, OpenedCall], dict[int, str]]:
+def open_delegates(
+    program: p.Program, method: p.Method, *, splits_float16: bool = False
+) -> tuple[dict[int, OpenedCall], dict[int, str]]:
     """By instruction, the calls that can be opened; and by delegate, why the other XNNPACK ones cannot.
 
     A delegate is opened in all its calls or in none, or its weights would be packed twice.
@@ -85,19 +87,20 @@ def open_delegates(program: p.Program, method: p.Method) -> tuple[dict[int, Open
         try:
             args = {at: [method.values[arg] for arg in call.args] for at, call in own.items()}
             is_dynamic = any(isinstance(arg, p.Tensor) and not arg.is_static for some in args.values() for arg in some)
-            graph = rewritable_graph(program, method.delegates[number], is_dynamic=is_dynamic)
-            opened |= {at: _opened(graph, args[at]) for at in own}
+            graph = _rewritable_graph(program, method.delegates[number], is_dynamic=is_dynamic)
+            kept = inseparable(graph, float16_kernels=splits_float16)
+            if kept not in (known := _STEPS.setdefault(graph, {})):
+                known[kept] = _steps(graph, kept)
+            opened |= {at: _opened(graph, known[kept], args[at]) for at in own}
         except UnsupportedError as error:
             reasons[number] = str(error)
     return opened, reasons
 
 
-def _opened(graph: x.Graph, args: Sequence[p.Value]) -> OpenedCall:
+def _opened(graph: x.Graph, steps: list[Step], args: Sequence[p.Value]) -> OpenedCall:
     tensors = [arg for arg in args if isinstance(arg, p.Tensor) and arg.device.is_cpu]
     if not len(args) == len(tensors) == len(graph.arguments) == max(graph.arguments, default=0) + 1:
         raise UnsupportedError("its arguments are not one tensor on the host for each input and output")
-    if graph not in _STEPS:
-        _STEPS[graph] = _steps(graph)
     shapes = shapes_of(graph, dict(enumerate(map(in_memory_order, tensors))))
     if any(0 in shape for shape in shapes):
         raise UnsupportedError("one of its tensors is empty")
@@ -110,7 +113,7 @@ def _opened(graph: x.Graph, args: Sequence[p.Value]) -> OpenedCall:
 
     dynamic = {n for tensor, n in zip(tensors, graph.arguments.values(), strict=True) if not tensor.is_static}
     between = {}
-    for step in _STEPS[graph]:
+    for step in steps:
         dynamism = p.STATIC if dynamic.isdisjoint(step.inputs) else p.DYNAMIC_BOUND
         for number in step.outputs:
             value, shape = graph.values[number], shapes[number]
@@ -120,14 +123,14 @@ def _opened(graph: x.Graph, args: Sequence[p.Value]) -> OpenedCall:
                 dtype = BY_NAME[_DTYPES[value.datatype]]
                 between[number] = p.Tensor(dtype, shape, tuple(range(len(shape))), dynamism=dynamism)
                 dynamic.update((number,) if dynamism else ())
-    return OpenedCall(graph, _STEPS[graph], between)
+    return OpenedCall(graph, steps, between)
 
 
-def _steps(graph: x.Graph) -> list[Step]:
+def _steps(graph: x.Graph, kept: frozenset[int]) -> list[Step]:
     for node in (node for node in graph.nodes if node.kind in _NEVER_OPENED):
         raise UnsupportedError(f"it has a node of kind {node.kind}, and {_NEVER_OPENED[node.kind]}")
     steps = []
-    for group in _in_order(graph, _groups(graph)):
+    for group in _in_order(graph, _groups(graph, kept)):
         nodes = [graph.nodes[at] for at in group]
         made = [number for node in nodes for number in node.outputs]
         read = dict.fromkeys(number for node in nodes for number in node.inputs)
@@ -139,7 +142,7 @@ def _steps(graph: x.Graph) -> list[Step]:
     return steps
 
 
-def _groups(graph: x.Graph) -> list[list[int]]:
+def _groups(graph: x.Graph, kept: frozenset[int]) -> list[list[int]]:
     """The nodes that must stay together."""
     group_of = {at: [at] for at in range(len(graph.nodes))}
 
@@ -147,7 +150,7 @@ def _groups(graph: x.Graph) -> list[list[int]]:
         joined = sorted({member for at in nodes for member in group_of[at]})
         group_of.update(dict.fromkeys(joined, joined))
 
-    for number in sorted(inseparable(graph)):
+    for number in sorted(kept):
         join([graph.writers[number], *graph.readers[number]])
     for group in [group for at, group in group_of.items() if at == group[-1] and group[-1] - group[0] >= len(group)]:
         join([*group, *_between(graph, group)])

@@ -68,9 +68,9 @@ def _digest(*parts: object) -> bytes:
 class Recipes:
     """Of one delegate's nodes."""
 
-    def __init__(self, program: p.Program, delegate: p.Delegate, graph: x.Graph) -> None:
+    def __init__(self, program: p.Program, delegate: p.Delegate, graph: x.Graph, *, float16_kernels: bool) -> None:
         self._program, self._specs, self.graph = program, delegate.compile_specs, graph
-        self._fused = facts.inseparable(graph)
+        self._fused = facts.inseparable(graph, float16_kernels=float16_kernels)
         self._recipes: dict[tuple[int, bool], Recipe] = {}
 
     def is_weight(self, node: x.Node, value: int) -> bool:

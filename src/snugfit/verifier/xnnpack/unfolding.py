@@ -38,8 +38,8 @@ class _Refused(Unfit):
 class Unfolder:
     """For one method. Calls of one delegate whose arguments look alike are unfolded once."""
 
-    def __init__(self, program: p.Program, table: Values) -> None:
-        self._program, self._table = program, table
+    def __init__(self, program: p.Program, table: Values, *, float16_kernels: bool) -> None:
+        self._program, self._table, self._float16_kernels = program, table, float16_kernels
         self._recipes: dict[int, Recipes | None] = {}
         self._known: dict[Hashable, Unfolded | str | None] = {}
         self._only_sizes: dict[tuple[int, int], int] = {}  # by delegate and node
@@ -73,7 +73,9 @@ class Unfolder:
         if number not in self._recipes:
             delegate = self._table.method.delegates[number]
             graph = understood_graph(self._program, delegate)
-            self._recipes[number] = Recipes(self._program, delegate, graph) if graph else None
+            self._recipes[number] = (
+                Recipes(self._program, delegate, graph, float16_kernels=self._float16_kernels) if graph else None
+            )
         return self._recipes[number]
 
 
