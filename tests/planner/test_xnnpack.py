@@ -196,3 +196,15 @@ def test_an_explicit_cap_on_the_file_holds_for_opened_delegates():
     result = snugfit.plan(program, max_file_growth=0)
     assert result.after.file <= len(program)
     assert bits(run_stock(result.to_bytes(), image(1, 192, 32))) == bits(run_stock(program, image(1, 192, 32)))
+
+
+def test_float16_layers_are_parted_only_when_cut_and_the_report_says_so():
+    b = XnnBuilder()
+    g = b.graph()
+    v = g.convert(g.to_nhwc(g.input(b.input([1, 3, SIDE, SIDE]))), "fp16")
+    program = b.build(*g.call(g.conv(g.node("Hardswish", g.conv(g.conv(v, 64, 3, padding=1), 64, 3, padding=1)), 2, 1)))
+    plain = plan_and_compare(program, IMAGES)
+    assert plain.bit_exact
+    least = plan_and_compare(program, IMAGES, smallest=True)
+    assert least.after.ram < plain.after.ram / 2
+    assert any("float16 kernels" in cause for cause in least.rounding)

@@ -23,7 +23,7 @@ from snugfit.verifier.loop_views import check_loop_views
 from snugfit.verifier.same_arenas import SameArenas
 from snugfit.verifier.state_apart import check_state_apart
 
-FLOAT16 = "XNNPACK's float16 nodes, on a CPU without float16 kernels"
+FLOAT16 = "float16 delegates (on a CPU without float16 kernels)"
 
 
 def verify_program(

@@ -33,6 +33,7 @@ class Prices:
         self._argument = instruction_bytes(1, [], pointer_bits) - self._call
         self.own_tensor = instruction_bytes(0, [4], pointer_bits) - self._call  # one that has an address to itself
         self.copy = self.call(_COPY_ARGUMENTS, tensors=2)
+        self.typical_call = self.call(_COPY_ARGUMENTS, tensors=1)
 
     def call(self, arguments: int, tensors: int) -> float:
         return self._call + self._argument * arguments + _UNSHARED * self.own_tensor * tensors

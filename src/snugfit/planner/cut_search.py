@@ -13,6 +13,7 @@ from functools import reduce
 from itertools import islice
 from typing import NamedTuple
 
+from snugfit.cutting.pricing import Prices
 from snugfit.cutting.survey import Cuts, survey
 from snugfit.ir.liveness import peak
 from snugfit.planner.candidate import Candidate, with_fewer_entries
@@ -33,6 +34,9 @@ _BEYOND_BEST = 2  # levels
 _LOOK_AHEAD = 5  # levels that fit
 _MAX_LOOKED_AT = 4000  # their instructions together
 _CLEARLY_LONGER = 1.25
+
+_CALL_WORK = 300_000  # multiplications that XNNPACK does in the time that one more call takes, on several threads
+_TIME_PRICE = 0.25  # 4% more time is worth it for 1% less memory
 
 _MAX_FILE_GROWTH = 1.5  # times what folding may add
 
@@ -131,8 +135,15 @@ class _Cutter:
             cuts = {name: Cuts(menus[name].nodes, rung.choices) for name, rung in rungs.items() if rung.choices}
             together = self._together({name: rung.peak for name, rung in rungs.items()})
             self._levels.append(_Level(cuts, together, sum(rung.price for rung in rungs.values())))
-        self._most_price = math.inf  # that the cap on the file is expected to allow
+        self._most_price = math.inf  # that the cap on the file is expected to allow, or that is worth the time
         self._built = 0  # instructions
+        if search.options.smallest and any(graph.opened for graph in search.ready_to_cut.graphs):
+            self._most_price = min(self._levels, key=self._with_time, default=_Level({}, 0, 0)).price
+
+    def _with_time(self, level: _Level) -> float:
+        """Its RAM, with a charge for the time that its calls take. Delegates are so quick that calling them shows."""
+        calls = level.price / Prices(self._search.options.target.pointer_bits).typical_call
+        return (level.bytes + _beyond_cuts(self._plain)) * (1 + _TIME_PRICE * calls * _CALL_WORK / self.work)
 
     def _together(self, peaks: Mapping[str, float]) -> float:
         """What methods with these peaks need at least. Each counts the state that they share."""
