@@ -1,0 +1,1 @@
+"""Program -> Program, before planning: lower a limit."""
