@@ -210,12 +210,22 @@ def _lone_atom(size: Size) -> _Atom | None:
 def _sum(terms: Iterable[_Term]) -> Size:
     factors: dict[tuple[_Atom, ...], int] = {}
     for atoms, factor in terms:
-        ordered = tuple(sorted(atoms, key=lambda atom: atom.key))
+        ordered = tuple(sorted(_without_idle(atoms), key=lambda atom: atom.key))
         factors[ordered] = factors.get(ordered, 0) + factor
     kept = [term for term in factors.items() if term[1]]
     if not any(atoms for atoms, _ in kept):
         return factors.get((), 0)
     return Expression(tuple(sorted(kept, key=lambda term: (-len(term[0]), [atom.key for atom in term[0]]))))
+
+
+def _without_idle(atoms: tuple[_Atom, ...]) -> Iterable[_Atom]:
+    """For n of 0 or more, min(1, n) changes no product that has n or itself as another factor."""
+    for at, atom in enumerate(atoms):
+        if isinstance(atom, _Call) and atom.function == "min" and len(atom.args) == 2 and atom.args[0] == 1:
+            other = atom.args[1]
+            if len(atoms) > 1 and lower(other) >= 0 and (atom in atoms[:at] or _lone_atom(other) in atoms):
+                continue
+        yield atom
 
 
 def _flattened(function: str, sizes: Iterable[Size]) -> Iterable[Size]:
@@ -266,6 +276,8 @@ def _exact_quotient(dividend: Size, divisor: Expression) -> Size | None:
             left.remove(atom)
         step = _sum([(tuple(left), factor // leading_factor)])
         quotient, dividend = quotient + step, dividend - step * divisor
+        if any(atoms == later for later, _ in _terms(dividend)):
+            return None  # an idle factor dropped out of the product
     return quotient
 
 

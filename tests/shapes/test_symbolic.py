@@ -27,6 +27,7 @@ n, m, position = symbol("n", 0, 512), symbol("m", 0, 64), symbol("position")
         ((n + 1) * (m + 2) * 6 // (2 * n + 2), 3 * m + 6),
         (minimum(n // 2, n), n // 2),
         (maximum(n - minimum(n, 5), 0), n - minimum(5, n)),
+        (n * minimum(n, 1) * minimum(m, 1) * minimum(m, 1), n * minimum(m, 1)),
         (broadcast(n, 1, n), n),
         (broadcast(n, 7), 7),
         (broadcast(broadcast(n, m), n), broadcast(m, n)),

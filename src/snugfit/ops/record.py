@@ -20,6 +20,8 @@ REAL = frozenset({"float16", "bfloat16", "float32", "float64"})
 FLOATING = REAL | {"complex32", "complex64", "complex128"}
 _REFUSED = Path("its kernel refuses these arguments")
 
+ShapeRule = Callable[..., Any]  # see shaping/rule.py; offers `need` and `has_masks`
+
 
 @dataclass(frozen=True)
 class CopyRule:
@@ -78,6 +80,7 @@ class Operator:
     is_split: bool = False  # its results are consecutive slices of `input` along `dim`
     picks: str = ""  # the names of broadcast inputs whose elements reach the result as they are
 
+    shape: ShapeRule | None = None
     copy: CopyRule | None = None
     fold: FoldRule | None = None
     cut: CutRule | None = None

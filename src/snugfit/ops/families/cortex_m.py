@@ -13,6 +13,7 @@ from snugfit.ops.families.common import broadcast_follows
 from snugfit.ops.families.quantized import PER_TENSOR
 from snugfit.ops.families.windows import WINDOW, Ints, band, is_pool, pool
 from snugfit.ops.record import CutRule, Operator
+from snugfit.ops.shaping.rule import like_all, like_input, not_resized
 
 _HELIUM_LANES = 16
 _DIM_ORDERS = {"": (0, 2, 3, 1), "_nhwc": (0, 1, 2, 3)}  # by the suffix of the operator's name
@@ -84,7 +85,7 @@ def _average_scratch(cmsis: Cmsis, input: Tensor, result: Tensor) -> int:
 
 
 def _kernel(inputs: str, result: str = "out") -> Operator:
-    return Operator(f"{inputs} -> {result}", aligned=True, on_any_device=False, needs_core=True)
+    return Operator(f"{inputs} -> {result}", aligned=True, on_any_device=False, needs_core=True, shape=not_resized)
 
 
 def _in_both_layouts(
@@ -118,8 +119,10 @@ _AVERAGE = f"input: 4d, {WINDOW}, ceil_mode: bool, zero_point: int, multiplier: 
 _MAXIMUM = f"input: 4d, {WINDOW}, dilation: ints, ceil_mode: bool, input_zero_point: int, output_zero_point: int"
 
 _RECORDS = {
-    "quantize_per_tensor.out": replace(_kernel(PER_TENSOR), helium_lanes=_HELIUM_LANES, cut=_OUTERMOST),
-    "dequantize_per_tensor.out": replace(_kernel(PER_TENSOR), cut=_OUTERMOST),
+    "quantize_per_tensor.out": replace(
+        _kernel(PER_TENSOR), helium_lanes=_HELIUM_LANES, cut=_OUTERMOST, shape=like_input
+    ),
+    "dequantize_per_tensor.out": replace(_kernel(PER_TENSOR), cut=_OUTERMOST, shape=like_input),
     "quantized_activation.out": replace(
         _kernel("input, lut"),
         in_place="input",
@@ -134,7 +137,7 @@ _RECORDS = {
     ),
     "quantized_mul.out": replace(_kernel(f"{_OPERANDS}, {_REQUANTIZE}"), cut=_OUTERMOST),
     "quantized_div.out": _kernel(f"{_OPERANDS}, output_scale: number"),
-    "maximum.out minimum.out": _kernel("input, other"),
+    "maximum.out minimum.out": replace(_kernel("input, other"), shape=like_all),
     "transpose.out": _kernel("input, perm: dims"),
     "pad.out": _kernel("input, pre_pad: ints, post_pad: ints, pad_value: int"),
     "softmax.out": _kernel(

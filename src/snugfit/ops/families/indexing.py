@@ -8,6 +8,8 @@ from snugfit.formats.program import Tensor
 from snugfit.ops.cut_rule import Follow, NamedCut
 from snugfit.ops.families.common import Array
 from snugfit.ops.record import CutRule, FoldRule, Operator
+from snugfit.ops.shaping import indexing as shapes
+from snugfit.ops.shaping.rule import Unknown, like_input
 
 
 def _in_range(indices: Array, count: int) -> bool:
@@ -47,7 +49,7 @@ def _cut_selection(axis: int, input: Tensor, dim: int, index: Tensor) -> NamedCu
 def _update(inputs: str) -> Operator:
     """It copies `input` whole, then changes parts of the copy. In place, the copy is a memcpy onto itself, which GCC
     and Clang require every C library to allow. index_put_ avoids it, but fails on negative indices."""
-    return Operator(f"input, {inputs} -> out", in_place="input")
+    return Operator(f"input, {inputs} -> out", in_place="input", shape=like_input)
 
 
 RECORDS = {
@@ -55,19 +57,30 @@ RECORDS = {
         "weight: 2d, indices, padding_idx: int, scale_grad_by_freq: bool, sparse: bool -> out",
         fold=FoldRule(lambda weight, indices: _taken(weight, 0, indices)),
         cut=CutRule(_cut_look_up),
+        shape=shapes.looked_up,
     ),
-    "index.Tensor_out": Operator("input, indices: indices -> out", cut=CutRule(_cut_index)),
-    "index_select.out": Operator("input, dim: dim, index -> out", fold=FoldRule(_taken), cut=CutRule(_cut_selection)),
+    "index.Tensor_out": Operator("input, indices: indices -> out", cut=CutRule(_cut_index), shape=shapes.indexed),
+    "index_select.out": Operator(
+        "input, dim: dim, index -> out", fold=FoldRule(_taken), cut=CutRule(_cut_selection), shape=shapes.index_selected
+    ),
     "gather.out": Operator(
-        "input, dim: dim, index, sparse_grad: bool -> out", valid=_can_be_gathered, fold=FoldRule(_gathered)
+        "input, dim: dim, index, sparse_grad: bool -> out",
+        valid=_can_be_gathered,
+        fold=FoldRule(_gathered),
+        shape=lambda index: index,
     ),
-    "masked_select.out": Operator("input, mask -> out"),
-    "masked_scatter.out": Operator("input, mask, source -> out"),
-    "nonzero.out": Operator("input -> out"),
-    "repeat_interleave.Tensor_out": Operator("repeats, output_size: int? -> out"),
+    "masked_select.out": Operator("input, mask -> out", shape=shapes.masked),
+    "masked_scatter.out": Operator("input, mask, source -> out", shape=like_input),
+    "nonzero.out": Operator("input -> out", shape=shapes.nonzero),
+    "repeat_interleave.Tensor_out": Operator(
+        "repeats, output_size: int? -> out",
+        shape=lambda output_size: (Unknown() if output_size is None else output_size,),
+    ),
     "index_put.out": replace(_update("indices: indices, values, accumulate: bool"), writes_from_nothing=True),
     "index_put_": Operator(
-        "input: modified, indices: indices, values, accumulate: bool -> out: alias", updates_input=True
+        "input: modified, indices: indices, values, accumulate: bool -> out: alias",
+        updates_input=True,
+        shape=like_input,
     ),
     "scatter.src_out scatter_add.out": replace(_update("dim: dim, index, src"), writes_from_nothing=True),
     "scatter.value_out": replace(_update("dim: dim, index, value: number"), writes_from_nothing=True),

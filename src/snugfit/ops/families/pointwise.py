@@ -11,6 +11,8 @@ from snugfit.ops.cut_rule import NamedCut
 from snugfit.ops.facts import Kernels, Path, is_contiguous
 from snugfit.ops.families.common import Array, broadcast_follows, broadcasts_to
 from snugfit.ops.record import CopyRule, CutRule, FoldRule, Operator, always
+from snugfit.ops.shaping.moves import copied_into
+from snugfit.ops.shaping.rule import like_all, like_input
 
 
 def _cut(axis: int, result: Tensor, **inputs: Any) -> NamedCut | None:
@@ -23,7 +25,9 @@ def _cut(axis: int, result: Tensor, **inputs: Any) -> NamedCut | None:
 
 def _pointwise(inputs: str, in_place: str = "input") -> Operator:
     """Element i of each operand is loaded before element i of the result is stored."""
-    return Operator(f"{inputs} -> out", in_place=in_place, broadcasts=True, cut=CutRule(_cut, any_dim_order=True))
+    return Operator(
+        f"{inputs} -> out", in_place=in_place, broadcasts=True, cut=CutRule(_cut, any_dim_order=True), shape=like_all
+    )
 
 
 def _vectorised(record: Operator) -> Operator:
@@ -152,10 +156,11 @@ RECORDS = {
         _pointwise("input, src, non_blocking: bool"),
         copy=CopyRule(_copied, whole="src", any_dim_order=True),
         cut=CutRule(_cut_copy, any_dim_order=True),
+        shape=copied_into,
     ),
-    "bitwise_left_shift.Tensor_out bitwise_right_shift.Tensor_out": Operator("input, other -> out"),
+    "bitwise_left_shift.Tensor_out bitwise_right_shift.Tensor_out": Operator("input, other -> out", shape=like_all),
     "bitwise_left_shift.Tensor_Scalar_out bitwise_right_shift.Tensor_Scalar_out": Operator(
-        "input, other: number -> out"
+        "input, other: number -> out", shape=like_input
     ),
-    "_conj_physical.out": Operator("input -> out"),
+    "_conj_physical.out": Operator("input -> out", shape=like_input),
 }

@@ -6,7 +6,8 @@ from snugfit.formats.program import Tensor
 from snugfit.ops.cut_rule import Follow, NamedCut
 from snugfit.ops.facts import Path, is_float
 from snugfit.ops.families.common import broadcast_follows
-from snugfit.ops.record import FLOATING, CutRule, Operator, always
+from snugfit.ops.record import FLOATING, CutRule, Operator, ShapeRule, always
+from snugfit.ops.shaping import reductions as shapes
 
 _MATRIX_ROWS = 8  # with fewer, a BLAS spends its time repacking the other operand
 
@@ -41,21 +42,23 @@ def _addmm_path(input: Tensor, result: Tensor) -> Path | None:
     return None
 
 
-def _blas(declaration: str, cut: CutRule) -> Operator:
+def _blas(declaration: str, cut: CutRule, shape: ShapeRule) -> Operator:
     """A BLAS blocks a product by its shape."""
-    return Operator(declaration, aligned=True, is_product=True, rounds=always, cuda_types=FLOATING, cut=cut)
+    return Operator(
+        declaration, aligned=True, is_product=True, rounds=always, cuda_types=FLOATING, cut=cut, shape=shape
+    )
 
 
-def _llama(declaration: str) -> Operator:
-    return Operator(declaration, aligned=True, on_any_device=False)
+def _llama(declaration: str, shape: ShapeRule) -> Operator:
+    return Operator(declaration, aligned=True, on_any_device=False, shape=shape)
 
 
 _MASKING = "attn_mask: tensor?, drpout_p: number, is_causal: bool, scale: number?"
 
 RECORDS = {
-    "mm.out": _blas("input: 2d, mat2: 2d -> out: 2d", CutRule(_cut_mm)),
-    "bmm.out": _blas("input: 3d, mat2: 3d -> out: 3d", CutRule(_cut_bmm)),
-    "linear.out": _blas("input, weight, bias: tensor? -> out", CutRule(_cut_linear)),
+    "mm.out": _blas("input: 2d, mat2: 2d -> out: 2d", CutRule(_cut_mm), shapes.multiplied),
+    "bmm.out": _blas("input: 3d, mat2: 3d -> out: 3d", CutRule(_cut_bmm), shapes.multiplied),
+    "linear.out": _blas("input, weight, bias: tensor? -> out", CutRule(_cut_linear), shapes.linear),
     "addmm.out": Operator(
         "input, mat1: 2d, mat2: 2d, beta: number, alpha: number -> out: 2d",
         aligned=True,
@@ -63,17 +66,23 @@ RECORDS = {
         path=_addmm_path,
         cuda_types=FLOATING,
         cut=CutRule(_cut_addmm),
+        shape=shapes.multiplied_and_added,
     ),
-    "llama::custom_sdpa.out": _llama(f"query, key, value, start_pos: int, {_MASKING} -> out"),
+    "llama::custom_sdpa.out": _llama(f"query, key, value, start_pos: int, {_MASKING} -> out", shapes.attention),
     "llama::custom_quantized_sdpa.out": _llama(
         f"query, key, value, start_pos: int, {_MASKING}, q_zero_points: tensor?, q_scales: tensor?,"
         "k_zero_points: tensor?, k_scales: tensor?, v_zero_points: tensor?, v_scales: tensor?, is_seq_at_dim_2: bool"
-        "-> out"
+        "-> out",
+        shapes.attention,
     ),
     "llama::sdpa_with_kv_cache.out": _llama(
-        f"query, key, value, key_cache: modified, value_cache: modified, start_pos: int, seq_len: int,{_MASKING} -> out"
+        f"query, key, value, key_cache: modified, value_cache: modified, start_pos: int, seq_len: int,"
+        f"{_MASKING} -> out",
+        shapes.attention,
     ),
-    "llama::update_cache.out": _llama("value, cache: modified, start_pos: int -> out"),
-    "llama::update_cache_with_indices.out": _llama("value, cache: modified, start_pos: int, indices -> out"),
-    "llama::fast_hadamard_transform.out": _llama("mat -> out"),
+    "llama::update_cache.out": _llama("value, cache: modified, start_pos: int -> out", shapes.cache_update),
+    "llama::update_cache_with_indices.out": _llama(
+        "value, cache: modified, start_pos: int, indices -> out", shapes.cache_update
+    ),
+    "llama::fast_hadamard_transform.out": _llama("mat -> out", lambda mat: mat),
 }

@@ -3,11 +3,13 @@
 from dataclasses import replace
 
 from snugfit.ops.families.common import EACH_ELEMENT
-from snugfit.ops.record import Operator
+from snugfit.ops.record import Operator, ShapeRule
+from snugfit.ops.shaping.indexing import looked_up_packed
+from snugfit.ops.shaping.rule import like_input, not_resized
 
 
-def _quantized(inputs: str, results: str = "out") -> Operator:
-    return Operator(f"{inputs} -> {results}", aligned=True, on_any_device=False)
+def _quantized(inputs: str, results: str = "out", shape: ShapeRule = like_input) -> Operator:
+    return Operator(f"{inputs} -> {results}", aligned=True, on_any_device=False, shape=shape)
 
 
 _RANGE = "quant_min: int, quant_max: int, dtype: int"
@@ -27,19 +29,22 @@ _RECORDS = {
         f"input, scales, zero_points: tensor?, axis: int, {_RANGE}, out_dtype: int?"
     ),
     "choose_qparams.Tensor_out": _quantized(
-        "input, quant_min: int, quant_max: int, eps: number, dtype: int", "scale_out, zero_point_out"
+        "input, quant_min: int, quant_max: int, eps: number, dtype: int", "scale_out, zero_point_out", shape=not_resized
     ),
-    "choose_qparams_per_token_asymmetric.out": _quantized("input, dtype: int", "scale_out, zero_point_out"),
-    "embedding_2bit.out embedding_4bit.out embedding_byte.out": _quantized(_EMBEDDING),
+    "choose_qparams_per_token_asymmetric.out": _quantized(
+        "input, dtype: int", "scale_out, zero_point_out", shape=lambda input: (*input[:-1], 1)
+    ),
+    "embedding_2bit.out embedding_4bit.out embedding_byte.out": _quantized(_EMBEDDING, shape=looked_up_packed),
     "embedding_2bit.dtype_out embedding_4bit.dtype_out embedding_byte.dtype_out": _quantized(
-        f"{_EMBEDDING}, dtype: int?"
+        f"{_EMBEDDING}, dtype: int?", shape=looked_up_packed
     ),
-    "mixed_mm.out": _quantized(f"input, {_WEIGHT}"),
-    "mixed_linear.out": _quantized(f"input, {_WEIGHT}, dtype: int?"),
+    "mixed_mm.out": _quantized(f"input, {_WEIGHT}", shape=lambda input, weight: (input[0], weight[1])),
+    "mixed_linear.out": _quantized(f"input, {_WEIGHT}, dtype: int?", shape=lambda input, weight: (input[0], weight[0])),
     "add.out": _quantized(
         "a, a_scale: number, a_zero_point: int, a_quant_min: int, a_quant_max: int,"
         "b, b_scale: number, b_zero_point: int, b_quant_min: int, b_quant_max: int,"
-        "out_scale: number, out_zero_point: int, out_quant_min: int, out_quant_max: int"
+        "out_scale: number, out_zero_point: int, out_quant_min: int, out_quant_max: int",
+        shape=not_resized,
     ),
 }
 RECORDS = {f"quantized_decomposed::{names}": record for names, record in _RECORDS.items()}

@@ -9,6 +9,8 @@ from snugfit.ops.cut_rule import Follow, NamedCut
 from snugfit.ops.facts import Kernels, Path, is_float
 from snugfit.ops.families.common import EXCEPT_ALONG_DIM
 from snugfit.ops.record import CutRule, Operator
+from snugfit.ops.shaping import reductions as shapes
+from snugfit.ops.shaping.rule import like_input, single
 
 _TOPK_ENTRY_BYTES = 16  # an element and its 64-bit index
 
@@ -43,7 +45,7 @@ def _topk_bytes(input: Tensor, dim: int) -> int:
 
 def _total(inputs: str) -> Operator:
     """It has an answer for no elements too."""
-    return Operator(f"{inputs} -> out", writes_from_nothing=True)
+    return Operator(f"{inputs} -> out", writes_from_nothing=True, shape=shapes.reduced)
 
 
 _CUT = CutRule(_cut)
@@ -56,21 +58,30 @@ RECORDS = {
     "prod.int_out": _total("input, dim: dim, keepdim: bool, dtype: int?"),
     "var.out": replace(_total("input, dim: dims?, unbiased: bool, keepdim: bool"), cut=_CUT),
     "var.correction_out": replace(_total("input, dim: dims?, correction: number?, keepdim: bool"), cut=_CUT),
-    "var_mean.correction_out": Operator("input, dim: dims?, correction: number?, keepdim: bool -> out0, out1"),
+    "var_mean.correction_out": Operator(
+        "input, dim: dims?, correction: number?, keepdim: bool -> out0, out1", shape=shapes.reduced
+    ),
     "any.all_out": _total("input"),
     "any.out": replace(_total("input, dim: dim, keepdim: bool"), cut=_CUT),
-    "any.dims_out": replace(_total("input, dim: dims?, keepdim: bool"), cut=CutRule(_cut_any)),
-    "amax.out amin.out": Operator("input, dim: dims, keepdim: bool -> out", cut=_CUT),
-    "argmax.out argmin.out": Operator("input, dim: dim?, keepdim: bool -> out", is_step=True, cut=_CUT),
-    "max.unary_out min.unary_out": Operator("input -> out", is_step=True),
-    "max.dim_max": Operator("input, dim: dim, keepdim: bool -> max, max_values", is_step=True),
-    "min.dim_min": Operator("input, dim: dim, keepdim: bool -> min, min_indices", is_step=True),
-    "topk.values": Operator(
-        "input, k: int, dim: int, largest: bool, sorted: bool -> values, indices", is_step=True, temp_bytes=_topk_bytes
+    "any.dims_out": replace(
+        _total("input, dim: dims?, keepdim: bool"), cut=CutRule(_cut_any), shape=shapes.reduced_if_named
     ),
-    "cumsum.out": Operator("input, dim: dim, dtype: int? -> out", cut=EXCEPT_ALONG_DIM),
-    "_fft_c2r.out": Operator("input, dim: dims, normalization: int, last_dim_size: int -> out"),
-    "_fft_r2c.out": Operator("input, dim: dims, normalization: int, onesided: bool -> out"),
-    "_cdist_forward.out": Operator("x1, x2, p: number, compute_mode: int? -> out"),
-    "_pdist_forward.out": Operator("input, p: number -> out"),
+    "amax.out amin.out": Operator("input, dim: dims, keepdim: bool -> out", cut=_CUT, shape=shapes.reduced),
+    "argmax.out argmin.out": Operator(
+        "input, dim: dim?, keepdim: bool -> out", is_step=True, cut=_CUT, shape=shapes.reduced
+    ),
+    "max.unary_out min.unary_out": Operator("input -> out", is_step=True, shape=single),
+    "max.dim_max": Operator("input, dim: dim, keepdim: bool -> max, max_values", is_step=True, shape=shapes.reduced),
+    "min.dim_min": Operator("input, dim: dim, keepdim: bool -> min, min_indices", is_step=True, shape=shapes.reduced),
+    "topk.values": Operator(
+        "input, k: int, dim: int, largest: bool, sorted: bool -> values, indices",
+        is_step=True,
+        temp_bytes=_topk_bytes,
+        shape=shapes.largest,
+    ),
+    "cumsum.out": Operator("input, dim: dim, dtype: int? -> out", cut=EXCEPT_ALONG_DIM, shape=like_input),
+    "_fft_c2r.out": Operator("input, dim: dims, normalization: int, last_dim_size: int -> out", shape=shapes.signal),
+    "_fft_r2c.out": Operator("input, dim: dims, normalization: int, onesided: bool -> out", shape=shapes.spectrum),
+    "_cdist_forward.out": Operator("x1, x2, p: number, compute_mode: int? -> out", shape=shapes.distances),
+    "_pdist_forward.out": Operator("input, p: number -> out", shape=lambda input: (input[0] * (input[0] - 1) // 2,)),
 }

@@ -9,6 +9,9 @@ from snugfit.formats.program import Tensor
 from snugfit.ops.cut_rule import Follow, NamedCut, with_size
 from snugfit.ops.facts import is_contiguous
 from snugfit.ops.record import FLOATING, REAL, CutRule, Operator
+from snugfit.ops.shaping import windows as shapes
+from snugfit.ops.shaping.moves import padded
+from snugfit.ops.shaping.rule import like_input, not_resized
 
 Ints = Sequence[int]
 
@@ -124,42 +127,60 @@ RECORDS = {
         valid=_is_convolution,
         cuda_types=FLOATING,
         cut=CutRule(_cut_convolution, any_dim_order=True),
+        shape=shapes.convolved,
     ),
     "convolution_backward.out": Operator(
         f"grad_output, input, weight, bias_sizes: ints?, {_GEOMETRY}, output_mask: ints -> out0, out1, out2",
         cuda_types=FLOATING,
+        shape=shapes.convolution_gradients,
     ),
     "avg_pool2d.out": Operator(
         f"input, {WINDOW}, ceil_mode: bool, count_include_pad: bool, divisor_override: int? -> out",
         valid=is_pool,
         cuda_types=REAL,
         cut=_POOL,
+        shape=shapes.pooled,
     ),
     "max_pool2d_with_indices.out": Operator(
-        f"input, {WINDOW}, dilation: ints, ceil_mode: bool -> out, indices", valid=is_pool, cuda_types=REAL, cut=_POOL
+        f"input, {WINDOW}, dilation: ints, ceil_mode: bool -> out, indices",
+        valid=is_pool,
+        cuda_types=REAL,
+        cut=_POOL,
+        shape=shapes.pooled,
     ),
     # The portable kernel adds to whatever its result held, without clearing it first.
     "max_pool2d_with_indices_backward.grad_input": Operator(
         f"grad_output, input, {WINDOW}, dilation: ints, ceil_mode: bool, indices -> grad_input: modified",
         cuda_types=REAL,
+        shape=like_input,
     ),
-    "_adaptive_avg_pool2d.out": Operator("input, output_size: ints -> out", cuda_types=REAL, cut=_PLANES),
-    "reflection_pad2d.out replication_pad2d.out": Operator("input, padding: ints -> out", cut=_PLANES),
+    "_adaptive_avg_pool2d.out": Operator(
+        "input, output_size: ints -> out", cuda_types=REAL, cut=_PLANES, shape=shapes.resampled
+    ),
+    "reflection_pad2d.out replication_pad2d.out": Operator("input, padding: ints -> out", cut=_PLANES, shape=padded),
     "reflection_pad1d.out reflection_pad3d.out replication_pad1d.out replication_pad3d.out": Operator(
-        "input, padding: ints -> out"
+        "input, padding: ints -> out", shape=padded
     ),
     "upsample_nearest2d.vec_out": Operator(
         "input: 4d, output_size: ints?, scale_factors: numbers? -> out: 4d",
         cuda_types=REAL | {"uint8"},
         cut=CutRule(_cut_nearest),
+        shape=shapes.resampled,
     ),
     "upsample_bilinear2d.vec_out": Operator(
-        "input, output_size: ints?, align_corners: bool, scale_factors: numbers? -> out", cuda_types=REAL, cut=_PLANES
+        "input, output_size: ints?, align_corners: bool, scale_factors: numbers? -> out",
+        cuda_types=REAL,
+        cut=_PLANES,
+        shape=shapes.resampled,
     ),
     "_upsample_bilinear2d_aa.out": Operator(
-        "input, output_size: ints, align_corners: bool, scales_h: number?, scales_w: number? -> out", cuda_types=REAL
+        "input, output_size: ints, align_corners: bool, scales_h: number?, scales_w: number? -> out",
+        cuda_types=REAL,
+        shape=not_resized,
     ),
     "grid_sampler_2d.out": Operator(
-        "input, grid, interpolation_mode: int, padding_mode: int, align_corners: bool -> out", cuda_types=REAL
+        "input, grid, interpolation_mode: int, padding_mode: int, align_corners: bool -> out",
+        cuda_types=REAL,
+        shape=shapes.sampled,
     ),
 }

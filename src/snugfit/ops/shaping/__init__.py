@@ -1,0 +1,1 @@
+"""The shape rules that the records name, by family."""
