@@ -9,6 +9,10 @@ from snugfit.shapes.result import Condition, Sizes
 from snugfit.symbolic import Size, Symbol, as_symbol, lower, substitute, symbols, upper
 
 
+def input_symbol(position: int, dim: int, bound: int, low: int = 0) -> Symbol:
+    return Symbol(f"input{position}.{dim}", low, bound)
+
+
 class Equations(Needs):
     def __init__(self, *, as_exported: bool) -> None:
         self.instruction = 0
@@ -20,10 +24,10 @@ class Equations(Needs):
         self._solved: dict[Symbol, Size] = {}
         self._resolved: dict[Size, Size] = {}
 
-    def input(self, name: str, bound: int) -> Size:
+    def input(self, position: int, dim: int, bound: int) -> Size:
         if bound <= 1:
             return bound
-        symbol = Symbol(name, int(self._as_exported), bound)
+        symbol = input_symbol(position, dim, bound, low=int(self._as_exported))
         self.inputs[symbol], self._ages[symbol] = bound, len(self._ages)
         return symbol.size
 

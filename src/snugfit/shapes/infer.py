@@ -78,10 +78,13 @@ class _Walk:
         self._disputed: set[int] = set()
         for position, index in enumerate(method.inputs):
             if isinstance(tensor := self._values[index], p.Tensor) and not tensor.is_static:
-                sizes = (self._need.input(f"input{position}.{dim}", bound) for dim, bound in enumerate(tensor.sizes))
+                sizes = (self._need.input(position, dim, bound) for dim, bound in enumerate(tensor.sizes))
                 self._inputs[position] = tuple(sizes)
                 self._state.set(index, self._inputs[position])
         self._run()
+        for index in method.outputs:
+            if isinstance(self._values[index], p.Tensor):
+                self._state.shape(index)  # on some path, nothing may have resized it
         self._need.settle()
 
     def shapes(self) -> Shapes:
@@ -219,10 +222,6 @@ class _Walk:
 
     def _kernel(self, record: Operator, call: Call) -> dict[int, Outline]:
         results, arguments = results_of(self._values, call), record.arguments
-        if record.shape is not_resized:
-            for index in (index for arg in call.args for index in members(self._values, arg)):
-                if isinstance(tensor := self._values[index], p.Tensor):
-                    self._need.expect_shapes(self._state.shape(index), tensor.sizes)
         if record.shape is None or record.shape is not_resized:
             return {}
         args = [
