@@ -8,7 +8,7 @@ from typing import NamedTuple
 from snugfit.cutting.loads import Loads
 from snugfit.cutting.pricing import Cost, Estimate, Prices
 from snugfit.cutting.regions import Regions
-from snugfit.cutting.walk import MAX_LENGTH, End, Walk
+from snugfit.cutting.walk import MAX_LENGTH, End, Walk, is_view
 from snugfit.dtypes import DType
 
 # A waist is a point where no more is live than at the region's end. Two regions that meet there do nearly as well as
@@ -31,6 +31,8 @@ def find_options(regions: Regions, loads: Loads, prices: Prices, uncopied: froze
     def growing(walk: Walk, end: End, rows: int) -> Iterator[Option]:
         estimate, highest, waists = Estimate(regions, loads, prices, end.time), 0, 0
         for time, member in walk:
+            if is_view(regions.graph.nodes[time]):
+                continue
             if time < end.time and loads.after[time] <= loads.after[end.time]:
                 waists += 1
                 if waists > _MOST_WAISTS:

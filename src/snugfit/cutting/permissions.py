@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from snugfit.cutting.pieces import JOIN, SLICE
 from snugfit.dtypes import DTYPES, DType
 from snugfit.formats.program import Program
-from snugfit.ir.model import Graph, Kind
+from snugfit.ir.model import Graph, Kind, Node
 from snugfit.ops.cut_rule import Rule
 from snugfit.ops.cuts_cortex_m import cortex_m_rules
+from snugfit.ops.facts import SIZE_OF_DIM, VIEW
 from snugfit.ops.linked import linked_kernels
 from snugfit.ops.pins import matches_operator
 from snugfit.ops.records import record_of
@@ -20,10 +21,13 @@ from snugfit.target import Target, Xnnpack
 @dataclass(frozen=True)
 class Permissions:
     rules: Mapping[str, Rule] = field(default_factory=dict)  # by operator, in place of its own
-    forbidden: frozenset[tuple[str, DType]] = frozenset()  # slices and joins that may not be added
+    forbidden: frozenset[tuple[str, DType]] = frozenset()  # slices, joins and views that may not be added
     in_place: bool = True
     reorders: bool = True
     xnnpack: Xnnpack = field(default_factory=Xnnpack)
+
+    def allows(self, nodes: Iterable[Node]) -> bool:
+        return not any((node.name, node.operands[0].view.tensor.dtype) in self.forbidden for node in nodes)
 
 
 def permissions_for(program: Program, target: Target, *, new_operators: bool, skip: frozenset[str]) -> Permissions:
@@ -34,9 +38,10 @@ def permissions_for(program: Program, target: Target, *, new_operators: bool, sk
 
     forbidden = frozenset(
         (name, dtype)
-        for name in (SLICE, JOIN)
+        for name in (SLICE, JOIN, VIEW, SIZE_OF_DIM)
         for dtype in DTYPES
-        if is_pinned(name) or not (new_operators or dtype in linked.get(name, ()))
+        if is_pinned(name)
+        or not (new_operators or dtype in linked.get(name, ()) or (name in (VIEW, SIZE_OF_DIM) and name in linked))
     )
     rules = cortex_m_rules(target.cpu) if target.cpu and any(record_of(name).needs_core for name in linked) else {}
     # A pin passes over a tensor of the caller's, but it would apply to the pieces of one.

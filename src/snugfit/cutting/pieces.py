@@ -27,6 +27,7 @@ class Chunk:
     stop: int
     valid: tuple[int, int]
     followed_by: list[Node] | None = None  # slices of it are taken at once, so that the rest can go
+    axis: int = 0  # of `view`
     slices: dict[tuple[int, int], View] = field(default_factory=dict)
 
     def is_exactly(self, extent: tuple[int, int]) -> bool:
@@ -36,6 +37,11 @@ class Chunk:
 @lru_cache(maxsize=1024)
 def with_rows(tensor: Tensor, axis: int, rows: int) -> Tensor:
     return described(tensor, (*tensor.sizes[:axis], rows, *tensor.sizes[axis + 1 :]))
+
+
+def mem_id_for(like: View) -> int:
+    """Of a piece of this tensor."""
+    return like.storage.mem_id if like.storage.home is Home.ARENA and not like.storage.shared else 0
 
 
 def _viewed(view: View, tensor: Tensor, offset: int = 0) -> View:
@@ -115,7 +121,7 @@ class Pieces:
         return joined
 
     def new(self, tensor: Tensor, like: View) -> View:
-        return fresh(tensor, like.storage.mem_id if like.storage.home is Home.ARENA and not like.storage.shared else 0)
+        return fresh(tensor, mem_id_for(like))
 
     def _part(self, chunk: Chunk, start: int, stop: int, form: _Form, cause: Node, alignment: int) -> View:
         view, tensor = chunk.view, form.of(stop - start)

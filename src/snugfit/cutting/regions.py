@@ -14,6 +14,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from snugfit.cutting.dynamic import at_every_size, has_only_dynamic_operands
 from snugfit.formats.program import Tensor
 from snugfit.ir.model import Graph, Home, Node, Storage, View
 from snugfit.ops import facts as s
@@ -57,7 +58,7 @@ class Member:
 
     @property
     def is_one_run(self) -> bool:
-        return self.period * self.result.tensor.dtype.itemsize == self.result.nbytes
+        return self.result.is_plain and self.period * self.result.tensor.dtype.itemsize == self.result.nbytes
 
     @property
     def is_padded(self) -> bool:
@@ -77,7 +78,7 @@ class Regions:
         for time, node in enumerate(graph.nodes):
             for named, role, _ in node.operands:
                 self._escaping.update(target.storage for target in named.targets)
-                for view in (named, *named.targets) if role != s.SHAPE else ():
+                for view in (named, *named.targets) if role != s.SHAPE or not named.is_plain else ():
                     self.last_use[view.storage] = time
                     if role in s.WRITES:
                         self.writers[view.storage].append(time)
@@ -111,7 +112,8 @@ class Regions:
 
     def _may_be_cut(self, time: int) -> bool:
         """It alone makes all of a storage that is free to go, and nothing needs its further results."""
-        if not self.graph.nodes[time].is_rewritable or not self.results[time]:
+        node = self.graph.nodes[time]
+        if not (node.is_rewritable or has_only_dynamic_operands(node)) or not self.results[time]:
             return False
         result, *further = self.results[time]
         storage = result.storage
@@ -126,6 +128,8 @@ class Regions:
         node, results = self.graph.nodes[time], self.results[time]
         inputs = node.plain_args()[: node.signature.roles.index(s.WRITE)]
         cut = cut_along(node.name, inputs, [view.tensor for view in results], axis, self._more_rules)
+        if cut and node.variables:
+            cut = at_every_size(cut, node, axis)
         if not cut:
             return None
         reads = [operand for operand in node.operands if operand.role == s.READ]
@@ -140,6 +144,7 @@ class Regions:
         period, storage = period_of(view.tensor, follow.axis), view.storage
         is_all_of_it = view.nbytes == storage.size and _has_its_storages_type(view)
         periods = math.prod(view.tensor.sizes) // max(period, 1)
+        periods = periods if view.is_plain else max(periods, FEW_PERIODS + 1)  # its rows lie at no fixed offset
         return Follower(view, follow, period, periods, is_all_of_it and len(self.writers.get(storage, ())) == 1)
 
 

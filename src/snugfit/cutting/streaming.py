@@ -7,19 +7,20 @@ the padding and drops the row or so that comes out wrong at its other end; that 
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import count, islice, takewhile
 from typing import NamedTuple
 
-from snugfit.cutting.pieces import Chunk, Pieces, with_rows
+from snugfit.cutting.dynamic_pieces import DynamicPieces, UnevenPiecesError
+from snugfit.cutting.permissions import Permissions
+from snugfit.cutting.pieces import Chunk, with_rows
 from snugfit.cutting.regions import Member, Regions, row_elements
-from snugfit.cutting.walk import End, Walk
-from snugfit.dtypes import DType
+from snugfit.cutting.walk import End, Walk, is_view
 from snugfit.ir.model import Arg, Graph, Home, Node, Storage, described, substitute
 from snugfit.ops import facts as s
-from snugfit.ops.cut_rule import Follow, Rule
+from snugfit.ops.cut_rule import Follow
 from snugfit.sizes import align_up
 
 
@@ -40,24 +41,27 @@ class CutRegion:
     repeated_work: int = 0
 
 
-def cut_regions(
-    graph: Graph, choices: Sequence[Choice], more_rules: Mapping[str, Rule], forbidden: frozenset[tuple[str, DType]]
-) -> list[CutRegion]:
-    """Choices are in order and do not overlap. One that would need a `forbidden` kernel is left whole."""
-    regions = Regions(graph, more_rules)
+def cut_regions(graph: Graph, choices: Sequence[Choice], permissions: Permissions) -> list[CutRegion]:
+    """Choices are in order and do not overlap. One that would need a forbidden kernel is left whole."""
+    regions = Regions(graph, permissions.rules)
     nodes: list[Node] = []
     done, at = [], 0
     for choice in choices:
         walk = list(islice(Walk(regions, choice.end), choice.end.time - choice.first + 1))[::-1]
-        region = _Streamer(regions, [member for _, member in walk if member], choice).run()
-        if not any((node.name, node.results[0].tensor.dtype) in forbidden for node in region.nodes):
-            nodes += [
-                *graph.nodes[at : choice.first],
-                *(graph.nodes[time] for time, member in walk if not member),
-                *region.nodes,
-            ]
-            done.append(region)
-            at = choice.end.time + 1
+        try:
+            region = _Streamer(regions, [member for _, member in walk if member], choice).run()
+        except UnevenPiecesError:
+            continue
+        if not permissions.allows(region.nodes):
+            continue
+        made = {member.result.storage for member in region.members}
+        others = [graph.nodes[time] for time, member in walk if not member]
+        # A view of a tensor that is made in pieces must wait for the whole, if that is made at all.
+        late = [node for node in others if is_view(node) and node.operands[0].view.storage in made]
+        nodes += [*graph.nodes[at : choice.first], *(node for node in others if node not in late), *region.nodes]
+        nodes += (node for node in late if regions.outlives(node.operands[0].view.storage, choice.end.time))
+        done.append(region)
+        at = choice.end.time + 1
     graph.nodes = nodes + graph.nodes[at:]
     return done
 
@@ -91,7 +95,7 @@ class _Streamer:
         made = {member.result.storage for member in members}
         followers = (follower for member in members for follower in member.followers)
         draining = {follower.view.storage for follower in followers if regions.drains(follower, choice.end.time)}
-        self._pieces = Pieces(regions.graph, draining - made)
+        self._pieces = DynamicPieces(regions.graph, draining - made)
         self._kept = {m.result.storage for m in members if regions.outlives(m.result.storage, choice.end.time)}
         self._region = CutRegion(members, -(-members[-1].rows // choice.step))
 
@@ -177,6 +181,7 @@ class _Streamer:
 
         pieces.groups.append([piece])
         extent = (band.start * row, (band.start + band.rows) * row)
-        pieces.chunks[result.storage].append(Chunk(made, *extent, (first * row, stop * row), pieces.groups[-1]))
+        chunk = Chunk(made, *extent, (first * row, stop * row), pieces.groups[-1], member.axis)
+        pieces.chunks[result.storage].append(chunk)
         wasted_rows = band.rows - (stop - first)
         self._region.repeated_work += wasted_rows * result.nbytes // tensor.dtype.itemsize // member.rows * cut.work

@@ -13,7 +13,7 @@ from snugfit.cutting.on_demand import on_demand
 from snugfit.cutting.operand_order import last_operands_first
 from snugfit.cutting.options import find_options
 from snugfit.cutting.permissions import Permissions, why_not_cut
-from snugfit.cutting.pieces import SLICE
+from snugfit.cutting.pieces import JOIN, SLICE
 from snugfit.cutting.pricing import Prices
 from snugfit.cutting.regions import Regions
 from snugfit.cutting.splits import splits_to_slices
@@ -49,7 +49,7 @@ def survey(graph: Graph, permissions: Permissions, pointer_bits: int) -> Menu:
 
     def menu_of(regions: Regions) -> Menu:
         loads, work = Loads(regions, in_place=permissions.in_place, xnnpack=permissions.xnnpack), work_of(regions)
-        uncopied = frozenset(dtype for _, dtype in permissions.forbidden)
+        uncopied = frozenset(dtype for name, dtype in permissions.forbidden if name in (SLICE, JOIN))
         options = [] if why_not_cut(graph) else list(find_options(regions, loads, Prices(pointer_bits), uncopied))
         return Menu(work, regions.graph.nodes, ladder_with_workspace(loads, options, work))
 

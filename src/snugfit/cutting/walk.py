@@ -25,6 +25,11 @@ class End(NamedTuple):
     wide: bool = False  # it also takes in nodes with as many rows whose results are only needed after it
 
 
+def is_view(node: Node) -> bool:
+    """It gives a tensor a second shape at run time. Regions run through it, as they do through a static view."""
+    return node.name == s.VIEW and node.has_known_sizes
+
+
 class Walk:
     """Yields each node from the end backwards, as a member if it joins, for as long as an earlier one still could."""
 
@@ -52,7 +57,7 @@ class Walk:
             yield time, member
             if member:
                 self._take_in(member)
-            else:
+            elif not is_view(node):
                 self._pass_over(node)
 
     def _member(self, time: int, made: Storage) -> Member | None:

@@ -39,6 +39,7 @@ class _Copier:
         new.shared, new.sealed = old.shared, old.sealed
         for view in old.views:
             twin = View(new, view.offset, view.tensor, view.nbytes, view.origin, view.unique, view.redirected)
+            twin.shape = view.shape
             self._views[view] = twin
             new.views.append(twin)
         if old.pins:

@@ -27,7 +27,10 @@ def can_overwrite(graph: Graph, node: Node, result: View, operand: Operand) -> b
     if node.results[:1] != [result] or view.nbytes != view.tensor.nbytes:
         return False
     others = [other.view.tensor for other in node.operands if other.role == s.READ and other.view is not view]
-    return may_overwrite(node.signature, operand.position, view.tensor, result.tensor, others, graph.kernels)
+    same_sizes = view.shape is not None and view.shape == result.shape
+    return may_overwrite(
+        node.signature, operand.position, view.tensor, result.tensor, others, graph.kernels, same_sizes=same_sizes
+    )
 
 
 def copied_parts(node: Node) -> tuple[View, list[tuple[View, int]]] | None:

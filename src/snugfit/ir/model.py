@@ -21,6 +21,7 @@ from snugfit.ops import facts as s
 from snugfit.ops.facts import Signature
 from snugfit.ops.table import SIGNATURES
 from snugfit.ops.xnnpack.unit import Unit
+from snugfit.symbolic import Size
 from snugfit.target import KNOWN_LIBRARIES, Pin
 
 ALIGNMENT = 16
@@ -71,6 +72,12 @@ class View:
     unique: bool = False  # the runtime gives this value an identity, so it keeps an entry of its own
     redirected: bool = False  # an instruction sets its data pointer
     targets: tuple[View, ...] = ()
+    shape: tuple[Size, ...] | None = None  # of a dynamic tensor, if it is known
+
+    @property
+    def sizes(self) -> tuple[Size, ...] | None:
+        """At run time."""
+        return self.tensor.sizes if self.tensor.dynamism == p.STATIC else self.shape
 
     @property
     def stop(self) -> int:
@@ -191,6 +198,18 @@ class Node:
     def is_rewritable(self) -> bool:
         """A known kernel whose arguments are all fixed before the run."""
         return self.kind is _KERNEL and not (self.signature.ordered or self.kept or self.variables)
+
+    @property
+    def has_known_sizes(self) -> bool:
+        """A known kernel whose operands may be dynamic, but are no results of a branch, and have known sizes."""
+        if self.kind is not _KERNEL or self.signature.ordered or self.kept:
+            return False
+        return all(view.sizes is not None and not view.targets for view, _, _ in self.operands)
+
+    @property
+    def reads_variable(self) -> bool:
+        """Is one of its numbers worked out at run time?"""
+        return any(isinstance(variable, Scalar) for variable, _ in self.variables)
 
     def plain_args(self) -> list[Any]:
         """The arguments as operator rules take them: tensor descriptions, numbers, tuples and None."""

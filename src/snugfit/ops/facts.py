@@ -101,9 +101,19 @@ def is_float(tensor: Tensor) -> bool:
 
 
 def may_overwrite(
-    signature: Signature, position: int, operand: Tensor, result: Tensor, others: Sequence[Tensor], kernels: str
+    signature: Signature,
+    position: int,
+    operand: Tensor,
+    result: Tensor,
+    others: Sequence[Tensor],
+    kernels: str,
+    *,
+    same_sizes: bool = False,
 ) -> bool:
-    """May the first result start where argument `position` does? `others` are the remaining tensors read."""
+    """May the first result start where argument `position` does? `others` are the remaining tensors read.
+
+    `same_sizes` says that a dynamic operand has the result's sizes in every run.
+    """
     if position not in signature.in_place or kernels not in KNOWN_LIBRARIES:
         return False
     if signature.portable_only and kernels != "portable":
@@ -118,7 +128,8 @@ def may_overwrite(
         return False
     # Equal upper bounds do not show that the operand is not the broadcast one at run time.
     if signature.broadcasts and not operand.is_static:
-        return same_layout and all(math.prod(other.sizes) == 1 for other in others)
+        is_row_major = same_sizes and is_contiguous(result)
+        return same_layout and (is_row_major or all(math.prod(other.sizes) == 1 for other in others))
     return True
 
 

@@ -14,6 +14,7 @@ OPTIONAL = {
 DESCRIPTIONS = OPTIONAL | {
     "devices": "kernels and transfers placed",
     "keep-inputs": "inputs left intact",
+    "rows": "rows that nothing reads left out",
     "cut": "operators run piece by piece",
     "pack": "offsets chosen anew",
 }

@@ -7,9 +7,7 @@ from __future__ import annotations
 
 from collections import Counter
 
-import numpy as np
-
-from snugfit.ir.model import Graph, Home, Node, Storage, View, described, fresh, literal, substitute
+from snugfit.ir.model import Graph, Home, Node, Scalar, Storage, View, described, fresh, literal, substitute
 from snugfit.ops import facts as s
 from snugfit.ops.facts import is_contiguous
 from snugfit.ops.folds import evaluate, may_fold
@@ -23,9 +21,10 @@ def shrink_fills(graph: Graph) -> int:
     exposed = graph.exposed()
     fills: dict[Storage, Node] = {}
     count = 0
-    for node in (node for node in graph.nodes if node.is_rewritable):
+    for node in (node for node in graph.nodes if node.has_known_sizes):
         record = record_of(node.name)
-        if record.is_fill and _is_anonymous(result := node.results[0]) and result.storage not in exposed:
+        is_fill = record.is_fill and not any(isinstance(arg, Scalar) and arg.variable for arg in node.args)
+        if is_fill and _is_anonymous(result := node.results[0]) and result.storage not in exposed:
             fills[result.storage] = node
         for position in record.positions(record.picks):
             view = node.args[position]
@@ -36,16 +35,17 @@ def shrink_fills(graph: Graph) -> int:
 
 def _is_anonymous(view: View) -> bool:
     storage = view.storage
-    free = not (storage.persistent or storage.sealed or storage.pins or view.unique)
+    free = not (storage.persistent or storage.sealed or storage.pins or (view.unique and view.tensor.is_static))
     return free and storage.home is Home.ARENA and storage.device.is_cpu
 
 
 def _is_spare(reader: Node, view: View) -> bool:
     """The others give the result its shape, and one is broadcast already, so the kernel takes no slower path."""
     tensors = [operand.view.tensor for operand in reader.operands]
-    others = [o.view.tensor.sizes for o in reader.operands if o.role == s.READ and o.view is not view]
-    shape = reader.results[0].tensor.sizes
-    return all(map(is_contiguous, tensors)) and len(set(others)) > 1 and np.broadcast_shapes(*others) == shape
+    others = [o.view.sizes or () for o in reader.operands if o.role == s.READ and o.view is not view]
+    shape = reader.results[0].sizes or ()
+    given = {(back, size) for sizes in others for back, size in enumerate(reversed(sizes))}
+    return all(map(is_contiguous, tensors)) and len(set(others)) > 1 and given.issuperset(enumerate(reversed(shape)))
 
 
 def _shrink(fill: Node, reader: Node, view: View) -> bool:

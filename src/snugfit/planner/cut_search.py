@@ -124,7 +124,9 @@ class _Cutter:
         menus = {graph.name: survey(graph, search.permissions, bits) for graph in search.ready_to_cut.graphs}
         self.work = sum(menu.work for menu in menus.values()) or 1
         self.uncapped_ram: int | None = None
-        self._on_demand = {name: menu.on_demand for name, menu in menus.items() if menu.on_demand}
+        on_demand = {name: menu.on_demand for name, menu in menus.items() if menu.on_demand}
+        # No estimate speaks for these. With no cut at all, there may still be rows that are left out.
+        self._unpriced = [on_demand] if on_demand else [{}] if "rows" in search.ready_to_cut.savings else []
         self._shared = {
             graph.name: sum(storage.size for storage in graph.storages() if storage.shared)
             for graph in search.ready_to_cut.graphs
@@ -162,8 +164,7 @@ class _Cutter:
         hopeful = (level for level in self._levels[: best + _BEYOND_BEST + 1] if self._might_fit(level))
         fitting = filter(None, (self._if_it_fits(level.cuts) for level in hopeful))
         found = list(_about_as_short(fitting, self._plain))
-        if self._on_demand and (lazy := self._if_it_fits(self._on_demand)):
-            found.append(lazy)
+        found += filter(None, map(self._if_it_fits, self._unpriced))
         return min(found, key=lambda candidate: candidate.draft.instructions, default=None)
 
     def _might_fit(self, level: _Level) -> bool:
@@ -183,7 +184,7 @@ class _Cutter:
 
     def smallest(self) -> Candidate:
         search, self._built = self._search, 0
-        found = [self._refined(self._build(self._on_demand, self._plain), self._plain)] if self._on_demand else []
+        found = [self._refined(self._build(cuts, self._plain), self._plain) for cuts in self._unpriced]
         found += self._promising(reduce(self._smaller, found, self._plain))
         best = reduce(self._smaller, found, self._plain)
         search.report("packing the best plan", 0.75, best)

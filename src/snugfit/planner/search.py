@@ -68,7 +68,7 @@ class Search:
     @cached_property
     def ready_to_cut(self) -> Draft:
         """A fill that is cut takes no room, so no fold may grow the file."""
-        return stages.ready_to_cut(self.simplified(self.cutting).copy(), self.cutting)
+        return stages.ready_to_cut(self.simplified(self.cutting).copy(), self.cutting, self.permissions)
 
     def rewrite(self, recipe: Recipe) -> Draft:
         if recipe.cuts is not None:

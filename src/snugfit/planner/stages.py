@@ -9,6 +9,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 
+from snugfit.cutting.few_rows import compute_only_rows_read
 from snugfit.cutting.permissions import Permissions
 from snugfit.cutting.streaming import cut_regions
 from snugfit.cutting.survey import Cuts
@@ -24,6 +25,7 @@ from snugfit.ir.merging import copied_parts
 from snugfit.ir.model import ALIGNMENT, Graph, View
 from snugfit.ops import facts as s
 from snugfit.ops.facts import kernel_library
+from snugfit.ops.linked import linked_kernels
 from snugfit.ops.pins import PinnedTensor
 from snugfit.ops.sharing import shared_state_bytes
 from snugfit.ops.xnnpack.opening import OpenedCall
@@ -38,6 +40,7 @@ from snugfit.passes.separate import separate_storages
 from snugfit.passes.state import update_state_in_place
 from snugfit.passes.transfers import drop_repeated_transfers
 from snugfit.passes.transposes import compose_transposes
+from snugfit.passes.views import remove_dynamic_copies
 from snugfit.placement.claims import Claim, Extent, find_claims, graph_usage, joint_storages, unknown_usage
 from snugfit.placement.pins import attach_pins
 from snugfit.planner.delegates import openable, with_transient_buffers
@@ -98,15 +101,20 @@ def simplified(draft: Draft, recipe: Recipe, pinned: Sequence[PinnedTensor], opt
         _move_to_devices(draft, pinned, options)
     if recipe.keep_inputs:
         draft.run("keep-inputs", _keep_inputs)
+    if recipe.runs("alias") and not options.moves_kernels:
+        may_view = options.new_operators or {s.VIEW, s.SIZE_OF_DIM} <= linked_kernels(draft.program).keys()
+        if draft.run("alias", partial(remove_dynamic_copies, may_add_views=may_view)) and recipe.runs("dead"):
+            draft.run("alias", drop_dead)
     if recipe.opens and recipe.runs("alias"):
         _remove_whole_copies(draft, recipe)
         draft.run("alias", compose_transposes)
     return draft
 
 
-def ready_to_cut(draft: Draft, recipe: Recipe) -> Draft:
+def ready_to_cut(draft: Draft, recipe: Recipe, permissions: Permissions) -> Draft:
     """Regions are found while each storage still has one writer, so only the passes that keep it so come first."""
     _remove_whole_copies(draft, recipe)
+    draft.run("rows", partial(compute_only_rows_read, permissions=permissions))
     _reorder(draft, recipe)
     return draft
 
@@ -117,7 +125,7 @@ def cut(draft: Draft, recipe: Recipe, permissions: Permissions) -> Draft:
     def in_pieces(graph: Graph) -> int:
         name, cuts = graph.name, recipe.cuts or {}
         if name in cuts:
-            draft.regions[name] = cut_regions(graph, cuts[name].choices, permissions.rules, permissions.forbidden)
+            draft.regions[name] = cut_regions(graph, cuts[name].choices, permissions)
         return len(draft.regions.get(name, ()))
 
     if draft.run("cut", in_pieces) and recipe.runs("fold"):
