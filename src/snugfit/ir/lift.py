@@ -17,6 +17,8 @@ from snugfit.ir.units import expand
 from snugfit.ir.webs import Mention
 from snugfit.ops import facts as s
 from snugfit.ops.xnnpack.opening import OpenedCall
+from snugfit.shapes.infer import infer_shapes
+from snugfit.shapes.result import Shapes
 
 _LISTS = (p.IntList, p.TensorList, p.OptionalTensorList)
 
@@ -53,8 +55,12 @@ def lift(
     for node in graph.nodes:
         if node.name == s.DMA_WAIT and node.signature.rigid:
             _lay_on(node.operands[0].view, node.operands[1].view)
+    dynamic = [] if keep_table else [view for view in graph.views() if not view.tensor.is_static]
+    shapes = infer_shapes(program, method) if dynamic else Shapes({}, {})
+    for view in dynamic:
+        view.shape = None if view.origin is None else shapes.tensors.get(view.origin)
     if opened:
-        expand(graph, opened)
+        expand(graph, opened, shapes)
     return graph
 
 

@@ -15,6 +15,8 @@ from snugfit.ops.xnnpack.cuts import INPUTS
 from snugfit.ops.xnnpack.opening import OpenedCall
 from snugfit.ops.xnnpack.records import SEVERAL, name_of, signature_for, takes_a_list
 from snugfit.ops.xnnpack.unit import Unit
+from snugfit.shapes.result import Shapes
+from snugfit.symbolic import Size
 
 _ABSENT = literal(None)
 
@@ -29,23 +31,25 @@ def unit_call(unit: Unit, inputs: Sequence[View], results: Sequence[View], origi
     return Node(Kind.KERNEL, name, signature, (*given, Scalar(unit), result, result), origins)
 
 
-def expand(graph: Graph, opened: Mapping[int, OpenedCall]) -> None:
+def expand(graph: Graph, opened: Mapping[int, OpenedCall], shapes: Shapes) -> None:
     """`opened` are by instruction."""
     nodes = []
     for node in graph.nodes:
         call = opened.get(node.origins[0]) if node.kind is Kind.DELEGATE else None
-        nodes += _units(node, call) if call else [node]
+        nodes += _units(node, call, shapes.delegates.get(node.origins[0], ())) if call else [node]
         if call:
             graph.opened |= {node.delegate}
     graph.nodes = nodes
 
 
-def _units(node: Node, call: OpenedCall) -> list[Node]:
+def _units(node: Node, call: OpenedCall, sizes: Sequence[tuple[Size, ...] | None]) -> list[Node]:
     args = [arg for arg in node.args if isinstance(arg, View)]
     views = dict(zip(call.graph.arguments.values(), map(_as_the_delegate_sees, args), strict=True))
     arenas = [view.storage.mem_id for view in args if view.storage.home is Home.ARENA and not view.storage.shared]
     mem_id = min(arenas, default=0)
     views |= {number: fresh(tensor, mem_id) for number, tensor in call.between.items()}
+    for number in (number for number, tensor in call.between.items() if sizes and not tensor.is_static):
+        views[number].shape = sizes[number]
     return [
         unit_call(unit, [views[number] for number in inputs], [views[number] for number in outputs], node.origins)
         for unit, inputs, outputs in call.steps

@@ -15,8 +15,10 @@ def obstacles(graph: Graph, target: Target, *, to_cuts: bool) -> dict[str, set[S
             if node.signature.opaque:
                 kind = "the delegate" if node.kind is Kind.DELEGATE else "the operator"
                 reason = f"operands of {kind} {node.name}"
-            elif not view.tensor.is_static:
-                reason = "tensors of dynamic shape"
+            elif view.sizes is None:
+                reason = "tensors whose sizes are only known at run time"
+            elif to_cuts and not view.tensor.is_static:
+                reason = "the dynamic axes of tensors"
             elif view.storage.pins:
                 reason = "pinned tensors"
             elif to_cuts and not target.cpu and record_of(node.name).needs_core:
