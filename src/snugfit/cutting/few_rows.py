@@ -35,7 +35,7 @@ class _Rows(NamedTuple):
 
     axis: int
     range: tuple[Arg, ...]  # a slice's start, end and step
-    count: Size
+    size: Size
     bound: int
 
 
@@ -162,7 +162,7 @@ def _row_by_row(node: Node, axis: int, permissions: Permissions) -> Cut | None:
 
 def _shape_with_rows(view: View, axis: int, rows: _Rows) -> tuple[tuple[int, ...], Sequence[Size]]:
     assert view.sizes is not None
-    return with_size(view.tensor.sizes, axis, rows.bound), (*view.sizes[:axis], rows.count, *view.sizes[axis + 1 :])
+    return with_size(view.tensor.sizes, axis, rows.bound), (*view.sizes[:axis], rows.size, *view.sizes[axis + 1 :])
 
 
 def _with_rows(view: View, axis: int, rows: _Rows) -> View:

@@ -31,12 +31,13 @@ def lift(
     shared_bytes: int = 0,
     keep_table: bool = False,
     opened: Mapping[int, OpenedCall] | None = None,
+    follows_sizes: bool = False,
 ) -> Graph:
     """Raise UnsupportedError if the method cannot be understood.
 
     `shared_bytes` is the size of the state that methods share. With `keep_table`, each value gives one view, so
     that new offsets can be written into the old value table. The delegate calls in `opened`, by instruction,
-    give way to their units.
+    give way to their units. With `follows_sizes`, dynamic views get their `shape`.
     """
     survey = Survey(program, method, opened or ())
     if survey.obstacle:
@@ -55,7 +56,7 @@ def lift(
     for node in graph.nodes:
         if node.name == s.DMA_WAIT and node.signature.rigid:
             _lay_on(node.operands[0].view, node.operands[1].view)
-    dynamic = [] if keep_table else [view for view in graph.views() if not view.tensor.is_static]
+    dynamic = [view for view in graph.views() if not view.tensor.is_static] if follows_sizes and not keep_table else []
     shapes = infer_shapes(program, method) if dynamic else Shapes({}, {})
     for view in dynamic:
         view.shape = None if view.origin is None else shapes.tensors.get(view.origin)

@@ -1,4 +1,4 @@
-"""New tensors and views whose sizes may be dynamic. Such a tensor has its sizes only once a call has given them to it."""
+"""New tensors and views whose sizes may be dynamic. A dynamic tensor gets its sizes from a call."""
 
 from __future__ import annotations
 

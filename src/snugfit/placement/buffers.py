@@ -25,7 +25,7 @@ def describe_storage(graph: Graph, storage: Storage) -> str:
             if getattr(end, "storage", None) is storage:
                 return f"{kind} {number} {end.tensor.describe()}"  # type: ignore[union-attr]
     view = max(storage.views, key=lambda view: (bool(view.tensor.name), view.nbytes, view.origin is not None))
-    name = f"value {view.origin}" if view.origin is not None else "a piece"
+    name = f"value {view.origin}" if view.origin is not None else "an unnamed tensor"
     return f"{'state ' * storage.persistent}{view.tensor.name or name} {view.tensor.describe()}"
 
 

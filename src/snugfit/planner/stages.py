@@ -62,6 +62,7 @@ class Recipe:
     unaliased: frozenset[str] = frozenset()  # JOINS, SLICES or both stay copies
     whole_chains: bool = True
     opens: bool = False  # XNNPACK delegates give way to their units, whose tensors then lie in the arenas
+    follows_sizes: bool = True  # of dynamic tensors, which are otherwise left as they are
     splits_float16: bool = False  # also where that adds a rounding on a CPU without float16 kernels
     cuts: Mapping[str, Cuts] | None = None  # by method
 
@@ -185,6 +186,7 @@ def _graph_of(
         shared_bytes=draft.shared_bytes,
         keep_table=recipe.offsets_only,
         opened=opened,
+        follows_sizes=recipe.follows_sizes,
     )
     graph.kernels = kernels
     graph.alignment = max([ALIGNMENT, *(bank.alignment for bank in target.banks)])
