@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from snugfit.audit import board
+from snugfit.audit.context import verify_with_context
 from snugfit.audit.result import Verification as Verification
 from snugfit.audit.scratch import check_scratch
 from snugfit.audit.value_pins import check_value_pins
@@ -29,8 +30,14 @@ FLOAT16 = "float16 delegates (on a CPU without float16 kernels)"
 def verify_program(
     new: Examined, old: Examined | None, target: Target, weights: Mapping[str, Weight] | None = None
 ) -> Verification:
+    if old is None:
+        return _verified(new, None, target, weights)
+    return verify_with_context(new, old, lambda original: _compared(new, original, target, weights))
+
+
+def _compared(new: Examined, old: Examined, target: Target, weights: Mapping[str, Weight] | None) -> Verification:
     verification = _verified(new, old, target, weights)
-    if old and not verification.ok and (pair := with_float16_kernels(old, new)):
+    if not verification.ok and (pair := with_float16_kernels(old, new)):
         rounded = _verified(pair[1], pair[0], target, weights)
         if rounded.ok:
             return replace(rounded, bit_exact=False, rounding=(*rounded.rounding, FLOAT16))

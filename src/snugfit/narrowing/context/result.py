@@ -49,3 +49,4 @@ class ContextChange:
     metadata: tuple[tuple[str, int, int], ...] = ()  # a method such as get_max_seq_len, what it gave and what it gives
     lowered_inputs: tuple[tuple[str, int, tuple[int, ...]], ...] = ()  # method, input, new bound
     bit_exact: bool = True
+    rounding: tuple[str, ...] = ()  # the operators that now run over fewer entries, and may round differently
