@@ -21,3 +21,4 @@ class Verification:
     bit_exact: bool = True
     rounding: tuple[str, ...] = ()  # the cut operators whose rounding can change
     check: Check | None = None  # None unless it was asked for
+    narrowed: tuple[str, ...] = ()  # each limit that is lower than the original's; the verdict holds within these

@@ -102,4 +102,5 @@ def _verified(
         corrected,
         bit_exact=not comparison.rounding and not moves_kernels,
         rounding=tuple(sorted(comparison.rounding)),
+        narrowed=tuple(comparison.narrowed),
     )

@@ -99,7 +99,7 @@ def is_refused(name: str, args: Sequence[Any], results: Sequence[Tensor]) -> boo
         if args[-1] is None:  # a view of itself
             args = (*args[:-1], args[0])
         name, args, results = "aten::view_copy.out", (*args, None), args[-1:]
-    elif name in _KINDS and name not in s.TRANSFERS and _refuses_tensors(name, args):
+    elif name in _KINDS and name not in s.TRANSFERS and refuses_tensors(name, _tensors_in(args)):
         return True
     if name in JOINS:
         tensors = _tensors_in(args)
@@ -118,8 +118,7 @@ def _tensors_in(args: Sequence[Any]) -> list[Tensor]:
     return [item for arg in args for item in (arg if type(arg) is tuple else (arg,)) if isinstance(item, Tensor)]
 
 
-def _refuses_tensors(name: str, args: Sequence[Any]) -> bool:
-    tensors = _tensors_in(args)
+def refuses_tensors(name: str, tensors: Sequence[Tensor]) -> bool:
     orders = () if name == "aten::_to_copy.out" else _CHANNELS_LAST
     if not all(is_row_major(tensor) or tensor.dim_order in orders for tensor in tensors):
         return True

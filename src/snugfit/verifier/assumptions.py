@@ -40,6 +40,9 @@ def assumptions_of(new: Examined, comparison: Comparison, target: Target, *, aga
         yield "no size of a dynamic argument of an XNNPACK delegate exceeds its own upper bound"
     if any(isinstance(v, p.Tensor) and not v.is_static for method in program.methods for v in method.values):
         yield "nothing reads a dynamic tensor beyond its size at run time"
+    for name, inputs in comparison.sizes.items():
+        if inputs:
+            yield f"{name}: the caller gives {inputs}"
     if comparison.by_element:
         yield "an operator run on part of a tensor gives the same elements, where it takes the same path as the whole"
     for name in sorted({name for trace in new.traces.values() for name in _dynamic_products(trace)}):

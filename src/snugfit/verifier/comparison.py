@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
@@ -9,10 +10,14 @@ from typing import NamedTuple
 from snugfit.formats import program as p
 from snugfit.formats.blob import Blob
 from snugfit.formats.methods import SHARED_MEM_ID, arena_size
+from snugfit.verifier.dynamic.cases import can_follow, has_dynamic_tensors
+from snugfit.verifier.dynamic.inputs import narrowed
+from snugfit.verifier.dynamic.proof import SizedProver
+from snugfit.verifier.dynamic.reading import NotFollowed
 from snugfit.verifier.elements import ElementProver
 from snugfit.verifier.examine import Examined
 from snugfit.verifier.findings import DIFFERS, UNPROVEN, Finding, Mismatch
-from snugfit.verifier.goals import compare_interfaces, observable
+from snugfit.verifier.goals import compare_interfaces, observable, reachable_state
 from snugfit.verifier.moved import Moved
 from snugfit.verifier.paths import WrongPath
 from snugfit.verifier.pieces import prove_pieces
@@ -29,12 +34,16 @@ def _same_data(a: Blob | None, b: Blob | None) -> bool:
     return bool(a and b and a.size == b.size and all(map(bytes.__eq__, a.chunks(), b.chunks())))
 
 
+def _outlines(trace: Trace) -> Counter[object]:
+    return Counter(call.outline for call in trace.applications)
+
+
 class Proof(NamedTuple):
     """A method that was proved equal to its original."""
 
     old: Trace
     new: Trace
-    prover: Prover | ElementProver
+    prover: Prover | ElementProver | SizedProver
 
 
 class Comparison:
@@ -49,6 +58,8 @@ class Comparison:
         self.proofs: list[Proof] = []
         self.by_element = False
         self.rounding: set[str] = set()  # cut operators whose bits may differ
+        self.sizes: dict[str, str] = {}  # by method, the inputs that a proof in symbols was about
+        self.narrowed: list[str] = []
 
     def run(self) -> Iterator[Finding]:
         old, new = self._old.program, self._new.program
@@ -102,28 +113,61 @@ class Comparison:
             if before is after or self._is_unchanged(before, after):
                 return
             raise Mismatch(UNPROVEN, "its jumps or moves cannot be followed, and it is not an exact copy")
+        prover: Prover | ElementProver | SizedProver
+        if lowered := narrowed(before, after):
+            prover = self._prove_at_every_size(old, new, None)
+        else:
+            try:
+                prover = self._prove_at_the_bounds(old, new)
+            except Mismatch as mismatch:
+                if not (has_dynamic_tensors(old) and can_follow(old) and can_follow(new)):
+                    raise
+                prover = self._prove_at_every_size(old, new, mismatch)
+        self.narrowed += lowered
+        self.state[after.name] = prover.state()
+        self.moved[after.name] = prover.moved()
+        if before is not after:
+            self.proofs.append(Proof(old, new, prover))
+
+    def _prove_at_the_bounds(self, old: Trace, new: Trace) -> Prover | ElementProver:
+        """Each call on a dynamic tensor must be just the original's."""
         goals = observable(old, new, self._shared_bytes, trains=self._trains)
-        prover: Prover | ElementProver = Prover(old, new)
+        prover = Prover(old, new)
         try:
             prover.prove(goals)
         except Mismatch as mismatch:
             # Only a program with calls of other shapes can be a cut of the original.
             if len(old.loops) > 1 or not may_be_cut(old, new):
                 raise
-            self.by_element = True
             try:
-                prover, rounding = prove_pieces(old, new, goals)
+                of_pieces, rounding = prove_pieces(old, new, goals)
             except WrongPath:
                 raise
             except Mismatch as by_element:
                 raise (by_element if mismatch.kind == UNPROVEN else mismatch) from None
+            self.by_element = True
             self.rounding |= rounding
-        self.state[after.name] = prover.state()
-        self.moved[after.name] = prover.moved()
-        if before is not after:
-            if isinstance(prover, Prover):
-                check_unused_calls(old, new, prover)
-            self.proofs.append(Proof(old, new, prover))
+            return of_pieces
+        if old.method is not new.method:
+            check_unused_calls(old, new, prover)
+        return prover
+
+    def _prove_at_every_size(self, old: Trace, new: Trace, earlier: Mismatch | None) -> SizedProver:
+        """What the proof at the bounds found says more, if the two make the same calls."""
+        if not (can_follow(old) and can_follow(new)):
+            raise Mismatch(UNPROVEN, "a bound was lowered, and sizes are not followed through branches and loops")
+        try:
+            prover = SizedProver(old, new, reachable_state(old, new, self._shared_bytes, trains=self._trains))
+        except NotFollowed as error:
+            raise earlier or Mismatch(UNPROVEN, f"a bound was lowered, and sizes are not followed in {error}") from None
+        except Mismatch:
+            if earlier and _outlines(old) == _outlines(new):
+                raise earlier from None
+            raise
+        self.by_element |= prover.has_pieces
+        self.rounding |= prover.rounding
+        self.sizes[new.method.name] = prover.inputs
+        return prover
 
     def _compare_delegates(self, before: p.Method, after: p.Method, old: Trace | None, new: Trace | None) -> None:
         """Those whose nodes the proof does not follow must be the original's."""

@@ -12,6 +12,7 @@ from snugfit.ops.xnnpack_facts import inseparable
 from snugfit.target import Target
 from snugfit.verifier import layout
 from snugfit.verifier.alignment import loose_operands
+from snugfit.verifier.dynamic.in_place import check_sizes_in_place
 from snugfit.verifier.findings import Finding
 from snugfit.verifier.initial_state import check_initial_state
 from snugfit.verifier.roles import calls_of
@@ -50,7 +51,7 @@ def examine(
             trace = examined.traces[method.name] = Trace(
                 program, table, calls, initial.data[method.name], Kernels(examined.kernels, target.cpu)
             )
-            found = list(trace.tensors.findings.values())
+            found = [*trace.tensors.findings.values(), *check_sizes_in_place(trace)]
             for finding, is_new in loose_operands(trace, before):
                 (found if is_new else examined.warnings).append(finding)
         except UnsupportedError as error:

@@ -155,8 +155,8 @@ def linked_operands(old: Reading, new: Reading, box: Box, shift: Ints) -> Iterat
                 old_stride, new_stride = old_stride * a.stride, new_stride * b.stride
                 old_first, new_first, count = low + by, low, high - low
             else:
-                old_first, *old_extent = _extent(a, low + by, high + by, before.layout.sizes[axis])
-                new_first, *new_extent = _extent(b, low, high, after.layout.sizes[axis])
+                old_first, *old_extent = extent(a, low + by, high + by, before.layout.sizes[axis])
+                new_first, *new_extent = extent(b, low, high, after.layout.sizes[axis])
                 in_step = (a.grain == b.grain and not by % b.grain) or low // b.grain == (high - 1) // b.grain
                 if old_extent != new_extent or not in_step:
                     yield after.slot, None
@@ -168,7 +168,7 @@ def linked_operands(old: Reading, new: Reading, box: Box, shift: Ints) -> Iterat
             yield after.slot, simplest(steps, old_start, new_start)
 
 
-def _extent(along: Along, low: int, high: int, size: int) -> list[int]:
+def extent(along: Along, low: int, high: int, size: int) -> list[int]:
     """The first index that is read, how many are, and how many more lie before, after, and after even the padding."""
     start = low // along.grain * along.stride - along.padding
     stop = (high - 1) // along.grain * along.stride - along.padding + along.span

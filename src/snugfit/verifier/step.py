@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from snugfit.formats.delegates import target_device
 from snugfit.ops import facts as s
-from snugfit.verifier.findings import ARGUMENTS, DMA_RESULT
+from snugfit.verifier.findings import ARGUMENTS, DMA_RESULT, Finding
 from snugfit.verifier.forms import Form
 from snugfit.verifier.layout import ALIGNMENT
 from snugfit.verifier.memory import Memory, Writer
@@ -43,6 +43,14 @@ class Written:
     was_read: bool = False
 
 
+class SizedOverlap(NamedTuple):
+    """A result on an operand, which is a fault unless the two have as many elements at run time."""
+
+    finding: Finding
+    operand: Operand
+    result: Operand
+
+
 class Step:
     """`in_flight` are the tensors that a transfer uses until this call, each with what it is taken to hold."""
 
@@ -62,6 +70,7 @@ class Step:
         self._places: list[tuple[Place, ...]] = []  # everywhere that each operand's bytes may be
         self._args = self._read(in_flight)
         self.written: list[Written] = []
+        self.sized_overlaps: list[SizedOverlap] = []
 
     def _read(self, in_flight: Mapping[int, Content | None]) -> list[Any]:
         tensors, call, form = self._tensors, self._call, self._form
@@ -101,6 +110,7 @@ class Step:
         application = Application(call.name, self._at, self._args, key, operands)
         application.kinds, application.is_refused = form.kinds, form.is_refused
         application.is_static, application.only_moves = form.is_static, form.only_moves
+        application.changes = form.changes
         if signature.aligned:
             application.loose = self._loose()
         if call.delegate is not None:
@@ -118,7 +128,10 @@ class Step:
         return application
 
     def _report(self, kind: str, what: str, *values: int) -> None:
-        self._tensors.report(kind, f"instruction {self._at} ({self._call.name}) {what}", self._at, *values)
+        self._tensors.report(kind, self._message(what), self._at, *values)
+
+    def _message(self, what: str) -> str:
+        return f"instruction {self._at} ({self._call.name}) {what}"
 
     def _as_awaited(self) -> list[tuple[Place, ...]]:
         """A wait's result is its operand. If the exporter laid it apart, read it as it was meant."""
@@ -174,10 +187,18 @@ class Step:
                     f"writes {tensors.label(written)} to {a}, over its operand {tensors.label(other)} in {b}; "
                     f"that is not known to be safe with {kernels} kernels"
                 )
-                self._report("overlap", what, *sorted((written, other)))
+                values = tuple(sorted((written, other)))
+                is_exact = a == b and (role, other_role) == (s.WRITE, s.READ)
+                if is_exact and self._is_safe(first, second, copied, kernels, same_sizes=True):
+                    finding = Finding("overlap", tensors.method.name, self._message(what), self._at, values)
+                    self.sized_overlaps.append(SizedOverlap(finding, self._operands[second], self._operands[first]))
+                else:
+                    self._report("overlap", what, *values)
         return tuple(pattern)
 
-    def _is_safe(self, first: int, second: int, copied: list[Content] | None, kernels: str) -> bool:
+    def _is_safe(
+        self, first: int, second: int, copied: list[Content] | None, kernels: str, *, same_sizes: bool = False
+    ) -> bool:
         slots, result, operand = self._form.slots, self._operands[first], self._operands[second]
         if not result.tensor or not operand.tensor or any(slot.role == s.WRITE for slot in slots[:first]):
             return False
@@ -186,7 +207,9 @@ class Step:
         uses = zip(slots, self._operands, strict=True)
         others = [o.tensor for slot, o in uses if slot.role == s.READ and o.tensor and o.value != operand.value]
         signature, position = self._call.signature, slots[second].position
-        return s.may_overwrite(signature, position, operand.tensor, result.tensor, others, kernels)
+        return s.may_overwrite(
+            signature, position, operand.tensor, result.tensor, others, kernels, same_sizes=same_sizes
+        )
 
     def _store(self, application: Application, copied: list[Content] | None) -> None:
         memory, tensors = self._memory, self._tensors

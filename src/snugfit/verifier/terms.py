@@ -124,6 +124,7 @@ class Application:
     loose: dict[int, int] = field(default_factory=dict)  # the offsets of operands that should be aligned, and are not
     stage: Stage | None = None
     order: int = 0  # its place in the trace
+    changes: Sequence[int] = ()  # the operands that it writes or points
 
     @property
     def operator(self) -> str:

@@ -17,7 +17,7 @@ from snugfit.verifier.memory import Memory, Writer, join
 from snugfit.verifier.places import PlaceIndex
 from snugfit.verifier.redirections import require_followable
 from snugfit.verifier.roles import Call
-from snugfit.verifier.step import THE_WORLD, Step, Written
+from snugfit.verifier.step import THE_WORLD, SizedOverlap, Step, Written
 from snugfit.verifier.tensors import UNDEFINED, Tensors
 from snugfit.verifier.terms import SCALARS, SHAPES, Application, Carried, Content, Operand, Place, Space, Symbol, whole
 from snugfit.verifier.transfers import Transfers
@@ -54,6 +54,7 @@ class Trace:
         self.tensors = Tensors(program, table, self.instructions, self.calls)
         self.applications: list[Application] = []
         self.writes: list[Written] = []
+        self.sized_overlaps: list[SizedOverlap] = []
         has_dma = any(str(operator) in s.DMA_STARTS for operator in method.operators)
         self._transfers = Transfers(self.tensors, calls) if has_dma else None
         self._counted = CountedLoops(method.values, self.instructions, calls, self.tensors.variables)
@@ -160,6 +161,8 @@ class Trace:
                 application.order = len(self.applications)
                 self.applications.append(application)
             self.writes += step.written
+            for overlap in step.sized_overlaps:
+                self.sized_overlaps.append(overlap._replace(result=self._operand(memory, overlap.result.value, at)))
             if self._transfers:
                 self._transfers.after(memory, call, at, step.written, list(in_flight))
         elif isinstance(instruction, p.Move):

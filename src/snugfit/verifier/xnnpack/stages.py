@@ -22,7 +22,7 @@ class Move(NamedTuple):
 
 
 class Work(NamedTuple):
-    """A node that computes."""
+    """A node that computes, or any whose shapes are dynamic."""
 
     recipe: Recipe
     node: x.Node  # without the rows of padding that have become a join
@@ -30,6 +30,7 @@ class Work(NamedTuple):
     sizes: tuple[Ints, ...]  # of its inputs, in this call
     operands: tuple[int, ...]  # the positions of the inputs that are no weights
     may_round: bool  # in a piece
+    only_moves: bool  # a move of dynamic shape
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,3 +58,4 @@ class Unfolded:
     constants: dict[int, Span | str | int] = field(default_factory=dict)  # bytes, a .ptd's key, or one byte repeated
     stages: list[Stage] = field(default_factory=list)
     in_place: frozenset[tuple[int, int]] = frozenset()  # the positions of an output and an input that may be one
+    in_place_at_one_size: frozenset[tuple[int, int]] = frozenset()  # ...if they have as many elements at run time

@@ -63,9 +63,12 @@ class UnfoldedStep(Step):
             self.written.append(Written(index, made.content or (), self._places[slot]))
         return applications
 
-    def _is_safe(self, first: int, second: int, copied: list[Content] | None, kernels: str) -> bool:
-        slots = self._form.slots
-        return (slots[first].position, slots[second].position) in self._unfolded.in_place
+    def _is_safe(
+        self, first: int, second: int, copied: list[Content] | None, kernels: str, *, same_sizes: bool = False
+    ) -> bool:
+        slots, unfolded = self._form.slots, self._unfolded
+        pairs = unfolded.in_place_at_one_size if same_sizes else unfolded.in_place
+        return (slots[first].position, slots[second].position) in pairs
 
     def _constant(self, data: Span | str | int, size: int) -> Content:
         if isinstance(data, Span):
@@ -79,7 +82,7 @@ class UnfoldedStep(Step):
         if len(read) > len(set(read)):  # each operand is an object of its own
             read = list(map(replace, read))
         call = Application(stage.name, self._at, [], stage.form, read.copy(), is_static=stage.is_static, stage=stage)
-        move = stage.move
+        move, call.changes = stage.move, range(len(read), len(read) + len(stage.outputs))
         for slot, number in enumerate(stage.outputs, len(read)):
             tensor = self._unfolded.tensors[number]
             call.operands.append(Operand(INSIDE, tensor, None))

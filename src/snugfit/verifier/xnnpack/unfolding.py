@@ -104,11 +104,15 @@ class _Unfolding:
             self._at, self._name = at, f"xnnpack::{node.kind}"
             self._add(node)
         self._add_unused_values()
-        self.unfolded.in_place = frozenset(
+        self.unfolded.in_place_at_one_size = pairs = frozenset(
             (written, read)
             for written, result in self.unfolded.outputs.items()
             for read, source in self.unfolded.inputs.items()
-            if self._has_all_elements(source, result) and facts.may_run_in_place(self._graph, source, result)
+            if self._tensors[source].nbytes == self._tensors[result].nbytes
+            and facts.may_run_in_place(self._graph, source, result)
+        )
+        self.unfolded.in_place = frozenset(
+            (written, read) for written, read in pairs if self._has_all_elements(self.unfolded.inputs[read])
         )
         self._widen_outputs(args)
 
@@ -125,13 +129,11 @@ class _Unfolding:
             if (given := args[position]) and given.dtype == _INDEX:
                 wide = self.unfolded.outputs[position] = self._new(replace(self._tensors[number], dtype=_INDEX))
                 self.unfolded.stages.append(Stage("xnnpack::Widen", None, (number,), (wide,), self._tensors[wide]))
-                self.unfolded.in_place = frozenset()
+                self.unfolded.in_place = self.unfolded.in_place_at_one_size = frozenset()
 
-    def _has_all_elements(self, source: int, result: int) -> bool:
+    def _has_all_elements(self, source: int) -> bool:
         """Equal bounds do not show that a dynamic operand is not the broadcast one at run time."""
         tensor = self._tensors[source]
-        if tensor.nbytes != self._tensors[result].nbytes:
-            return False
         others = ({*self.unfolded.inputs.values(), *self.unfolded.constants}) - {source}
         return tensor.is_static or all(math.prod(self._tensors[other].sizes) == 1 for other in others)
 
@@ -187,7 +189,7 @@ class _Unfolding:
         tensors = [self._tensors[number] for number in (*inputs, *node.outputs)]
         form = recipe, rows_of(node), *((tensor.sizes, tensor.dynamism) for tensor in tensors)
         rounds = facts.may_round(x.Graph((node,), self._graph.values))
-        work = Work(recipe, node, values, tuple(sizes), tuple(positions), rounds)
+        work = Work(recipe, node, values, tuple(sizes), tuple(positions), rounds, self._recipes.only_moves(node))
         stage = Stage(self._name, self._at, tuple(inputs), node.outputs, form, is_static, work=work)
         self.unfolded.stages.append(stage)
 

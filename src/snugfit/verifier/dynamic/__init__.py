@@ -1,0 +1,1 @@
+"""The proof for tensors whose sizes are known only at run time."""
