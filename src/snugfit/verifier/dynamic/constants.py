@@ -10,7 +10,7 @@ import numpy as np
 
 from snugfit.formats.blob import CHUNK
 from snugfit.verifier.arrays import Array, Evaluator
-from snugfit.verifier.dynamic.polynomials import Size
+from snugfit.verifier.dynamic.polynomials import Size, quotient
 from snugfit.verifier.dynamic.views import View, all_of, walk
 from snugfit.verifier.terms import Content, Stored, size_of, whole
 
@@ -28,8 +28,10 @@ def filled(element: bytes, count: Size) -> View:
 
 def only_element(view: View, itemsize: int) -> View | None:
     """If it is a constant whose elements are all alike."""
-    is_fill = isinstance(view.base, Constant) and size_of(view.base.content) == itemsize
-    return all_of(view.base, itemsize) if is_fill else None
+    if not isinstance(view.base, Constant) or size_of(view.base.content) != itemsize:
+        return None
+    count = quotient(view.nbytes, itemsize)
+    return all_of(view.base, itemsize) if count and view == walk(view.base, 0, [(count, 0), (itemsize, 1)]) else None
 
 
 class Constants:

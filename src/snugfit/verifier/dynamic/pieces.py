@@ -26,6 +26,7 @@ from snugfit.verifier.dynamic.polynomials import Polynomial, Shape, Size, bounds
 from snugfit.verifier.dynamic.views import View
 from snugfit.verifier.findings import UNPROVEN
 from snugfit.verifier.paths import WrongPath
+from snugfit.verifier.pointwise import POINTWISE
 from snugfit.verifier.readings import Readings, extent
 from snugfit.verifier.reads import Along
 from snugfit.verifier.terms import Application, Operand, Result
@@ -33,6 +34,8 @@ from snugfit.verifier.terms import Application, Operand, Result
 _MOST_TRIALS = 4096  # places for one piece
 _SHORT_AXIS = 256  # along which every place is tried
 _MOST_PATH_SIZES = 8
+# A stand-in for an integer of run time must not choose the axes that are read.
+_TAKE_NO_AXIS = POINTWISE | {"aten::native_group_norm.out", "aten::native_layer_norm.out"}
 
 Box = dict[int, tuple[Size, Size]]  # the start and length along each axis that is cut
 
@@ -86,6 +89,9 @@ class Pieces:
         return self._rules[work]
 
     def _reading_rule(self, work: _Work) -> _Rule | None:
+        name, args = work.invocation.call.name, work.invocation.args
+        if name not in _TAKE_NO_AXIS and any(map(_symbols, args)):
+            return None
         if not (reading := self._readings.of(_stand_in(work, lambda size: bounds(size)[1]))):
             return None
         recipe = reading.recipe, tuple(map(_symbols, work.invocation.args))
@@ -215,7 +221,7 @@ def _scalars(work: _Work) -> list[Any]:
 
 
 def _corners(whole: _Work, piece: _Work) -> Iterator[Callable[[Size], int]]:
-    """Paths depend on which sizes are 1. Each dynamic size is taken to be that or its bound, whatever the others are."""
+    """Paths depend on which sizes are 1. Each dynamic size is that or its bound, whatever the others are."""
     shapes = [given.shape for work in (whole, piece) for _, given, _ in work.invocation.read]
     sizes = list({size for shape in shapes for size in shape if isinstance(size, Polynomial) and bounds(size)[0] < 2})
     if len(sizes) > _MOST_PATH_SIZES:

@@ -260,9 +260,9 @@ def _named(namespace: str, names: str, rule: Rule) -> dict[str, Rule]:
     return {f"{namespace}::{name}": rule for name in names.split()}
 
 
-_SAME = """_softmax.out _log_softmax.out cumsum.out _to_copy.out clone.out alias_copy.out copy.out full_like.out tril.out
-    flip.out roll.out fill.Scalar_out fill.Tensor_out index_put.out scatter.src_out scatter.value_out scatter_add.out
-    select_scatter.out slice_scatter.out"""
+_SAME = """_softmax.out _log_softmax.out cumsum.out _to_copy.out clone.out alias_copy.out copy.out full_like.out
+    tril.out flip.out roll.out fill.Scalar_out fill.Tensor_out index_put.out scatter.src_out scatter.value_out
+    scatter_add.out select_scatter.out slice_scatter.out"""
 _REDUCTIONS = "amax.out amin.out any.dims_out any.out argmax.out argmin.out mean.out prod.int_out sum.IntList_out"
 _PADS = "constant_pad_nd.out " + " ".join(f"{how}_pad{n}d.out" for how in ("reflection", "replication") for n in "123")
 _QUANTIZED = " ".join(
