@@ -133,7 +133,7 @@ def test_a_size_that_was_fixed_at_the_bound_shows():
         x = b.input([8], dynamic=True)
         return b.build(b.op("mul.Scalar_out", x, 8 if fixed else b.prim("sym_size.int", x, 0)))
 
-    assert check(program(fixed=False), program(fixed=True)).difference.call == 3
+    assert check(program(fixed=False), program(fixed=True)).difference.call == 2
 
 
 def test_state_overwritten_in_shared_arenas():

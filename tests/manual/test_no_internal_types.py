@@ -28,6 +28,8 @@ RECORDS = {
     "footprint.changes": "Change",
     "footprint.cuda": "CudaEstimate",
     "footprint.devices": "DeviceEstimate",
+    "footprint.duplicates": "DuplicatedState",
+    "footprint.limits": "DynamicInput InputBound LimitChange LimitCost Limits",
     "footprint.methods": "ArenaEstimate CallerTensor Certainty MethodEstimate",
     "footprint.storage_copies": "Allocation Constant Home Storage Tensor TensorInfo View",
     "footprint.timeline": "Block PlannedTensor",

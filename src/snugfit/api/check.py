@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
+from snugfit.api.limits import context_of
 from snugfit.audit.verify import verify_program
 from snugfit.check.result import FAILED, NOT_CHECKED, Check
 from snugfit.errors import InputError, SnugfitError, suggest
@@ -108,13 +109,18 @@ def run_check(
     exact: bool,
     corrected: bool,
     progress: Callable[[str], None] = lambda _: None,
+    context: int | None = None,
 ) -> Check:
-    """`corrected` says that the original has faults of the exporter, which the planned file is meant to mend."""
+    """`corrected` says that the original has faults of the exporter, which the planned file is meant to mend.
+
+    `context` is the planned file's, where the caller knows it.
+    """
     from snugfit.check.checker import Checker, File
     from snugfit.stock.process import StockRuntime, UnavailableError
 
     if len(original.data) > 1:
         return Check(NOT_CHECKED, unchecked=("the stock Python runtime takes only one .ptd file",))
+    context = context or context_of(planned.program) or context_of(original.program)
     faults = examine(original.program, Target(kernels="portable")).findings if corrected else []
     repaired = {fault.method for fault in faults if fault.method and fault.kind in _FAULTS_SEEN_ON_THE_HOST}
     mended = _only_mended(original) if repaired else None
@@ -129,7 +135,9 @@ def run_check(
         if mended:  # whether methods may share arenas is still read from the original
             old = replace(old, path=path_of(mended, old.path))
         unjudged = set() if mended else repaired
-        checker = Checker(runtime, original=old, planned=new, exact=exact, repaired=unjudged, progress=progress)
+        checker = Checker(
+            runtime, original=old, planned=new, exact=exact, repaired=unjudged, progress=progress, context=context
+        )
         try:
             check = checker.run(calls)
         except UnavailableError as error:

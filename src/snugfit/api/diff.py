@@ -6,10 +6,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from snugfit.api.collector import collecting_rarely
+from snugfit.api.limits import context_of
 from snugfit.api.source import ProgramSource, open_and_read
 from snugfit.footprint.banks import bank_usage
 from snugfit.footprint.breakdown import allocators_and_delegates, heap_parts, not_counted, uncounted_backends
 from snugfit.footprint.changes import Change, Item, changes, delegate_items, tensor_items
+from snugfit.footprint.limits import LimitChange, limit_changes
 from snugfit.footprint.ram import measure_ram
 from snugfit.footprint.timeline import trace_timeline
 from snugfit.footprint.weights import stored_weights
@@ -44,6 +46,7 @@ class Diff:
     uncounted: tuple[str, ...]  # back ends in the new file, whose private memory may have grown unseen
     warnings: tuple[str, ...]
     estimated: bool = False  # do the totals include XNNPACK's memory, which is an estimate?
+    limits: tuple[LimitChange, ...] = ()  # that were lowered or raised
 
 
 @collecting_rarely()
@@ -85,6 +88,7 @@ def diff(
         uncounted=tuple(dict.fromkeys(after.uncounted)),
         warnings=tuple(warnings),
         estimated=before.is_estimated or after.is_estimated,
+        limits=tuple(limit_changes(before.program, after.program, (before.context, after.context))),
     )
 
 
@@ -95,6 +99,7 @@ class _Side:
     def __init__(self, source: ProgramSource, data: Source | Sequence[Source] | None, target: Target) -> None:
         file, program = open_and_read(source)
         weights, ram = find_weights(source, data), measure_ram(program, target)
+        self.program, self.context = program, context_of(program)
         self.totals = {f"RAM on {device}": size for device, size in ram.by_device().items()}
         self.totals |= {f"bank {bank.name}": bank.required for bank in bank_usage(program, target, weights)}
         stored = stored_weights(program, weights)

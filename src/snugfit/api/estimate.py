@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from snugfit.api.collector import collecting_rarely
+from snugfit.api.limits import MaxShapes, context_of, parse_context, parse_max_shapes
 from snugfit.api.source import ProgramSource, open_and_read
 from snugfit.device import CPU, Device
 from snugfit.errors import InputError, SnugfitError
 from snugfit.footprint.banks import BankUsage, bank_usage
 from snugfit.footprint.breakdown import allocators_and_delegates
 from snugfit.footprint.devices import DeviceEstimate, estimate_devices
+from snugfit.footprint.duplicates import DuplicatedState, find_duplicated_state
 from snugfit.footprint.hazards import find_hazards
+from snugfit.footprint.limits import InputBound, LimitChange, input_bounds
 from snugfit.footprint.methods import MethodEstimate, MethodEstimator
 from snugfit.footprint.uncounted import Uncounted, find_uncounted
 from snugfit.footprint.weights import StoredWeights, Weights, stored_weights
@@ -64,6 +67,11 @@ class Estimate:
     verified: bool = False  # were the checks of `verify` run?
     rejections: tuple[Finding, ...] = ()  # the errors that they found
     xnnpack: Xnnpack | None = None  # the build that was assumed; None if no XNNPACK delegate is counted
+    what_if: bool = False  # the figures are those of a plan with lower limits, which was not written
+    limits: tuple[LimitChange, ...] = ()  # that such a plan lowers
+    input_bounds: tuple[InputBound, ...] = ()
+    context_tokens: int | None = None  # None if no context is known
+    duplicated_state: tuple[DuplicatedState, ...] = ()
 
 
 @collecting_rarely()
@@ -78,14 +86,20 @@ def estimate(
     data: Source | Sequence[Source] | None = None,
     query_gpu: bool = True,
     verify: bool = False,
+    max_shape: MaxShapes = None,
+    context: int | str | None = None,
+    progress: Callable[[str], None] | None = None,
 ) -> Estimate:
-    """What a .pte, given as a path or bytes, needs in each pool and on each device. Its weights are never read.
+    """What a .pte, given as a path or bytes, needs in each pool and on each device. It loads no weights.
 
     `budget` limits RAM on each device, and `gpu_memory` all that each GPU holds, with weights and overheads.
     `pointer_bits` and `share_arenas` override the target's. With `query_gpu`, a program that has memory on a GPU of
     this machine is compared with what is free there; `fits` ignores that.
 
     With a target, a limit or `verify`, the checks of `snugfit.verify` run too, and a file that fails them does not fit.
+
+    With `max_shape` or `context`, as `plan` takes them, it is a what-if: the estimate is of the program that `plan`
+    would write with those, the target and the budget. That plan is made, but neither proved nor written.
     """
     board = load_target(target)
     board = replace(
@@ -95,7 +109,23 @@ def estimate(
     )
     limit, card = (None if size is None else parse_size(size) for size in (budget, gpu_memory))
     file, parsed = open_and_read(program)
-    weights = find_weights(program, data)
+    weights, file_bytes = find_weights(program, data), file.size
+    shapes, tokens, what_if = parse_max_shapes(max_shape, parsed), parse_context(context), None
+    if shapes or tokens:
+        from snugfit.planner.file_growth import file_growth
+        from snugfit.planner.options import Options
+        from snugfit.planner.planner import Planner
+
+        options = Options(
+            target=board,
+            budget=limit,
+            file_growth=file_growth(None, parsed, file_bytes),
+            progress=progress or (lambda _: None),
+            max_shapes=shapes,
+            context=tokens,
+        )
+        what_if = Planner(parsed, file_bytes, options, weights, None).attempt()
+        parsed, file_bytes = what_if.outcome.best.program, what_if.outcome.best.file.size
 
     estimator = MethodEstimator(parsed, board, weights, shared_state_bytes(parsed))
     needs = zip(parsed.methods, allocators_and_delegates(parsed, board), strict=True)
@@ -132,10 +162,10 @@ def estimate(
 
     uncounted = list(find_uncounted(parsed, board, devices))
     uncounted += (_beyond_gpu_arenas(d, d.cuda.total_bytes, card) for d in devices if d.cuda)
-    uncounted += _outside_banks(board, devices[0], file.size - stored.in_file)
+    uncounted += _outside_banks(board, devices[0], file_bytes - stored.in_file)
     if (resident := devices[0].resident_bytes) and not board.weights:
         what = "the rest of the file, if all of it is put in RAM with its delegate data"
-        uncounted.append(Uncounted(what, CPU, max(0, file.size - resident)))
+        uncounted.append(Uncounted(what, CPU, max(0, file_bytes - resident)))
     uncounted += _loading_temp(board, methods, pools)
     return Estimate(
         fits=not fails if pools or fails else None,
@@ -148,7 +178,7 @@ def estimate(
         banks=banks,
         weights=stored,
         weights_bank=board.bank(board.weights).name if board.weights else None,
-        file_bytes=file.size,
+        file_bytes=file_bytes,
         can_share_arenas=False if clash else None if any(m.not_understood for m in methods) else True,
         pointer_bits=board.pointer_bits,
         has_temp_allocator=board.has_temp_allocator,
@@ -157,6 +187,11 @@ def estimate(
         verified=verified,
         rejections=rejections,
         xnnpack=board.xnnpack if devices[0].delegate_bytes else None,
+        what_if=what_if is not None,
+        limits=what_if.narrowed.changes() if what_if else (),
+        input_bounds=input_bounds(parsed),
+        context_tokens=(what_if and what_if.tokens) or context_of(parsed),
+        duplicated_state=find_duplicated_state(parsed, board),
     )
 
 

@@ -10,13 +10,16 @@ from snugfit.api.source import ProgramSource, open_and_read
 from snugfit.footprint import causes
 from snugfit.footprint.breakdown import allocators_and_delegates, uncounted_backends
 from snugfit.footprint.causes import ArenaInspection, DelegateBoundary, DynamicBound, InputFate
+from snugfit.footprint.duplicates import DuplicatedState, find_duplicated_state
+from snugfit.footprint.limits import Limits, find_dynamic_inputs
 from snugfit.footprint.ram import Ram, measure_ram
 from snugfit.footprint.timeline import PlannedTensor, Timeline, trace_timeline
-from snugfit.footprint.weights import weight_bytes
+from snugfit.footprint.weights import Weights, weight_bytes
 from snugfit.footprint.xnnpack.results import DelegateMemory, DelegateParts, MethodDelegates, UnreadDelegate
 from snugfit.formats.program import Program
 from snugfit.formats.reader import Source
 from snugfit.formats.weights import find_weights
+from snugfit.narrowing.context import find_context
 from snugfit.target import Target
 from snugfit.target_file import TargetSource, load_target
 
@@ -50,6 +53,8 @@ class Inspection:
     _ram: Ram = field(repr=False)
     delegate_bytes: int = 0  # the part of RAM that is the heap of XNNPACK delegates, estimated
     delegate_parts: DelegateParts = field(default_factory=DelegateParts)
+    limits: Limits = field(default_factory=Limits)
+    duplicated_state: tuple[DuplicatedState, ...] = ()
 
 
 @collecting_rarely()
@@ -58,13 +63,37 @@ def inspect(
 ) -> Inspection:
     """Why a .pte, given as a path or bytes, needs the memory that it does. A target names the arenas' banks."""
     board = load_target(target)
-    _, parsed = open_and_read(program)
-    weights = weight_bytes(parsed, find_weights(program, data))
+    file, parsed = open_and_read(program)
+    weights = find_weights(program, data)
     timelines = tuple(trace_timeline(parsed, method) for method in parsed.methods)
     needs = zip(timelines, allocators_and_delegates(parsed, board), strict=True)
     methods = tuple(_inspect_method(timeline, board, allocator, xnnpack) for timeline, (allocator, xnnpack) in needs)
     ram = measure_ram(parsed, board)
-    return Inspection(ram.total, weights, methods, parsed, board, timelines, ram, ram.delegates.heap, ram.delegates)
+    return Inspection(
+        ram_bytes=ram.total,
+        weight_bytes=weight_bytes(parsed, weights),
+        methods=methods,
+        _program=parsed,
+        _target=board,
+        _timelines=timelines,
+        _ram=ram,
+        delegate_bytes=ram.delegates.heap,
+        delegate_parts=ram.delegates,
+        limits=_limits(parsed, board, weights, file.size),
+        duplicated_state=find_duplicated_state(parsed, board),
+    )
+
+
+def _limits(program: Program, target: Target, weights: Weights, file_bytes: int) -> Limits:
+    """The planner is imported late, as a program without limits has no use for it."""
+    inputs, context = find_dynamic_inputs(program), find_context(program)
+    notes = (f"The context cannot be shortened: {context.reason}",) if context.caches and not context.tokens else ()
+    limits = Limits(inputs, context.tokens, context.bytes_per_token, notes=notes)
+    if not (inputs or context.tokens):
+        return limits
+    from snugfit.planner.limit_costs import with_costs
+
+    return with_costs(limits, context.shortest, program, target, weights, file_bytes)
 
 
 def _inspect_method(

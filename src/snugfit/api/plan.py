@@ -10,24 +10,22 @@ from pathlib import Path
 
 from snugfit.api.check import Inputs, Subject, data_sources, input_files, read_calls, require_check_for, run_check
 from snugfit.api.collector import collecting_rarely
+from snugfit.api.limits import MaxShapes, parse_context, parse_max_shapes
 from snugfit.api.source import ProgramSource, open_and_read
 from snugfit.check.result import Difference
 from snugfit.device import Device
 from snugfit.errors import CheckError, InputError
 from snugfit.files import PathLike, atomic_write
-from snugfit.formats.program import Program
 from snugfit.formats.reader import read_program
 from snugfit.formats.weights import find_weights
-from snugfit.planner.delegates import has_xnnpack
+from snugfit.planner.file_growth import file_growth
 from snugfit.planner.options import Options
 from snugfit.planner.planner import Planner
 from snugfit.planner.result import PlanResult
-from snugfit.sizes import parse_growth, parse_size
+from snugfit.sizes import parse_size
 from snugfit.target_file import TargetSource, load_target
 
 MAP_FORMAT = 1
-_FILE_GROWTH = "10%"
-_XNNPACK_FILE_GROWTH = 256 << 10  # at least: on a phone, a small file may need a thousand times its size in RAM
 
 
 @collecting_rarely()
@@ -51,12 +49,17 @@ def plan(
     progress: Callable[[str], None] | None = None,
     check: bool = False,
     inputs: Inputs = None,
+    max_shape: MaxShapes = None,
+    context: int | str | None = None,
 ) -> PlanResult:
     """Rewrite a program to need less RAM, prove the result, and write it to `output` if one is given.
 
     Raises DoesNotFitError if the budget or the target cannot be met, and ProofError if the program is faulty
     beyond repair. Nothing is written then. `check` also runs both files on the stock runtime, with `inputs` or seeded
     ones, and raises CheckError if they differ.
+
+    `max_shape`, such as "input:0=1x128", and `context`, in tokens or "max" for the longest that fits, lower a limit
+    first. The result then accepts less than the original.
     """
     require_check_for(inputs, check)
     file, original = open_and_read(program)
@@ -75,9 +78,11 @@ def plan(
         offsets_only=offsets_only,
         new_operators=new_operators,
         skip=frozenset(filter(None, names)),
-        file_growth=_file_growth(max_file_growth, original, file.size),
+        file_growth=file_growth(max_file_growth, original, file.size),
         time_limit=time_limit,
         progress=progress or (lambda _: None),
+        max_shapes=parse_max_shapes(max_shape, original),
+        context=parse_context(context),
     )
     weight_files = data_sources(data, program)
     check_destinations([output, map_file], [target, *weight_files, *input_files(inputs)])
@@ -86,19 +91,22 @@ def plan(
     scratch = Path(os.path.realpath(output)).parent if output is not None else None
     result = Planner(original, file.size, options, find_weights(program, data), scratch).run()
     if check:
+        planned = read_program(result._file)
+        calls = read_calls(inputs, planned) if result.limits else calls
         outcome = run_check(
             Subject(file, original, weight_files),
-            Subject(result._file, read_program(result._file), weight_files),
+            Subject(result._file, planned, weight_files),
             calls,
             target=options.target,
             exact=result.bit_exact,
             corrected=bool(result.repairs),
             progress=options.progress,
+            context=result.context_tokens,
         )
         if outcome.difference:
             raise CheckError(
                 f"the plan differs from the original on the stock runtime, so nothing was written: "
-                f"{outcome.difference}. {_advice(result, options, outcome.difference)}",
+                f"{outcome.difference}. {_advice(result, options, outcome.difference, has_inputs=bool(calls))}",
                 outcome,
             )
         result = dataclasses.replace(result, check=outcome)
@@ -114,13 +122,9 @@ def plan(
     return result
 
 
-def _file_growth(limit: int | str | None, program: Program, file_bytes: int) -> int:
-    if limit is not None:
-        return parse_growth(limit, file_bytes)
-    return max(parse_growth(_FILE_GROWTH, file_bytes), _XNNPACK_FILE_GROWTH if has_xnnpack(program) else 0)
-
-
-def _advice(result: PlanResult, options: Options, difference: Difference) -> str:
+def _advice(result: PlanResult, options: Options, difference: Difference, *, has_inputs: bool) -> str:
+    if has_inputs and result.context_tokens and difference.call and difference.output is None:
+        return f"Give --inputs whose positions lie within the new context of {result.context_tokens:,} tokens"
     if difference.shared_arenas and not options.target.share_arenas:
         remedy = "a target with share_arenas = true"
     elif result.regions:

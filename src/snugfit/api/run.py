@@ -10,6 +10,7 @@ from typing import Any
 from snugfit.api.check import data_sources
 from snugfit.api.run_stock import StockRun, run_on_stock
 from snugfit.api.source import ProgramSource, open_program
+from snugfit.check.domain import at_largest
 from snugfit.device import CPU, Device
 from snugfit.errors import InputError, UnsupportedError
 from snugfit.files import PathLike, is_same_file
@@ -90,7 +91,7 @@ def run(
         threads, repeat = _count("threads", threads, 1), _count("repeat", repeat, _REPEAT)
         if threads > _MOST_THREADS:
             raise InputError(f"--threads is at most {_MOST_THREADS}, not {threads}")
-        given = npz.sample_inputs(chosen) if inputs is None else list(inputs)
+        given = npz.sample_inputs(at_largest(parsed, chosen)) if inputs is None else list(inputs)
         weights_files = data_sources(data, origin)
         with naming(origin):
             returned, measured = run_on_stock(
@@ -114,7 +115,7 @@ def run(
             parsed, origin, data=data, methods=[chosen.name], backends=backends, delegates=delegates, checked=checked
         ) as loaded,
     ):
-        given = npz.sample_inputs(chosen) if inputs is None else list(inputs)
+        given = npz.sample_inputs(at_largest(parsed, chosen)) if inputs is None else list(inputs)
         for position, index in zip(range(len(given)), chosen.inputs, strict=False):
             given[position] = npz.to_input(given[position], chosen.values[index])
         before = [backend.transfers for backend in opened]

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from snugfit.check import outputs
 from snugfit.check.arenas import sharing_of
+from snugfit.check.domain import domain_of
 from snugfit.check.outputs import Tolerance
 from snugfit.check.result import FAILED, NOT_CHECKED, PASSED, Check, Difference
 from snugfit.check.schedule import accept, propose
@@ -31,7 +32,10 @@ class File:
 
 
 class Checker:
-    """`repaired` names the methods that are meant to answer differently; they must only run."""
+    """`repaired` names the methods that are meant to answer differently; they must only run.
+
+    `context` is the tokens that the planned file's caches hold, if it has any.
+    """
 
     def __init__(
         self,
@@ -42,9 +46,11 @@ class Checker:
         exact: bool,
         repaired: Collection[str],
         progress: Callable[[str], None],
+        context: int | None = None,
     ) -> None:
         self._runtime, self._original, self._planned = runtime, original, planned
         self._exact, self._repaired, self._progress = exact, repaired, progress
+        self._context = context
         self._methods = {method.name: method for method in original.program.methods}
         self._tolerances = {
             name: Tolerance() if exact else Tolerance.for_rounding(original.program, method)
@@ -58,8 +64,10 @@ class Checker:
         on_device = [m.name for m in self._planned.program.methods if _needs_device(m)]
         self._unchecked += [f"{name}: it has arenas on a device, and the check runs on the host" for name in on_device]
         methods = [method for name, method in self._methods.items() if name not in on_device]
+        planned = {method.name: method for method in self._planned.program.methods}
+        domains = [domain_of(self._original.program, m, planned.get(m.name), self._context) for m in methods]
         accepted = accept(
-            propose(methods, given, exact=self._exact), lambda calls: self._run(self._original, calls, shared=False)
+            propose(domains, given, exact=self._exact), lambda calls: self._run(self._original, calls, shared=False)
         )
         self._unchecked += accepted.unchecked
         calls, apart = accepted.calls, accepted.outcome

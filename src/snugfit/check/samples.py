@@ -1,4 +1,4 @@
-"""Seeded inputs. A file does not say which values or shapes a method takes, so there are several to try."""
+"""Seeded inputs. A file does not say which values a method takes, so there are several to try."""
 
 from __future__ import annotations
 
@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
+from snugfit.check.domain import Shapes
 from snugfit.formats import program as p
 from snugfit.stock.job import Array, Call, carrier
 
-Shapes = tuple[tuple[int, ...], ...]  # one for each input
-_MOST_SHAPES = 8
+_TURN_AT_THE_END = 2  # whose tokens fill the last places of a context
 
 
 class Floats(enum.Enum):
@@ -44,34 +44,7 @@ class Recipe:
     floats: Floats
     integers: Integers
     shapes: Shapes
-
-
-def bounds(method: p.Method) -> Shapes:
-    return tuple(getattr(method.values[index], "sizes", ()) for index in method.inputs)
-
-
-def smaller_shapes(method: p.Method) -> list[Shapes]:
-    """A file marks a tensor as dynamic, not a dimension. Halve those of one size, of one axis, or the last two."""
-    largest = bounds(method)
-    dimensions = [
-        (position, axis, size)
-        for position, index in enumerate(method.inputs)
-        if isinstance(spec := method.values[index], p.Tensor) and not spec.is_static
-        for axis, size in enumerate(spec.sizes)
-        if size > 1
-    ]
-    groups = [{(at, axis) for at, axis, size in dimensions if size == chosen} for _, _, chosen in dimensions]
-    groups += [{(at, axis) for at, axis, _ in dimensions if axis == chosen} for _, chosen, _ in dimensions]
-    groups.append({(at, axis) for at, axis, _ in dimensions if axis >= len(largest[at]) - 2})
-    halved = (
-        tuple(
-            tuple((size + 1) // 2 if (at, axis) in group else size for axis, size in enumerate(sizes))
-            for at, sizes in enumerate(largest)
-        )
-        for group in groups
-        if group
-    )
-    return list(dict.fromkeys(halved))[:_MOST_SHAPES]
+    context: int | None = None  # positions stay below it
 
 
 def takes_indices(method: p.Method) -> bool:
@@ -91,11 +64,33 @@ def sample(method: p.Method, recipe: Recipe) -> Call:
         if dtype.kind == "b":
             data = _booleans(random, shape, recipe.turn, position)
         elif dtype.kind in "iu":
-            data = _integers(random, shape, dtype, recipe)
+            data = _within_context(
+                np.asarray(_integers(random, shape, dtype, recipe)), dtype, recipe, _length(method, recipe)
+            )
         else:
             data = _floats(random, shape, recipe.floats, dtype)
         inputs.append(Array(np.asarray(data).astype(dtype), spec.dtype.name, spec.dim_order))
     return Call(method.name, tuple(inputs))
+
+
+def _length(method: p.Method, recipe: Recipe) -> int:
+    """The most tokens that the call may hold: they are integers, or the rows of embeddings."""
+    lengths = [1]
+    for spec, shape in zip((method.values[index] for index in method.inputs), recipe.shapes, strict=True):
+        if isinstance(spec, p.Tensor):
+            lengths += shape if carrier(spec.dtype.name).kind in "iu" else shape[-2:-1]
+    return max(lengths)
+
+
+def _within_context(data: Any, dtype: np.dtype[Any], recipe: Recipe, length: int) -> Any:
+    """Any wide integer may be a position. A lone one is that of the call's first token."""
+    if recipe.context is None or dtype.itemsize <= 2:
+        return data
+    last_start = max(recipe.context - length, 0)
+    if data.ndim < 2 and recipe.integers in _LIMITS:
+        start = last_start if recipe.turn == _TURN_AT_THE_END else min(recipe.turn + 1, last_start)
+        data = np.arange(start, start + data.size).reshape(data.shape)
+    return np.minimum(data, last_start) if data.size == 1 and data.ndim < 2 else data % recipe.context
 
 
 def _floats(random: np.random.Generator, shape: tuple[int, ...], kind: Floats, dtype: np.dtype[Any]) -> Any:

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
+from snugfit.check.domain import Domain, Shapes
 from snugfit.check.outputs import identical
-from snugfit.check.samples import Floats, Integers, Recipe, bounds, sample, smaller_shapes, takes_indices
+from snugfit.check.samples import Floats, Integers, Recipe, sample, takes_indices
 from snugfit.formats.program import Method
 from snugfit.stock.job import Call
 from snugfit.stock.process import Failure, Outcome
@@ -18,15 +19,19 @@ Run = Callable[[Sequence[Call]], Outcome]
 class Slot:
     """One call, and what to try if the original refuses it. `recipe` is None for the user's own."""
 
-    method: Method
+    domain: Domain
     call: Call
     recipe: Recipe | None = None
     fallbacks: list[Recipe] = field(default_factory=list)
     optional: bool = False  # it goes unsaid if the original refuses it
 
     @property
+    def method(self) -> Method:
+        return self.domain.method
+
+    @property
     def is_smaller(self) -> bool:
-        return self.recipe is not None and self.recipe.shapes != bounds(self.method)
+        return self.recipe is not None and self.recipe.shapes != self.domain.largest
 
     def fall_back(self) -> bool:
         if not self.fallbacks:
@@ -43,25 +48,31 @@ class Accepted:
     unchecked: list[str]
 
 
-def propose(methods: Sequence[Method], given: Sequence[Call], *, exact: bool) -> list[Slot]:
+def propose(domains: Sequence[Domain], given: Sequence[Call], *, exact: bool) -> list[Slot]:
     """Methods take turns, so that each runs between two calls of every other. The user's calls are made twice."""
-    by_name = {method.name: method for method in methods}
+    by_name = {domain.method.name: domain for domain in domains}
     given = [call for call in given if call.method in by_name]
-    seeded = [method for method in methods if all(call.method != method.name for call in given)]
+    seeded = [domain for name, domain in by_name.items() if all(call.method != name for call in given)]
     # Extreme values would magnify rounding beyond any tolerance. They come last, since they may leave NaN in state.
     kinds = [Floats.POSITIVE, Floats.NORMAL, Floats.NEGATIVE, *((Floats.WHOLE, Floats.TINY) if exact else ())]
     slots = []
     for turn, floats in enumerate(kinds):
         if turn < 2:
             slots += [Slot(by_name[call.method], call, optional=turn > 0) for call in given]
-        for method in seeded:
+        for domain in seeded:
+            method, smaller = domain.method, _smaller(domain, turn)
             integers = list(Integers) if takes_indices(method) else [Integers.ZEROS]
-            # Two calls may be smaller, with the dimensions tried from either end.
-            smaller = {1: smaller_shapes(method), 2: smaller_shapes(method)[::-1]}.get(turn, [])
-            for shapes in filter(None, ([bounds(method)], smaller)):
-                first, *others = (Recipe(turn, floats, kind, sizes) for kind in integers for sizes in shapes)
-                slots.append(Slot(method, sample(method, first), first, others, optional=shapes is smaller))
+            for shapes in filter(None, ([domain.largest], smaller)):
+                first, *others = (
+                    Recipe(turn, floats, kind, sizes, domain.context) for kind in integers for sizes in shapes
+                )
+                slots.append(Slot(domain, sample(method, first), first, others, optional=shapes is smaller))
     return slots
+
+
+def _smaller(domain: Domain, turn: int) -> list[Shapes]:
+    """A smaller call follows one at the bound, so sizes shrink and grow. Halved dims are tried from either end."""
+    return {0: domain.smallest(), 1: domain.halved(), 2: domain.halved()[::-1]}.get(turn, [])
 
 
 def accept(slots: list[Slot], run: Run) -> Accepted:
@@ -85,9 +96,9 @@ def accept(slots: list[Slot], run: Run) -> Accepted:
             slots.remove(slot)
             if not slot.optional:
                 refusals.setdefault(failure.method, _refusal(slot, failure))
-    for method in {slot.method.name: slot.method for slot in slots if slot.recipe}.values():
-        if smaller_shapes(method) and not any(slot.is_smaller for slot in slots if slot.method is method):
-            unchecked.append(f"{method.name}: shapes below the bound, since none was found that the original takes")
+    for name, domain in {slot.method.name: slot.domain for slot in slots if slot.recipe}.items():
+        if domain.halved() and not any(slot.is_smaller for slot in slots if slot.domain is domain):
+            unchecked.append(f"{name}: shapes below the bound, since none was found that the original takes")
     for name, refusal in refusals.items():
         partly = any(slot.method.name == name for slot in slots)
         unchecked.append(f"{name}{', some calls' if partly else ''}: {refusal}")
@@ -123,9 +134,12 @@ def _pass_on(found: Slot, later: list[Slot]) -> None:
 
 
 def _reads_stale_bytes(slots: list[Slot], outcome: Outcome, run: Run) -> Slot | None:
-    """A delegate may take a shape that it was not made for, and read past the tensor what earlier calls left there."""
+    """A delegate may take a shape that it was not made for, and read past the tensor what earlier calls left there.
+
+    A method with a cache is meant to read what they left, so its calls cannot be compared with lone ones.
+    """
     for slot, outputs in zip(slots, outcome.outputs, strict=True):
-        if slot.is_smaller and slot.method.delegates:
+        if slot.is_smaller and slot.method.delegates and not slot.domain.context:
             alone = run([slot.call])
             if alone.failure or not all(map(identical, alone.outputs[0], outputs)):
                 return slot

@@ -46,6 +46,20 @@ DataOption = Annotated[
     list[Path] | None,
     typer.Option("--data", metavar="WEIGHTS.ptd", help="External weights; by default the .ptd beside the program."),
 ]
+MaxShapeOption = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--max-shape",
+        metavar="[METHOD:]input:N=AxB",
+        help="Lower a dynamic input's bound, as in input:0=1x128. Larger inputs are then refused.",
+    ),
+]
+ContextOption = Annotated[
+    str | None,
+    typer.Option(
+        "--context", metavar="TOKENS|max", help="Shorten the KV cache to this, or to the longest that fits the budget."
+    ),
+]
 
 
 def _jsonable(item: Any) -> Any:

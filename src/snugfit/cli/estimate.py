@@ -3,13 +3,24 @@
 from __future__ import annotations
 
 import shlex
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from snugfit.cli.common import DataOption, JsonFlag, ModelArgument, Phone, TargetOption, print_json, warn
+from snugfit.cli.common import (
+    ContextOption,
+    DataOption,
+    JsonFlag,
+    MaxShapeOption,
+    ModelArgument,
+    TargetOption,
+    print_json,
+    warn,
+)
 from snugfit.cli.progress import showing_progress
+from snugfit.errors import InputError
 
 if TYPE_CHECKING:
     from snugfit.api.estimate import Estimate
@@ -28,6 +39,8 @@ def estimate(
         int | None, typer.Option(metavar="32|64", help="Of the runtime. By default the target's, or 64.")
     ] = None,
     share_arenas: Annotated[bool, typer.Option("--share-arenas", help="All methods run in the same arenas.")] = False,
+    max_shape: MaxShapeOption = None,
+    context: ContextOption = None,
     header: Annotated[Path | None, typer.Option(metavar="OUT.h", help="Write the sizes as a C header.")] = None,
     header_prefix: Annotated[
         str, typer.Option(metavar="NAME", help="What the header's macros start with.")
@@ -35,13 +48,23 @@ def estimate(
     data: DataOption = None,
     json: JsonFlag = False,
 ) -> None:
-    """Say how large each pool must be, and whether the program fits."""
+    """Say how large each pool must be, and whether the program fits. With a lower limit, it is a what-if."""
     from snugfit.api.estimate import estimate
     from snugfit.report.estimate import estimate_text
     from snugfit.report.header import c_header
     from snugfit.report.save import save_report
 
-    with showing_progress("estimating"):
+    def command(budget: str | None, context: object) -> str:
+        options = [("--target", target), ("--budget", budget), *(("--max-shape", shape) for shape in max_shape or ())]
+        options += [("--context", context), *(("--data", path) for path in data or ())]
+        return _plan_command(model, options) + _reminder(pointer_bits, share_arenas)
+
+    if header and (max_shape or context is not None):
+        raise InputError(
+            "a header would describe a program that has not been written; write that first, and give "
+            f"{_planned(model)} to estimate --header: {command(budget, context)}"
+        )
+    with showing_progress("estimating") as progress:
         result = estimate(
             model,
             target=target,
@@ -51,6 +74,9 @@ def estimate(
             share_arenas=share_arenas or None,
             data=data,
             verify=header is not None,
+            max_shape=max_shape,
+            context=context,
+            progress=progress,
         )
     for warning in result.warnings:
         warn(warning)
@@ -61,11 +87,9 @@ def estimate(
     if json:
         print_json(result)
     else:
-        settings = [f"pointer_bits = {pointer_bits}"] * bool(pointer_bits) + ["share_arenas = true"] * share_arenas
-        reminder = f"  # with {' and '.join(settings)} in a --target file" if settings else ""
         room = _room_for_gpu_arenas(result)
-        command = _plan_command(model, target, budget if room is None else str(room), data or []) + reminder
-        print(estimate_text(result, command if room is None or room > 0 else None))
+        advised = command(budget if room is None else str(room), context and result.context_tokens)
+        print(estimate_text(result, advised if room is None or room > 0 else None))
     if result.fits is False:
         raise typer.Exit(1)
 
@@ -80,8 +104,19 @@ def _room_for_gpu_arenas(result: Estimate) -> int | None:
     return min(((arenas[pool.device] - pool.excess) // PAGE_BYTES * PAGE_BYTES for pool in over), default=None)
 
 
-def _plan_command(model: Path, target: Path | Phone | None, budget: str | None, data: list[Path]) -> str:
-    words: list[object] = ["snugfit", "plan", model, "-o", model.with_name(f"{model.stem}.fit.pte")]
-    for option, value in [("--target", target), ("--budget", budget), *(("--data", path) for path in data)]:
+def _planned(model: Path) -> Path:
+    return model.with_name(f"{model.stem}.fit.pte")
+
+
+def _plan_command(model: Path, options: Sequence[tuple[str, object]]) -> str:
+    words: list[object] = ["snugfit", "plan", model, "-o", _planned(model)]
+    for option, value in options:
         words += [] if value is None else [option, value]
     return shlex.join(map(str, words))
+
+
+def _reminder(pointer_bits: int | None, share_arenas: bool) -> str:
+    """`plan` has no options for these."""
+    settings = [f"pointer_bits = {pointer_bits}"] if pointer_bits else []
+    settings += ["share_arenas = true"] if share_arenas else []
+    return f"  # with {' and '.join(settings)} in a --target file" if settings else ""

@@ -8,7 +8,16 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from snugfit.cli.check import CheckFlag, InputsOption, named_calls
-from snugfit.cli.common import DataOption, JsonFlag, ModelArgument, TargetOption, print_json, warn
+from snugfit.cli.common import (
+    ContextOption,
+    DataOption,
+    JsonFlag,
+    MaxShapeOption,
+    ModelArgument,
+    TargetOption,
+    print_json,
+    warn,
+)
 from snugfit.cli.progress import showing_progress
 from snugfit.errors import CheckError, DoesNotFitError, ProofError
 from snugfit.passes import OPTIONAL
@@ -28,6 +37,8 @@ def plan(
         str | None, typer.Option(metavar="SIZE", help="The most RAM on each device; cuts operators if it must.")
     ] = None,
     smallest: Annotated[bool, typer.Option("--smallest", help="Cut operators for as long as that saves RAM.")] = False,
+    max_shape: MaxShapeOption = None,
+    context: ContextOption = None,
     device: Annotated[
         str | None, typer.Option("--device", metavar="DEVICE", help="Move kernels to this device, such as cuda:0.")
     ] = None,
@@ -94,6 +105,8 @@ def plan(
                 progress=progress,
                 check=check,
                 inputs=calls,
+                max_shape=max_shape,
+                context=context,
             )
             if html and before:
                 progress("drawing")
@@ -118,4 +131,5 @@ def _draw(path: Path, before: Program, result: PlanResult, target: Path | None, 
     from snugfit.target_file import load_target
 
     regions = [(r.method, r.first, r.last, f"{r.pieces} pieces: {r.description}") for r in result.regions]
-    save_report(path, plan_page(before, read_program(result._file), load_target(target), title=title, regions=regions))
+    after, board = read_program(result._file), load_target(target)
+    save_report(path, plan_page(before, after, board, title=title, regions=regions, limits=result.limits))

@@ -20,6 +20,7 @@ from snugfit.ir.model import Graph, Home, Kind, Storage
 from snugfit.placement.buffers import describe_node, describe_storage
 from snugfit.planner.candidate import Candidate
 from snugfit.planner.draft import Draft
+from snugfit.planner.narrowed import Narrowed
 from snugfit.planner.obstacles import obstacles
 from snugfit.planner.options import Options
 from snugfit.planner.repair import Repaired
@@ -55,8 +56,15 @@ def arena_changes(old: Program, new: Program, target: Target) -> Iterator[ArenaC
                 yield ArenaChange(after.name, mem_id, after.arena_device(mem_id), bank.name if bank else None, *ends)
 
 
-def savings(candidate: Candidate, before: Sizes, after: Sizes, target: Target) -> Iterator[Saving]:
+def savings(candidate: Candidate, narrowed: Narrowed, before: Sizes, after: Sizes, target: Target) -> Iterator[Saving]:
     """They add up to all the RAM that was saved."""
+    start = sizes(narrowed.program, target, before.file) if narrowed.steps else before
+    found = [*narrowed.savings(target), *_saved_by_passes(candidate, start, after, target)]
+    yield from found
+    yield Saving("pack", before.ram - after.ram - sum(saving.bytes for saving in found))
+
+
+def _saved_by_passes(candidate: Candidate, before: Sizes, after: Sizes, target: Target) -> list[Saving]:
     passes = [saving for saving in candidate.draft.savings.values() if saving.name != "pack"]
     shared = sum(table_bytes(lowered.repeats, target.pointer_bits) for lowered in candidate.lowered.values())
     # Instructions cost allocator bytes too; each pass gets its share of those.
@@ -78,8 +86,7 @@ def savings(candidate: Candidate, before: Sizes, after: Sizes, target: Target) -
         passes.insert(0, delegates)
     if shared:
         passes.append(Saving("share", shared))
-    yield from passes
-    yield Saving("pack", before.ram - after.ram - sum(saving.bytes for saving in passes))
+    return passes
 
 
 def _opening(draft: Draft) -> Saving:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from snugfit.device import Device
 from snugfit.errors import InputError, suggest
+from snugfit.footprint.limits import LONGEST, InputBound
 from snugfit.passes import OPTIONAL
 from snugfit.target import Target
 
@@ -28,6 +29,8 @@ class Options:
     file_growth: int = 0  # bytes
     time_limit: float | None = None
     progress: Callable[[str], None] = lambda _: None
+    max_shapes: tuple[InputBound, ...] = ()
+    context: int | str | None = None  # tokens, or LONGEST
 
     def __post_init__(self) -> None:
         for name in sorted(self.skip.difference(PASSES)):
@@ -38,6 +41,10 @@ class Options:
             raise InputError("offsets alone can neither cut operators nor move them to a device")
         if self.time_limit is not None and not 0 < self.time_limit < 1e9:
             raise InputError(f"the time limit must be a positive number of seconds, not {self.time_limit}")
+        if self.context == LONGEST and self.budget is None and all(bank.size is None for bank in self.target.banks):
+            raise InputError(
+                "--context max finds the longest context that fits; give --budget SIZE, or a --target with bank sizes"
+            )
 
     @property
     def moves_kernels(self) -> bool:

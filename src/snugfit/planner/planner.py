@@ -12,24 +12,29 @@ from pathlib import Path
 from snugfit.audit.verify import Verification, verify_program
 from snugfit.errors import InputError, ProofError, UnsupportedError
 from snugfit.footprint.banks import bank_usage
+from snugfit.footprint.duplicates import find_duplicated_state
+from snugfit.footprint.limits import LONGEST
 from snugfit.footprint.weights import Weights
 from snugfit.formats.blob import Blob, Span
 from snugfit.formats.delegates import has_misplaced_delegate
 from snugfit.formats.program import Program
 from snugfit.formats.reader import read_program
 from snugfit.formats.writer import require_understood
+from snugfit.narrowing.context import find_context
 from snugfit.ops.linked import has_device_kernels, new_element_types
 from snugfit.ops.pins import find_pinned
 from snugfit.planner import explain
-from snugfit.planner.candidate import Candidate, as_it_was
-from snugfit.planner.cut_search import Outcome, cut_to_fit
+from snugfit.planner.attempt import Attempt
+from snugfit.planner.candidate import Candidate
+from snugfit.planner.cut_search import Outcome
 from snugfit.planner.delegates import has_xnnpack
+from snugfit.planner.longest import Trial, longest_that_fits
+from snugfit.planner.narrowed import Narrowed
 from snugfit.planner.options import Options
 from snugfit.planner.refusal import refusal
 from snugfit.planner.repair import repair
 from snugfit.planner.result import BankFill, PlanResult
 from snugfit.planner.search import Search
-from snugfit.planner.stages import Recipe
 from snugfit.progress import Progress
 from snugfit.target import Target
 from snugfit.verifier.examine import examine, is_advisory
@@ -57,8 +62,7 @@ class Planner:
         self._examined = examine(original, replace(options.target, kernels="portable"))
         self._faults = self._repairable([finding for finding in self._examined.findings if not is_advisory(finding)])
         self._repaired = repair(original, self._faults)
-        program = self._repaired.program
-        self._search = Search(program, find_pinned(program, options.target.pins), options, weights, file_bytes)
+        self._with_shapes = Narrowed(self._repaired.program).with_shapes(options.max_shapes)
 
     def _repairable(self, findings: list[Finding]) -> list[Finding]:
         for finding in findings:
@@ -69,74 +73,65 @@ class Planner:
         return findings
 
     def run(self) -> PlanResult:
-        search, failure = self._search, None
-        plain, untouched = self._without_cuts()
-        outcome = cut_to_fit(search, plain)
-        if outcome.best is not untouched:
-            outcome = replace(outcome, best=self._in_the_time_left(outcome.best))
+        attempt, failure = self.attempt(), None
+        search, outcome = attempt.search, attempt.outcome
+        if outcome.best is not attempt.untouched:
+            outcome = replace(outcome, best=self._in_the_time_left(search, outcome.best))
         if not search.fits(outcome.best):
-            raise refusal(search, outcome)
-        for candidate in self._ever_more_cautious(outcome.best, plain, untouched):
+            raise refusal(search, outcome, attempt.tokens)
+        for candidate in attempt.ever_more_cautious(outcome.best):
             self._require_linked(candidate.program)
             search.report("writing and proving", 0.85, candidate)
             file = self._written(candidate.file)
             verification = self._proof(file)
             if verification and verification.ok:
-                return self._result(replace(outcome, best=candidate), file, verification)
+                return self._result(attempt, replace(outcome, best=candidate), file, verification)
             reason = str(verification.errors[0]) if verification else "the proof ran out of memory"
             failure = failure or reason
             self._warnings.append(f"a smaller plan was dropped because it could not be proved: {reason}")
         raise ProofError(f"no plan could be proved, so nothing was written: {failure}")
 
-    @property
-    def _may_stay_as_it_is(self) -> bool:
-        options, target = self._options, self._options.target
-        return not (self._faults or options.keep_inputs or options.moves_kernels or target.banks or target.share_arenas)
+    def attempt(self) -> Attempt:
+        """The best plan within the limits, not yet proved. It may not fit."""
+        context = self._options.context
+        if context == LONGEST:
+            return self._with_longest_context()
+        assert not isinstance(context, str)
+        return self._attempt(context, self._options)
 
-    def _without_cuts(self) -> tuple[Candidate, Candidate]:
-        """The best such plan, and the program as it is. They are one if planning would only do harm."""
-        search, target = self._search, self._options.target
-        search.report("planning", 0.1)
-        plain = self._within_file_cap(search.refined(search.uncut()))
-        if self._options.moves_kernels and (left := plain.draft.left_alone):
-            raise UnsupportedError("; ".join(f"{name} cannot be moved, because {why}" for name, why in left.items()))
-        untouched = as_it_was(search.program, plain.draft, search.first, target, self._weights)
-        does_harm = self._may_stay_as_it_is and (search.grew(plain) or plain.ram.total > untouched.ram.total)
-        if does_harm and all(map(is_advisory, examine(search.program, target).findings)):
-            return untouched, untouched
-        return plain, untouched
+    def _attempt(self, tokens: int | None, options: Options) -> Attempt:
+        narrowed = self._with_shapes.with_context(tokens) if tokens else self._with_shapes
+        pinned = find_pinned(narrowed.program, options.target.pins)
+        search = Search(narrowed.program, pinned, options, self._weights, self._file_bytes)
+        return Attempt(search, narrowed, tokens, is_faulty=bool(self._faults))
 
-    def _within_file_cap(self, candidate: Candidate) -> Candidate:
-        """Folding estimates the growth; padding and tables can tip a small file over."""
-        search = self._search
-        for stricter in ({"file_growth": 0}, {"skip": candidate.recipe.skip | {"fold"}}):
-            if candidate.draft.folding.folded and candidate.file.size > search.largest_file():
-                candidate = search.build(replace(candidate.recipe, **stricter))
-        if search.opening.opens and candidate.file.size > search.largest_file():
-            candidate = search.build(_with_delegates_as_they_were(candidate.recipe))
-        return candidate
+    def _with_longest_context(self) -> Attempt:
+        context, options = find_context(self._with_shapes.program), self._options
+        if context.tokens is None:
+            raise UnsupportedError(f"the context cannot be shortened: {context.reason}; plan without --context")
+        latest: dict[bool, Attempt] = {}  # by whether it fits
 
-    def _in_the_time_left(self, best: Candidate) -> Candidate:
+        def excess_at(tokens: int) -> int:
+            def progress(doing: str) -> None:
+                options.progress(Progress(f"with a context of {tokens:,} tokens: {doing}"))
+
+            attempt = self._attempt(tokens, replace(options, progress=progress))
+            latest[attempt.excess <= 0] = attempt
+            return attempt.excess
+
+        excess = excess_at(context.tokens)
+        if excess > 0:
+            ram = latest[False].outcome.best.ram
+            shrinkable = ram.total - ram.method_allocator - ram.delegates.packed_weights
+            longest_that_fits(excess_at, context.shortest, Trial(context.tokens, excess), excess - shrinkable)
+        return latest.get(True) or latest[False]
+
+    def _in_the_time_left(self, search: Search, best: Candidate) -> Candidate:
         remaining = (self._options.time_limit or 0) - (time.monotonic() - self._started)
         if remaining <= 0:
             return best
-        self._search.report("searching for tighter offsets", best=best)
-        return self._search.polished(best, remaining / 2)
-
-    def _ever_more_cautious(self, best: Candidate, plain: Candidate, untouched: Candidate) -> Iterator[Candidate]:
-        search = self._search
-        yield best
-        if best.recipe.cuts is not None and search.fits(plain):
-            yield plain
-        if search.opening.opens:
-            closed = [search.first] if plain.recipe.opens else []
-            yield from filter(search.fits, map(search.build, (*closed, _with_delegates_as_they_were(search.first))))
-        if not self._options.moves_kernels:
-            cautious = search.build(replace(search.first, offsets_only=True))
-            if search.fits(cautious) and not (self._may_stay_as_it_is and search.grew(cautious)):
-                yield cautious
-        if self._may_stay_as_it_is and search.fits(untouched):
-            yield untouched
+        search.report("searching for tighter offsets", best=best)
+        return search.polished(best, remaining / 2)
 
     def _require_linked(self, program: Program) -> None:
         if self._options.new_operators:
@@ -163,7 +158,7 @@ class Planner:
         except OSError as error:
             raise InputError(f"cannot write in {self._scratch or tempfile.gettempdir()}: {error.strerror}") from error
 
-    def _result(self, outcome: Outcome, file: Span, verification: Verification) -> PlanResult:
+    def _result(self, attempt: Attempt, outcome: Outcome, file: Span, verification: Verification) -> PlanResult:
         candidate, target, program = outcome.best, self._options.target, outcome.best.program
         before = explain.sizes(self._original, target, self._file_bytes)
         after = explain.sizes(program, target, file.size)
@@ -180,9 +175,9 @@ class Planner:
                 BankFill(usage.name, usage.required, usage.available, candidate.placement.traffic.get(usage.mem_id, 0))
                 for usage in bank_usage(program, target, self._weights)
             ),
-            savings=tuple(explain.savings(candidate, before, after, target)),
-            file_cap_cost=explain.file_cap_cost(self._search, candidate, outcome.uncapped_ram),
-            keep_inputs_cost=explain.keep_inputs_cost(self._search, candidate),
+            savings=tuple(explain.savings(candidate, attempt.narrowed, before, after, target)),
+            file_cap_cost=explain.file_cap_cost(attempt.search, candidate, outcome.uncapped_ram),
+            keep_inputs_cost=explain.keep_inputs_cost(attempt.search, candidate),
             new_operators=tuple(_new_operators(self._original, program)),
             repairs=tuple(map(str, self._faults)),
             left_alone=tuple(explain.left_alone(candidate, self._options)),
@@ -196,11 +191,11 @@ class Planner:
             warnings=(*self._warnings, *map(str, verification.warnings)),
             maps=tuple(explain.maps(self._original, self._repaired, candidate)),
             _file=file,
+            limits=attempt.narrowed.changes(),
+            narrowed=tuple(map(str, getattr(verification, "narrowed", ()))),
+            context_tokens=attempt.tokens,
+            duplicated_state=find_duplicated_state(program, target),
         )
-
-
-def _with_delegates_as_they_were(recipe: Recipe) -> Recipe:
-    return replace(recipe, skip=recipe.skip | {"delegates"}, opens=False, splits_float16=False)
 
 
 def _new_operators(old: Program, new: Program) -> list[str]:

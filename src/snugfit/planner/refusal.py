@@ -5,23 +5,42 @@ from __future__ import annotations
 from snugfit.device import Device
 from snugfit.errors import DoesNotFitError
 from snugfit.footprint.breakdown import allocator_pool, heap_parts
-from snugfit.footprint.ram import Ram
+from snugfit.footprint.limits import LONGEST, input_bounds
+from snugfit.footprint.ram import Ram, measure_ram
+from snugfit.narrowing.context import find_context
 from snugfit.planner.cut_search import Outcome
 from snugfit.planner.explain import peak_holders
 from snugfit.planner.search import Search
 
 
-def refusal(search: Search, outcome: Outcome) -> DoesNotFitError:
+def refusal(search: Search, outcome: Outcome, tokens: int | None) -> DoesNotFitError:
+    """`tokens` is the context that was planned for, if one was asked for."""
     smallest, options = outcome.best, search.options
     device, reached = max(smallest.ram.by_device().items(), key=lambda entry: entry[1])
     summary = f"the smallest RAM reached is {reached:,} bytes{'' if device.is_cpu else f' on {device}'}"
     holders = f"{_pools(smallest.ram, device)}, and {peak_holders(smallest, options.target)}"
     if outcome.uncapped_ram and outcome.uncapped_ram < smallest.ram.total:
         holders += f"; with a larger --max-file-growth, cuts reach {outcome.uncapped_ram:,} bytes or less"
+    if options.context == LONGEST:
+        summary = f"even with the shortest context, of {tokens:,} tokens, {summary}"
+    holders += _limits_to_lower(search)
     if smallest.misfit:
         return DoesNotFitError(f"it does not fit the target: {smallest.misfit}; {summary}: {holders}", reached)
     excess = f"{search.excess(smallest):,} too many"
     return DoesNotFitError(f"it does not fit {options.budget:,} bytes: {summary}, {excess}; {holders}", reached)
+
+
+def _limits_to_lower(search: Search) -> str:
+    options, ram = search.options, measure_ram(search.program, search.options.target)
+    if options.budget is not None and options.budget < ram.delegates.packed_weights:
+        asked = options.context or options.max_shapes
+        return "; no limit makes weights smaller, so export with fewer or with quantized ones" if asked else ""
+    remedies = ["a lower --max-shape" if options.max_shapes else "--max-shape"] if input_bounds(search.program) else []
+    if options.context != LONGEST and (options.context or find_context(search.program).tokens):
+        remedies.insert(0, "--context max")
+    if not remedies:
+        return "; it needs more room, or a smaller model" if options.context else ""
+    return f"; if shorter inputs will do, try {' or '.join(remedies)}"
 
 
 def _pools(ram: Ram, device: Device) -> str:

@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from snugfit.check.result import Check
 from snugfit.device import Device
 from snugfit.files import PathLike, atomic_write
+from snugfit.footprint.duplicates import DuplicatedState
+from snugfit.footprint.limits import LimitChange
 from snugfit.footprint.xnnpack.results import DelegateParts
 from snugfit.formats.blob import Span
 
@@ -15,7 +17,8 @@ from snugfit.formats.blob import Span
 class Saving:
     """What one pass took off the peak of bytes in use, or for `share` and `pack`, off the allocator and the arenas.
 
-    `delegates` has what they need less, minus what moved from them into the arenas.
+    `delegates` has what they need less, minus what moved from them into the arenas. `max-shape` and `context` have
+    what those limits took off the peak and off the delegates, before any pass ran.
     """
 
     name: str
@@ -101,6 +104,10 @@ class PlanResult:
     rounding: tuple[str, ...] = ()  # the cut operators whose rounding can change
     check: Check | None = None  # None unless it was asked for
     new_element_types: tuple[str, ...] = ()  # that operators of the original must now be built for
+    limits: tuple[LimitChange, ...] = ()  # those that were lowered
+    narrowed: tuple[str, ...] = ()  # which calls the proof covers, if not all that the original takes
+    context_tokens: int | None = None  # None unless a context was asked for
+    duplicated_state: tuple[DuplicatedState, ...] = ()
 
     def to_bytes(self) -> bytes:
         """The planned program."""

@@ -8,6 +8,7 @@ from snugfit.footprint.breakdown import PACKED_WEIGHTS, TRANSIENT, WORKSPACE, he
 from snugfit.footprint.devices import DeviceEstimate
 from snugfit.footprint.methods import ArenaEstimate, Certainty, MethodEstimate, least_certain
 from snugfit.report.layout import amount, counted, table
+from snugfit.report.limits import duplicated_state_lines
 from snugfit.report.text import plain
 from snugfit.sizes import format_size
 from snugfit.target import Xnnpack
@@ -32,8 +33,24 @@ def estimate_text(estimate: Estimate, plan_command: str | None) -> str:
     sections.append(("Weights, " + _weights_home(estimate), _weight_rows(estimate)))
     rendered = iter(table((row for _, rows in sections for row in rows), _COLUMNS))  # one set of column widths
     blocks = [[title, *(next(rendered) for _ in rows)] for title, rows in sections]
-    blocks += [_uncounted(estimate), _assumptions(estimate), _pools(estimate), _verdict(estimate, plan_command)]
+    blocks += [_uncounted(estimate), duplicated_state_lines(estimate.duplicated_state), _assumptions(estimate)]
+    blocks += [_pools(estimate), _verdict(estimate, plan_command)]
+    if estimate.what_if:
+        blocks = [_what_if(estimate), *blocks, _way_there(estimate, plan_command)]
     return "\n\n".join("\n".join(block) for block in blocks if block)
+
+
+def _what_if(estimate: Estimate) -> list[str]:
+    opening = "What if: these are the figures of a plan, not of this file."
+    if not estimate.limits:
+        return [f"{opening} It lowers no limit."]
+    return [f"{opening} It lowers", *(f"  {plain(limit)}" for limit in estimate.limits)]
+
+
+def _way_there(estimate: Estimate, plan_command: str | None) -> list[str]:
+    if estimate.fits is False or plan_command is None:
+        return ["This was a what-if, and nothing was written."]
+    return ["This was a what-if, and nothing was written. To prove and write that plan:", f"  {plain(plan_command)}"]
 
 
 def _is_trivial(method: MethodEstimate) -> bool:
@@ -232,6 +249,8 @@ def _verdict(estimate: Estimate, plan_command: str | None) -> list[str]:
     reasons += map(plain, estimate.problems)
     hopeless = "Planning shrinks arenas, and the GPU's weights and overheads leave no room for any."
     advice = hopeless if plan_command is None else f"Try: {plain(plan_command)}"
+    if estimate.what_if and plan_command:
+        advice = "That is the least that plan reaches with these limits. Try lower ones, or give it more room."
     if _is_below_the_floor(estimate):
         advice = (
             f"XNNPACK's packed weights alone take {amount(estimate.devices[0].delegate_parts.packed_weights)}, "

@@ -21,6 +21,8 @@ def c_header(estimate: Estimate, *, prefix: str = "SNUGFIT") -> str:
         raise InputError(
             f"the prefix {prefix!r} must be letters, digits and single underscores, starting with a letter"
         )
+    if estimate.what_if:
+        raise InputError("a what-if describes no file; write the plan, and make the header from an estimate of that")
     header = _Header(prefix.rstrip("_"))
     header.section(
         "The program, with all its methods loaded.\n"
@@ -74,7 +76,7 @@ def _program_macros(estimate: Estimate) -> dict[str, str]:
     host, methods = estimate.devices[0], estimate.methods
     temp = max([host.scratch_bytes, *(method.loading_temp_bytes for method in methods)])
     allocator = least_certain(method.method_allocator_certainty for method in methods)
-    return {
+    macros = {
         "POINTER_BITS": str(estimate.pointer_bits),
         "METHOD_COUNT": str(len(methods)),
         "SHARES_ARENAS": str(int(estimate.share_arenas)),
@@ -93,6 +95,7 @@ def _program_macros(estimate: Estimate) -> dict[str, str]:
         "DELEGATE_HEAP_BYTES": _number(host.delegate_bytes),
         "WEIGHT_BYTES": _number(estimate.weights.in_file + estimate.weights.external),
     }
+    return macros | ({"CONTEXT_TOKENS": _number(estimate.context_tokens)} if estimate.context_tokens else {})
 
 
 def _method_macros(estimate: Estimate, method: MethodEstimate) -> dict[str, str]:
@@ -119,6 +122,9 @@ def _method_macros(estimate: Estimate, method: MethodEstimate) -> dict[str, str]
             macros[f"{name}_OFFSET"] = _number(offsets.get((arena.mem_id, arena.device), 0))
         if arena.shared_state:
             macros[f"{name}_IS_SHARED_STATE"] = "1"
+    for bound in estimate.input_bounds:
+        if bound.method == method.name and bound.shape:
+            macros[f"INPUT_{bound.input}_MAX_SHAPE"] = "{" + ", ".join(map(_number, bound.shape)) + "}"
     for tensor in method.caller_tensors:
         kind, _, number = tensor.name.partition(":")
         if kind != "state":

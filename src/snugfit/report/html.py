@@ -16,11 +16,13 @@ from typing import TYPE_CHECKING, Any
 from snugfit.footprint.breakdown import allocators_and_delegates, not_counted, ram_parts, uncounted_backends
 from snugfit.footprint.causes import largest_workspace_first, peak_of
 from snugfit.footprint.labels import delegate_label
+from snugfit.footprint.limits import LimitChange
 from snugfit.footprint.ram import measure_ram
 from snugfit.footprint.timeline import Timeline, trace_timeline
 from snugfit.footprint.xnnpack.results import MethodDelegates
 from snugfit.formats.program import Method, Program
 from snugfit.report.inside import delegate_table, peak_heading, peak_rows
+from snugfit.report.limits import cost_rows, duplicated_state_lines, limit_facts
 from snugfit.report.text import plain
 from snugfit.target import Target
 
@@ -34,15 +36,26 @@ _ROWS_SHOWN = 10
 
 
 def inspection_page(inspection: Inspection, *, title: str) -> str:
-    return _page(title, [_side("", inspection._program, inspection._timelines, inspection._target, ())])
+    side = _side("", inspection._program, inspection._timelines, inspection._target, ())
+    facts = [*limit_facts(inspection.limits), *map(str.strip, duplicated_state_lines(inspection.duplicated_state)[1:])]
+    return _page(title, [side | {"limits": {"facts": facts, "costs": cost_rows(inspection.limits)}}])
 
 
-def plan_page(before: Program, after: Program, target: Target, *, title: str, regions: Sequence[Region] = ()) -> str:
+def plan_page(
+    before: Program,
+    after: Program,
+    target: Target,
+    *,
+    title: str,
+    regions: Sequence[Region] = (),
+    limits: Sequence[LimitChange] = (),
+) -> str:
     """Two programs side by side, to one scale. `regions` are stretches of `after` that were cut into pieces."""
     sides = [
         _side(label, program, [trace_timeline(program, method) for method in program.methods], target, marked)
         for label, program, marked in (("Before", before, ()), ("After", after, regions))
     ]
+    sides[1]["limits"] = {"facts": [plain(limit) for limit in limits], "costs": []}
     return _page(title, sides)
 
 

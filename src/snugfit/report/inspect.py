@@ -6,10 +6,12 @@ from snugfit.api.inspect import Inspection, MethodInspection
 from snugfit.footprint.breakdown import heap_parts, not_counted, ram_parts
 from snugfit.footprint.causes import ArenaInspection, DelegateBoundary, DynamicBound, InputFate
 from snugfit.footprint.labels import delegate_label
+from snugfit.footprint.limits import Limits
 from snugfit.footprint.timeline import PlannedTensor
 from snugfit.footprint.xnnpack.results import DelegateMemory
 from snugfit.report.inside import delegate_table, peak_heading, peak_rows
 from snugfit.report.layout import amount, counted, table
+from snugfit.report.limits import cost_rows, duplicated_state_lines, limit_facts
 from snugfit.report.text import plain
 
 
@@ -22,7 +24,22 @@ def inspection_text(inspection: Inspection, top: int) -> str:
     program = inspection._program
     for method, stored in zip(inspection.methods, program.methods, strict=True):
         blocks += _method(method, [delegate_label(program, delegate) for delegate in stored.delegates], top)
+    blocks += [_limits(inspection.limits), duplicated_state_lines(inspection.duplicated_state)]
     return "\n\n".join("\n".join(block) for block in blocks if block)
+
+
+def _limits(limits: Limits) -> list[str]:
+    lines, rows = [f"  {fact}" for fact in limit_facts(limits)], cost_rows(limits)
+    # Options are there to be copied, so they stay out of the table, which would clip them.
+    lines += (
+        f"{figures}  {row[2]}"
+        for figures, row in zip(_padded(table([row[:2] for row in rows], ">>", indent=4)), rows, strict=True)
+    )
+    return ["Limits", *lines] if lines else []
+
+
+def _padded(lines: list[str]) -> list[str]:
+    return [line.ljust(max(map(len, lines))) for line in lines]
 
 
 def _method(method: MethodInspection, labels: list[str], top: int) -> list[list[str]]:

@@ -3,20 +3,25 @@
 from __future__ import annotations
 
 from snugfit.footprint.breakdown import heap_parts
+from snugfit.footprint.limits import CONTEXT
 from snugfit.passes import DESCRIPTIONS
 from snugfit.planner.result import PlanResult
 from snugfit.report.check import check_lines, rounding_cause
 from snugfit.report.layout import counted, table
+from snugfit.report.limits import duplicated_state_lines, narrowed_lines
 from snugfit.report.text import plain
 from snugfit.sizes import format_size
 
 _REGIONS_SHOWN = 8
+_SAVED_BY = DESCRIPTIONS | {"max-shape": "inputs' bounds lowered", "context": "context shortened"}
 
 
 def plan_text(result: PlanResult, written_to: str | None) -> str:
     sections = [
         _totals(result),
         _floor(result),
+        _section("Limits lowered", _listed(tuple(map(str, result.limits)))),
+        _whole_context(result),
         _section("Saved by", _savings(result)),
         _section("Arenas", _arenas(result)),
         _section("Banks", _banks(result)),
@@ -26,9 +31,11 @@ def plan_text(result: PlanResult, written_to: str | None) -> str:
             "New operators, which the firmware must link", _listed((*result.new_operators, *result.new_element_types))
         ),
         _section("Left alone", _listed((*result.left_alone, *_costs(result)))),
+        duplicated_state_lines(result.duplicated_state),
         _section("Assumed", _listed(result.assumptions)),
         [
             _verdict(result),
+            *narrowed_lines(result.narrowed),
             *check_lines(result.check),
             f"Wrote {plain(written_to)}." if written_to else "Nothing was written; give -o OUT.pte.",
         ],
@@ -72,14 +79,18 @@ def _floor(result: PlanResult) -> list[str]:
     ]
 
 
+def _whole_context(result: PlanResult) -> list[str]:
+    if result.context_tokens is None or any(limit.name == CONTEXT for limit in result.limits):
+        return []
+    return [f"The context stays at {result.context_tokens:,} tokens, which is all that the original has."]
+
+
 def _savings(result: PlanResult) -> list[str]:
     def instructions(count: int) -> str:
         return f", {counted(abs(count), 'instruction')} {'fewer' if count > 0 else 'more'}" if count else ""
 
     savings = (saving for saving in result.savings if saving.bytes or saving.instructions)
-    return table(
-        [(s.name, f"{s.bytes:,}", DESCRIPTIONS[s.name] + instructions(s.instructions)) for s in savings], "<><"
-    )
+    return table([(s.name, f"{s.bytes:,}", _SAVED_BY[s.name] + instructions(s.instructions)) for s in savings], "<><")
 
 
 def _arenas(result: PlanResult) -> list[str]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from snugfit.audit.verify import Verification
 from snugfit.report.check import check_lines, rounding_cause
+from snugfit.report.limits import narrowed_lines
 from snugfit.report.text import plain
 
 _VERDICTS = {
@@ -20,6 +21,7 @@ def verify_text(result: Verification) -> str:
     lines = [_verdict(result), *(f"  {plain(error)}" for error in result.errors[:_FINDINGS_SHOWN])]
     if len(result.errors) > _FINDINGS_SHOWN:
         lines.append(f"  and {len(result.errors) - _FINDINGS_SHOWN} more; --json lists them all")
+    lines += narrowed_lines(getattr(result, "narrowed", ()))
     lines += check_lines(result.check)
     for title, items in (("Corrected in the original first", result.corrected), ("Assumed", result.assumptions)):
         if items:

@@ -25,3 +25,10 @@ function insideCard({ delegates, peaks }) {
   });
   return card;
 }
+
+function limitsCard({ facts, costs }) {
+  const card = element("div", "card inside limits");
+  card.append(element("h3", "", "Limits"), ...facts.map((fact) => element("p", "parts", fact)));
+  if (costs.length) card.append(smallTable(costs));
+  return card;
+}

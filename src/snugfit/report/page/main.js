@@ -72,6 +72,7 @@ function sideSection(side, index) {
   if (!method.arenas.length) note("It has no planned memory.");
   section.append(...method.arenas.map((arena) => arenaCard(method, arena, index)));
   if (method.inside) section.append(insideCard(method.inside));
+  if (side.limits?.facts.length) section.append(limitsCard(side.limits));
   return section;
 }
 
