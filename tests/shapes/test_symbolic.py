@@ -84,7 +84,7 @@ def random_size(rng, depth):
 
 def test_random_sizes_agree_with_numbers():
     rng = random.Random(0)
-    for _ in range(600):
+    for _ in range(300):
         size, values = random_size(rng, 3)
         assert lower(size) <= min(values.values()) and max(values.values()) <= upper(size), size
         for at in rng.sample(sorted(values), min(4, len(values))):

@@ -21,7 +21,7 @@ from snugfit.shapes.equations import Equations
 from snugfit.shapes.flow import Flow, results_of
 from snugfit.shapes.result import DynamicInputs, Shapes, Sizes
 from snugfit.shapes.scalars import Number, computed
-from snugfit.shapes.state import Known, State
+from snugfit.shapes.state import Known, State, is_unwieldy
 from snugfit.shapes.xnnpack import MALFORMED, xnnpack_shapes
 from snugfit.symbolic import Expression, Size, lower, product, substitute
 
@@ -213,7 +213,8 @@ class _Walk:
             if call.name == "aten::sym_numel":
                 return product(state.shape(first))
             return state.integer(call.args[-1]) if "int" in tensor.dtype.name else None
-        return computed(call.name, *map(state.number, call.args[:-1]))
+        number = computed(call.name, *map(state.number, call.args[:-1]))
+        return None if is_unwieldy(number) else number
 
     def _row_copy(self, call: Call) -> dict[int, Outline]:
         rest = self._tensor(call.args[0]).sizes[1:]
@@ -224,6 +225,8 @@ class _Walk:
         results, arguments = results_of(self._values, call), record.arguments
         if record.shape is None or record.shape is not_resized:
             return {}
+        if not arguments.fit([self._recorded(arg) for arg in call.args]):
+            return {}
         args = [
             self._argument(arg, name, arguments.kinds[name])
             for arg, name in zip(call.args, arguments.inputs, strict=False)
@@ -232,6 +235,15 @@ class _Walk:
         has_masks = any(self._tensor(index).dtype.name in ("bool", "uint8") for index in indices)
         found = arguments.call(record.shape, [*args, self._tensor(results[0])], need=self._need, has_masks=has_masks)
         return dict(zip(results, found if isinstance(found, list) else [found] * len(results), strict=True))
+
+    def _recorded(self, index: int) -> Any:
+        """As a record's kinds take it. An integer that is computed stands as 1."""
+        value = self._values[index]
+        if isinstance(value, p.IndexList):
+            return tuple(None if item < 0 else self._recorded(item) for item in value.items)
+        if isinstance(value, p.Int) and not self._state.is_fixed(index):
+            return 1
+        return value if isinstance(value, p.Tensor) else getattr(value, "value", None)
 
     def _argument(self, index: int, name: str, kind: str) -> Any:
         value = self._values[index]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Sequence
+from typing import TypeGuard
 
 from snugfit.formats import program as p
 from snugfit.ops.shaping.rule import Outline, Shape, Unknown
@@ -14,6 +15,13 @@ from snugfit.shapes.scalars import Number
 from snugfit.symbolic import INT64_MAX, INT64_MIN, Expression, Size, Symbol, symbols, upper
 
 Known = Sizes | Number
+_LONGEST_EXPRESSION = 2000  # characters; each of a chain of calls may double it
+
+
+def is_unwieldy(size: object) -> TypeGuard[Size]:
+    if isinstance(size, int):
+        return not INT64_MIN <= size <= INT64_MAX
+    return isinstance(size, Expression) and len(size.key) > _LONGEST_EXPRESSION
 
 
 class State:
@@ -64,6 +72,8 @@ class State:
         """With a new symbol for each size that is unknown."""
         sizes = []
         for dim, size in enumerate(outline):
+            if is_unwieldy(size):
+                size = Unknown(size)
             if isinstance(size, Unknown):
                 limit, bound = size.limit, self._bound(index, dim)
                 symbol = self._fresh(f"value{index}.{dim}", 0, bound if limit is None else min(bound, upper(limit)))

@@ -1,6 +1,6 @@
 """The size of every value in one call of an XNNPACK graph.
 
-XNNPACK checks little of what its nodes take for granted, so these rules only `expect` sizes to be equal.
+XNNPACK checks little of what its nodes take for granted, so these rules mostly just `expect` sizes to be equal.
 """
 
 from __future__ import annotations
@@ -14,7 +14,7 @@ from snugfit.formats.xnnpack.graph import Node
 from snugfit.formats.xnnpack.shapes import window_span
 from snugfit.ops.shaping.rule import Needs
 from snugfit.shapes.result import Sizes
-from snugfit.symbolic import Size, maximum, product
+from snugfit.symbolic import Size, maximum, minimum, product
 
 MALFORMED = (ArithmeticError, IndexError, TypeError, ValueError)  # from a rule given a call that no kernel accepts
 
@@ -98,15 +98,19 @@ def _reshaped(need: Needs, node: Node, source: Sizes) -> Sizes:
     if node["shape"].count(0) > 1:
         raise ValueError("two sizes are left open")
     shape = tuple(size or product(source) // product(filter(None, node["shape"])) for size in node["shape"])
-    need.expect(product(shape), product(source))
+    need.equal(product(shape), product(source))
     return shape
 
 
 def _sliced(need: Needs, node: Node, source: Sizes) -> Sizes:
-    """A size of 0 stands for all of that axis."""
+    """A size of 0 stands for all of that axis. A slice stops at its operand's end."""
+    sizes = []
     for whole, offset, size in zip(source, node["offsets"], node["sizes"], strict=True):
-        need.at_most(offset + (size or whole), whole)
-    return tuple(size or whole for whole, size in zip(source, node["sizes"], strict=True))
+        if offset and not size:
+            raise ValueError("all of an axis does not start at 0")
+        need.at_most(offset + size, whole)
+        sizes.append(minimum(size or whole, maximum(whole - offset, 0)))
+    return tuple(sizes)
 
 
 def _joined(need: Needs, node: Node, *parts: Sizes) -> Sizes:

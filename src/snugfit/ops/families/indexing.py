@@ -70,7 +70,9 @@ RECORDS = {
         shape=lambda index: index,
     ),
     "masked_select.out": Operator("input, mask -> out", shape=shapes.masked),
-    "masked_scatter.out": Operator("input, mask, source -> out", shape=like_input),
+    "masked_scatter.out": Operator(
+        "input, mask, source -> out", shape=lambda need, input, mask: need.broadcast(input, mask)
+    ),
     "nonzero.out": Operator("input -> out", shape=shapes.nonzero),
     "repeat_interleave.Tensor_out": Operator(
         "repeats, output_size: int? -> out",

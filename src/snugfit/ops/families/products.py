@@ -57,7 +57,7 @@ _MASKING = "attn_mask: tensor?, drpout_p: number, is_causal: bool, scale: number
 
 RECORDS = {
     "mm.out": _blas("input: 2d, mat2: 2d -> out: 2d", CutRule(_cut_mm), shapes.multiplied),
-    "bmm.out": _blas("input: 3d, mat2: 3d -> out: 3d", CutRule(_cut_bmm), shapes.multiplied),
+    "bmm.out": _blas("input: 3d, mat2: 3d -> out: 3d", CutRule(_cut_bmm), shapes.multiplied_in_batches),
     "linear.out": _blas("input, weight, bias: tensor? -> out", CutRule(_cut_linear), shapes.linear),
     "addmm.out": Operator(
         "input, mat1: 2d, mat2: 2d, beta: number, alpha: number -> out: 2d",

@@ -61,8 +61,15 @@ def batch_norm_in_training(input: Shape) -> list[Outline]:
 
 
 def multiplied(need: Needs, input: Shape, mat2: Shape) -> Outline:
-    need.equal_shapes((*input[:-2], input[-1]), mat2[:-1])
-    return (*input[:-1], mat2[-1])
+    need.equal(input[1], mat2[0])
+    return input[0], mat2[1]
+
+
+def multiplied_in_batches(need: Needs, input: Shape, mat2: Shape) -> Outline:
+    """The optimized kernel does not compare the inner sizes."""
+    need.equal(input[0], mat2[0])
+    need.expect(input[2], mat2[1])
+    return (*input[:2], mat2[2])
 
 
 def multiplied_and_added(need: Needs, input: Shape, mat1: Shape, mat2: Shape) -> Outline:

@@ -40,12 +40,13 @@ def convolved(
             return (size - 1) * step - 2 * pad + span + _at(output_padding, axis, 0)
         return _slid(need, size, span, step, pad)
 
-    need.equal(input[1], weight[0] if transposed else weight[1] * groups)
-    return (input[0], weight[1] * groups if transposed else weight[0], *map(along, range(len(input) - 2)))
+    inputs, outputs = (weight[0], weight[1] * groups) if transposed else (weight[1] * groups, weight[0])
+    need.equal(input[1], inputs)
+    return (input[0], outputs * minimum(inputs, 1), *map(along, range(len(input) - 2)))
 
 
-def convolution_gradients(input: Shape, weight: Shape, grad_output: Shape, output_mask: Ints) -> list[Outline]:
-    shapes = (input, weight, grad_output[1:2])
+def convolution_gradients(input: Shape, weight: Shape, bias_sizes: Sizes | None, output_mask: Ints) -> list[Outline]:
+    shapes = (input, weight, tuple(bias_sizes or ()))
     return [shape if wanted else (Unknown(),) * len(shape) for shape, wanted in zip(shapes, output_mask, strict=True)]
 
 
