@@ -135,11 +135,18 @@ def _expand(known: Knowledge, source: Given, sizes: Shape, implicit: bool, *_: o
     return Made(wanted, views.expanded(_bytes(source), (*found, unit), (*wanted, unit)))
 
 
-def _split(known: Knowledge, source: Given, sizes: int | Shape, dim: int, *_: object) -> list[Made]:
+def _are_static(outs: tuple[Out, ...]) -> bool:
+    """For a kernel that does not resize them."""
+    return all(out.tensor.is_static for out in outs)
+
+
+def _split(
+    known: Knowledge, source: Given, sizes: int | Shape, dim: int, outs: tuple[Out, ...], *_: object
+) -> list[Made]:
     axis = axis_of(dim, source.rank)
     size = source.shape[axis]
     if isinstance(sizes, int):
-        if not (isinstance(size, int) and size > 0 and sizes > 0):
+        if not (isinstance(size, int) and size > 0 and sizes > 0 and _are_static(outs)):
             raise Unfit
         sizes = tuple(min(sizes, size - start) for start in range(0, size, sizes))
     require(all(known.is_at_most(0, length) for length in sizes))
@@ -148,6 +155,7 @@ def _split(known: Knowledge, source: Given, sizes: int | Shape, dim: int, *_: ob
 
 
 def _unbind(known: Knowledge, source: Given, dim: int, outs: tuple[Out, ...], *_: object) -> list[Made]:
+    require(_are_static(outs))
     known.require_equal(source.shape[axis_of(dim, source.rank)], len(outs))
     return [_select(known, source, dim, index) for index in range(len(outs))]
 

@@ -74,7 +74,7 @@ def _image(known: Knowledge, node: x.Node, source: Shape) -> list[Size]:
     paddings = (node["top"] + node["bottom"], node["left"] + node["right"])
     for side, size, padding in zip(("height", "width"), source[1:3], paddings, strict=True):
         stride, span = node[f"stride_{side}"], span_of(node, side)
-        require(known.is_at_most(1, size))
+        known.require_at_most(1, size)
         if node.kind == "ConvTranspose2d":
             sizes.append(known.greatest((size - 1) * stride + span + node[f"extra_{side}"] - padding, 0))
         else:

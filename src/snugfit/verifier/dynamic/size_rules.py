@@ -12,7 +12,7 @@ from snugfit.ops import facts as s
 from snugfit.verifier.dynamic.arguments import Given, Invocation, Out
 from snugfit.verifier.dynamic.knowledge import Knowledge
 from snugfit.verifier.dynamic.moves import expanded_shape, with_size
-from snugfit.verifier.dynamic.polynomials import Polynomial, Shape, Size, product, total
+from snugfit.verifier.dynamic.polynomials import Polynomial, Shape, Size, Unknown, product, total
 from snugfit.verifier.pointwise import POINTWISE
 from snugfit.verifier.rules import Ints, Unfit, apply, axis_of, require
 
@@ -185,6 +185,37 @@ def _halved(known: Knowledge, source: Given, dim: int, *_: object) -> Shape:
     return with_size(source.shape, axis, known.floor(source.shape[axis], 2))
 
 
+def _shuffled(known: Knowledge, source: Given, factor: int, *_: object) -> Shape:
+    require(source.rank >= 3 and factor > 0)
+    *batch, channels, height, width = source.shape
+    return *batch, known.floor(channels, factor * factor), height * factor, width * factor
+
+
+def _unshuffled(known: Knowledge, source: Given, factor: int, *_: object) -> Shape:
+    require(source.rank >= 3 and factor > 0)
+    *batch, channels, height, width = source.shape
+    return *batch, channels * factor * factor, known.floor(height, factor), known.floor(width, factor)
+
+
+def _unfolded(known: Knowledge, source: Given, dim: int, width: int, step: int, *_: object) -> Shape:
+    axis = axis_of(dim, source.rank)
+    require(step > 0)
+    known.require_at_most(width, source.shape[axis])
+    return *with_size(source.shape, axis, known.floor(source.shape[axis] - width, step) + 1), width
+
+
+def _masked(known: Knowledge, source: Given, mask: Given, *_: object) -> Shape:
+    return (Unknown(0, known.most(product(known.broadcast(source.shape, mask.shape)))).size,)
+
+
+def _nonzero(known: Knowledge, source: Given, *_: object) -> Shape:
+    return Unknown(0, known.most(source.count)).size, source.rank
+
+
+def _variance_and_mean(known: Knowledge, *args: object) -> list[Shape]:
+    return [apply(_variance, [known, *args])] * 2
+
+
 def _per_token(_: Knowledge, source: Given, *__: object) -> list[Shape]:
     require(source.rank)
     return [(*source.shape[:-1], 1)] * 2
@@ -196,16 +227,20 @@ def _each(values: Ints, count: int, default: Ints) -> Ints:
     return values * (count // len(values))
 
 
-def _windows(known: Knowledge, image: Shape, kernel: Shape, stride: Ints, padding: Ints, dilation: Ints) -> Shape:
+def _windows(
+    known: Knowledge, image: Shape, kernel: Shape, stride: Ints, padding: Ints, dilation: Ints, ceil: bool = False
+) -> Shape:
+    """The kernels round towards 0, and refuse a result with no rows."""
     count, sizes = len(image), []
     options = (_each(stride, count, (1,)), _each(padding, count, (0,)), _each(dilation, count, (1,)))
+    require(min(options[0]) > 0)
     for size, width, step, pad, gap in zip(image, kernel, *options, strict=True):
-        room = size + 2 * pad - gap * (width - 1) - 1
-        require(step > 0 and known.most(room) >= 0)
-        # With no room for a window, kernels round towards 0 or refuse.
-        most = known.most(room) // step + 1
-        exact = known.is_at_most(0, room) or step == 1
-        sizes.append(known.floor(room, step) + 1 if exact else known.defined(("windows", room, step), 0, most))
+        room = size + 2 * pad - gap * (width - 1) - 1 + (step - 1 if ceil else 0)
+        known.require_at_most(1 - step, room)
+        rows = known.floor(known.greatest(room, 0), step) + 1
+        if ceil:  # the last is dropped if it starts beyond the image
+            rows = known.least(rows, known.greatest(rows - 1, known.floor(size + pad - 1, step) + 1))
+        sizes.append(rows)
     return tuple(sizes)
 
 
@@ -236,8 +271,8 @@ def _convolution(
 def _max_pool(
     known: Knowledge, source: Given, kernel: Ints, stride: Ints, padding: Ints, dilation: Ints, ceil: bool, *_: object
 ) -> list[Shape]:
-    require(source.rank in (3, 4) and kernel and not ceil)
-    image = _windows(known, source.shape[-2:], _each(kernel, 2, ()), stride or kernel, padding, dilation)
+    require(source.rank in (3, 4) and kernel)
+    image = _windows(known, source.shape[-2:], _each(kernel, 2, ()), stride or kernel, padding, dilation, ceil)
     return [(*source.shape[:-2], *image)] * 2
 
 
@@ -262,7 +297,7 @@ def _named(namespace: str, names: str, rule: Rule) -> dict[str, Rule]:
 
 _SAME = """_softmax.out _log_softmax.out cumsum.out _to_copy.out clone.out alias_copy.out copy.out full_like.out
     tril.out flip.out roll.out fill.Scalar_out fill.Tensor_out index_put.out scatter.src_out scatter.value_out
-    scatter_add.out select_scatter.out slice_scatter.out"""
+    scatter_add.out select_scatter.out slice_scatter.out masked_scatter.out"""
 _REDUCTIONS = "amax.out amin.out any.dims_out any.out argmax.out argmin.out mean.out prod.int_out sum.IntList_out"
 _PADS = "constant_pad_nd.out " + " ".join(f"{how}_pad{n}d.out" for how in ("reflection", "replication") for n in "123")
 _QUANTIZED = " ".join(
@@ -273,6 +308,9 @@ _QUANTIZED = " ".join(
 _RULES: dict[str, Rule] = {
     **dict.fromkeys(POINTWISE, _pointwise),
     **_named("aten", "pow.Scalar_out", _pointwise),
+    **_named("aten", "bitwise_left_shift.Tensor_out bitwise_left_shift.Tensor_Scalar_out", _pointwise),
+    **_named("aten", "bitwise_right_shift.Tensor_out bitwise_right_shift.Tensor_Scalar_out", _pointwise),
+    **_named("cortex_m", "quantize_per_tensor.out dequantize_per_tensor.out", _same),
     **_named("aten", _SAME, _same),
     **_named("aten", _REDUCTIONS, _reduction),
     **_named("aten", _PADS, _padded),
@@ -306,7 +344,13 @@ _RULES: dict[str, Rule] = {
     "aten::max_pool2d_with_indices.out": _max_pool,
     "aten::native_group_norm.out": _group_norm,
     "aten::native_layer_norm.out": _layer_norm,
+    "aten::masked_select.out": _masked,
+    "aten::nonzero.out": _nonzero,
     "aten::permute_copy.out": _permute,
+    "aten::pixel_shuffle.out": _shuffled,
+    "aten::pixel_unshuffle.out": _unshuffled,
+    "aten::unfold_copy.out": _unfolded,
+    "aten::var_mean.correction_out": _variance_and_mean,
     "aten::repeat.out": _repeat,
     "aten::select_copy.int_out": _select,
     "aten::slice_copy.Tensor_out": _slice,
