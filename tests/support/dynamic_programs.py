@@ -55,9 +55,12 @@ def _with(dims, axis, dim):
 
 
 class DynamicProgram:
-    """`file` is the program, `bounds` has each symbol's, and `log` the steps that were taken."""
+    """`file` is the program, `bounds` has each symbol's, and `log` the steps that were taken.
 
-    def __init__(self, seed):
+    `most_steps` cuts a seed's program short, which helps to find the step that shows a fault.
+    """
+
+    def __init__(self, seed, most_steps=12):
         self.random, self.numbers = random.Random(seed), np.random.default_rng(seed)
         self.b = XnnBuilder(reuse=self.chance(0.8), seed=seed)
         self.bounds = {symbol: self.random.choice(_BOUNDS) for symbol in ("nm" if self.chance(0.4) else "n")}
@@ -67,7 +70,7 @@ class DynamicProgram:
         steps = [name for name in dir(self) if name.startswith("step_") and (seed % 2 or "xnn" not in name)]
         favoured = self.random.sample(steps, 4) + [name for name in steps if "xnn" in name]
         self._first_inputs()
-        wanted = self.random.randint(3, 12)
+        wanted = min(self.random.randint(3, 12), most_steps)
         for _ in range(_PATIENCE):
             name = self.random.choice(steps + favoured * 3)
             try:

@@ -192,7 +192,7 @@ class Planner:
             maps=tuple(explain.maps(self._original, self._repaired, candidate)),
             _file=file,
             limits=attempt.narrowed.changes(),
-            narrowed=tuple(map(str, getattr(verification, "narrowed", ()))),
+            narrowed=tuple(map(str, verification.narrowed)),
             context_tokens=attempt.tokens,
             duplicated_state=find_duplicated_state(program, target),
         )

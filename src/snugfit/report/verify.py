@@ -21,7 +21,7 @@ def verify_text(result: Verification) -> str:
     lines = [_verdict(result), *(f"  {plain(error)}" for error in result.errors[:_FINDINGS_SHOWN])]
     if len(result.errors) > _FINDINGS_SHOWN:
         lines.append(f"  and {len(result.errors) - _FINDINGS_SHOWN} more; --json lists them all")
-    lines += narrowed_lines(getattr(result, "narrowed", ()))
+    lines += narrowed_lines(result.narrowed)
     lines += check_lines(result.check)
     for title, items in (("Corrected in the original first", result.corrected), ("Assumed", result.assumptions)):
         if items:
