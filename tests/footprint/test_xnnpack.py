@@ -96,6 +96,15 @@ def test_one_delegate_called_at_several_sizes():
     assert found.parts.transient == pytest.approx(16 * 64 * 64 * 4, abs=4 * KIB)  # the workspace before it
 
 
+def test_a_workspace_that_grows_within_its_last_page_is_still_allocated_anew():
+    b = XnnBuilder()
+    results = []
+    for count in (65600, 65700):
+        g = b.graph()
+        results += g.call(g.node("Abs", g.node("Sigmoid", g.input(b.input([count])))))
+    assert_near_the_real_heap(b.build(*results))
+
+
 def test_an_intermediate_keeps_the_size_that_the_file_gives_it():
     b = called_on_bands(64, 4)
     del b.instructions[0]

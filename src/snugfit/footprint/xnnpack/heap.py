@@ -159,6 +159,7 @@ class _Run:
     def __init__(self, sharing: str) -> None:
         self._sharing = sharing
         self._indirection: dict[tuple[int, int], int] = {}
+        self._asked: dict[Hashable, int] = {}
         self.workspaces: dict[Hashable, int] = {}
         self.held = self.peak = 0
 
@@ -168,8 +169,9 @@ class _Run:
             self.held += more
         owner = None if self._sharing == "global" else method if self._sharing == "method" else (method, delegate)
         old, new = self.workspaces.setdefault(owner, 0), block_bytes(needs.workspace)
-        if new > old:  # the old one is freed only once the new one is there
-            self.peak = max(self.peak, self.held + new)
+        if needs.workspace > self._asked.get(owner, 0):  # even if malloc rounds both to one size
+            self._asked[owner] = needs.workspace
+            self.peak = max(self.peak, self.held + new)  # the old one is freed only once the new one is there
             self.workspaces[owner] = new
             self.held += new - old
         self.peak = max(self.peak, self.held)
