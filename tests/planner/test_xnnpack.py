@@ -88,6 +88,21 @@ def test_a_dynamic_delegate_is_planned_for_sizes_that_grow_and_shrink():
     assert result.after.ram < result.before.ram
 
 
+def test_work_on_a_scalar_does_not_keep_its_delegate_closed():
+    b = XnnBuilder()
+    g = b.graph()
+    v, scalar = g.input(b.input([1, 256, 32])), g.input(b.input([]))
+    scale = g.node("Sigmoid", g.node("Add", scalar, scalar))
+    v = g.linear(g.node("Multiply", g.linear(v, 512), scale), 32)
+    g.values = [replace(value, dims=value.dims or (1,)) for value in g.values]  # as the exporter writes scalars
+    program = b.build(*g.call(v, scale, outs=[None, b.tensor([])]))
+    calls = [(*call, torch.tensor(0.25)) for call in image(1, 256, 32)]
+    result = snugfit.plan(program, smallest=True)
+    assert result.regions
+    assert not result.warnings
+    torch.testing.assert_close(run_stock(result.to_bytes(), calls), run_stock(program, calls), rtol=0, atol=1e-5)
+
+
 def test_transposes_that_cancel_are_removed_across_a_boundary():
     b = XnnBuilder()
     g = b.graph()

@@ -117,7 +117,8 @@ def _opened(graph: x.Graph, steps: list[Step], args: Sequence[p.Value]) -> Opene
         dynamism = p.STATIC if dynamic.isdisjoint(step.inputs) else p.DYNAMIC_BOUND
         for number in step.outputs:
             value, shape = graph.values[number], shapes[number]
-            if value.datatype not in _DTYPES or len(shape) != len(value.dims) or max(shape, default=0) > _LARGEST_SIZE:
+            has_its_rank = len(shape) == len(value.dims) or (not shape and value.dims == (1,))  # as scalars are written
+            if value.datatype not in _DTYPES or not has_its_rank or max(shape, default=0) > _LARGEST_SIZE:
                 raise UnsupportedError(f"a {value.datatype} value of shape {list(shape)} cannot be an argument")
             if value.position is None:
                 dtype = BY_NAME[_DTYPES[value.datatype]]
