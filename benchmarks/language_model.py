@@ -25,17 +25,17 @@ CONTEXT = 128
 class Decoder(torch.nn.Module):
     """One token a call. It stands in for the library's cache, with keys and values in buffers."""
 
-    def __init__(self, model):
+    def __init__(self, model, context=CONTEXT):
         super().__init__()
-        self.model, config = model, model.config
+        self.model, self.context, config = model, context, model.config
         heads = getattr(config, "num_key_value_heads", config.num_attention_heads)
-        shape = (1, heads, CONTEXT, config.hidden_size // config.num_attention_heads)
+        shape = (1, heads, context, config.hidden_size // config.num_attention_heads)
         for layer in range(config.num_hidden_layers):
             self.register_buffer(f"keys_{layer}", torch.zeros(shape))
             self.register_buffer(f"values_{layer}", torch.zeros(shape))
 
     def forward(self, token, position):
-        mask = torch.where(torch.arange(CONTEXT) <= position, 0.0, -1e30).view(1, 1, 1, CONTEXT)
+        mask = torch.where(torch.arange(self.context) <= position, 0.0, -1e30).view(1, 1, 1, -1)
         cache = _Cache(self, position)
         return self.model(token, attention_mask=mask, position_ids=position[None], past_key_values=cache).logits
 

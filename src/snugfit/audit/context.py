@@ -32,10 +32,8 @@ def verify_with_context(new: Examined, old: Examined, verify: Callable[[Examined
         result = verify(old)
         reason = Finding(UNPROVEN, None, f"the original's context cannot be shortened to match: {refusal}")
         return result if result.ok else replace(result, errors=(reason, *result.errors))
-    followed = metadata.follow_token_bound(program, _with_inputs_of(new.program, program))
-    prefill = metadata.stated(followed, metadata.PREFILL)
-    if prefill is not None and prefill == metadata.stated(new.program, metadata.PREFILL):
-        program = metadata.stating_at_most(program, metadata.PREFILL, prefill)
+    if (prefill := metadata.stated(new.program, metadata.PREFILL)) in metadata.prefills_for(old.program, new.program):
+        program = metadata.stating_at_most(program, metadata.PREFILL, prefill or 0)
     if program is old.program:
         return verify(old)
     result = verify(examine(program, old.target))
@@ -57,9 +55,3 @@ def _shortened_like(new: Program, old: Program) -> tuple[Program, frozenset[str]
     shortening = proved_shortening(old, survey, tokens)
     scope = f"the context is {tokens} tokens, not {survey.tokens}: a position outside 0 to {tokens - 1} is an error"
     return shortening.program, shortening.rounding, [scope, _MASKED] if shortening.rounding else [scope]
-
-
-def _with_inputs_of(new: Program, old: Program) -> Program:
-    """Only for reading bounds and limits from: the new program's methods, and what the old one states."""
-    stating = [method for method in old.methods if method.name == metadata.PREFILL]
-    return replace(old, methods=(*stating, *(method for method in new.methods if method.name != metadata.PREFILL)))

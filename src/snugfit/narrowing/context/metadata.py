@@ -49,6 +49,14 @@ def follow_token_bound(original: p.Program, narrowed: p.Program) -> p.Program:
     return narrowed
 
 
+def prefills_for(original: p.Program, narrowed: p.Program) -> set[int]:
+    """What `get_max_seq_len` may have been lowered to. Which of them depends on the order of the narrowings."""
+    old_bounds = dict(_token_bounds(original))
+    lowered = [bound for name, bound in _token_bounds(narrowed) if bound < old_bounds.get(name, 0)]
+    is_one_more = (stated(original, PREFILL) or 0) - 1 in old_bounds.values()
+    return {bound + more for bound in lowered for more in ((0, 1) if is_one_more else (0,))}
+
+
 def _token_bounds(program: p.Program) -> Iterator[tuple[str, int]]:
     """Of each method that takes tokens, or their embeddings and a position."""
     for method in program.methods:

@@ -41,11 +41,11 @@ def guarded(method: p.Method, original: Steps, reaches: Mapping[Position, Sum], 
     checked = {position: guards.check(position, reach, tokens) for position, reach in reaches.items()}
     instructions = list(chain.instructions)
     for step in original.steps[:-1]:
+        if any(position.input in (*step.results, *step.modified) for position in reaches):
+            raise Refused(f"in {method.name}, {step} may change the position input")
         read = {value: position_read(original, step, value) for value in step.origins}
         swaps = {value: checked[position] for value, position in read.items() if position and position in checked}
         if swaps and isinstance(call := instructions[step.at], p.KernelCall | p.DelegateCall):
-            if swaps.keys() & {*step.results, *step.modified}:
-                raise Refused(f"{step} may change the position input")
             instructions[step.at] = replace(call, args=tuple(guards.swapped(arg, swaps) for arg in call.args))
     frames = chain.stacktrace and ((),) * len(guards.calls) + chain.stacktrace
     return replace(

@@ -117,6 +117,8 @@ class MethodProof:
         if len(step.results) != 1 or step.results[0] not in tensors:
             return UNKNOWN
         result, is_along = tensors[step.results[0]], step.results[0] in along
+        if along and not is_along:
+            return UNKNOWN
         if step.name == "arange":
             return Entries(counts=is_along and result.dtype.name == "int64")
         if is_along and (compared := masks.compared_position(step, operands)):
@@ -137,7 +139,8 @@ class MethodProof:
             self._require_masked(operands[0].is_masked, "softmax")
             return Entries(None, 0)
         if axis.role is Role.SUMMED:
-            self._require_masked(0 in (operands[0].dropped, operands[1].dropped), "matrix product")
+            dropped = {operands[0].dropped, operands[1].dropped}
+            self._require_masked(0 in dropped and dropped <= {0, None}, "matrix product")
         elif axis.role is Role.ANY and not (operands[0].dropped == 0 or operands[0].first == 1):
             raise Refused(_UNMASKED)
         elif axis.role is Role.ATTENDED:
@@ -162,8 +165,9 @@ class MethodProof:
             return False
         reach = found.highest
         if reach.position:
-            self.reaches.add(reach)
-            return found.lowest == Sum(0, reach.position) and reach.offset < self._tokens
+            is_guarded = found.lowest == Sum(0, reach.position) and reach.offset < self._tokens
+            self.reaches.update([reach] if is_guarded else [])
+            return is_guarded
         longest = self._old.tensors[reach.length[0]].sizes[reach.length[1]] if reach.length else 0
         if longest + reach.offset >= self._tokens:
             raise Refused(f"it uses positions up to {longest + reach.offset}, whatever its inputs")

@@ -52,6 +52,7 @@ class Positions:
     def __init__(self, steps: Steps) -> None:
         self._steps = steps
         self._known: dict[int, Interval | None] = {}
+        self._views: dict[int, Interval | None] = {}  # of position inputs
 
     def of(self, step: Step, arg: Any) -> Interval | None:
         """`arg` may also be the start and the end of a slice."""
@@ -65,13 +66,18 @@ class Positions:
             return self._known.get(arg.value)
         if arg.value not in self._known and (position := position_read(self._steps, step, arg.value)):
             return Interval(Sum(0, position), Sum(0, position))
+        if (viewed := self._views.get(arg.value)) and step.origins.get(arg.value) in self._steps.method.inputs:
+            return viewed
         if tensor.is_constant and not tensor.is_external and tensor.dtype.name == "int64" and tensor.nbytes:
             numbers = self._steps.program.constant(tensor).view().cast("q")
             return Interval(Sum(min(numbers)), Sum(max(numbers)))
         return self._known.get(step.origins[arg.value]) if arg.value in step.origins else None
 
     def follow(self, step: Step) -> None:
-        if step.name == VIEW:
+        if step.name == VIEW and step.writers and step.results:
+            source = step.args[0].value
+            is_of_input = source in self._views or position_read(self._steps, step, source)
+            self._views[step.results[0]] = self.of(step, step.args[0]) if is_of_input else None
             return
         result = self._steps.tensors.get(step.results[0]) if step.results else None
         found = self._result(step) if result is None or result.dtype.name in ("int32", "int64") else None
