@@ -42,15 +42,16 @@ def attention():
     zeros = op("full_like.out", weights, 0, None, shape=square)
     weights = op("where.self_out", seen, weights, zeros, shape=square)
     weights = op("expand_copy.out", weights, [1, HEADS, n, n], False, shape=square)
-    weights = op("squeeze_copy.dims_out", weights, [0], shape=square[1:])
-    return b.build(op("bmm.out", weights, x, shape=x.shape))
+    mixed = op("bmm.out", b.et_view(weights, [HEADS, n, n], square[1:]), x, shape=x.shape)
+    mixed = op("unsqueeze_copy.out", mixed, 0, shape=[1, *x.shape])
+    return b.build(b.op("neg.out", mixed))
 
 
 def test_attention_needs_one_tensor_of_scores():
     result = plan_and_compare(attention(), calls(HEADS, None, WIDTH))
     assert result.before.arenas > 3 * SCORES
     assert result.after.arenas < 1.5 * SCORES
-    assert not operators(result) & {"aten::expand_copy.out", "aten::squeeze_copy.dims_out"}
+    assert not operators(result) & {"aten::expand_copy.out", "aten::unsqueeze_copy.out"}
 
 
 def test_attention_is_cut_by_heads():

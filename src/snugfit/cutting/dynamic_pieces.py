@@ -6,14 +6,14 @@ from snugfit.cutting.dynamic import outer_size
 from snugfit.cutting.pieces import JOIN, SLICE, Chunk, Pieces, mem_id_for, with_rows
 from snugfit.cutting.regions import row_elements
 from snugfit.formats.program import Tensor, TensorList
-from snugfit.ir.model import Items, Node, View, kernel
-from snugfit.ir.reshaping import fresh_with_sizes, reshaped
+from snugfit.ir.model import Home, Items, Node, View, kernel
+from snugfit.ir.reshaping import fresh_with_sizes, pointing, reshaped
 from snugfit.ops.cut_rule import with_size
 from snugfit.symbolic import Size
 
 
 class UnevenPiecesError(Exception):
-    """A reader's rows do not fit those in which the tensor was made."""
+    """A reader's rows do not fit those in which the tensor was made, or the pieces cannot be joined."""
 
 
 class DynamicPieces(Pieces):
@@ -69,7 +69,16 @@ class DynamicPieces(Pieces):
 
     def _join(self, parts: list[View], axis: int, into: View, cause: Node) -> View:
         tensors = Items(TensorList, tuple(parts))
-        self.groups.append([kernel(JOIN, tensors, self.literal(axis), into, origins=cause.origins)])
+        if into.tensor.is_static:
+            self.groups.append([kernel(JOIN, tensors, self.literal(axis), into, origins=cause.origins)])
+            return into
+        # The kernel does not count the rows of empty parts, so a view gives the result its sizes.
+        joined = into.storage.view(into.tensor, into.offset, unique=True)
+        joined.shape = into.shape
+        sizing = pointing(into, joined, cause.origins)
+        if not sizing or into.storage.home is not Home.ARENA or into.tensor.name:
+            raise UnevenPiecesError
+        self.groups.append([kernel(JOIN, tensors, self.literal(axis), joined, origins=cause.origins), *sizing])
         return into
 
 

@@ -18,7 +18,7 @@ from snugfit.cutting.permissions import Permissions
 from snugfit.cutting.pieces import Chunk, with_rows
 from snugfit.cutting.regions import Member, Regions, row_elements
 from snugfit.cutting.walk import End, Walk, is_view
-from snugfit.ir.model import Arg, Graph, Home, Node, Storage, described, substitute
+from snugfit.ir.model import Arg, Graph, Home, Node, Storage, View, described, substitute
 from snugfit.ops import facts as s
 from snugfit.ops.cut_rule import Follow
 from snugfit.sizes import align_up
@@ -54,6 +54,9 @@ def cut_regions(graph: Graph, choices: Sequence[Choice], permissions: Permission
             continue
         if not permissions.allows(region.nodes):
             continue
+        for view in (node.args[-1] for node in region.nodes if node.name == s.VIEW):
+            assert isinstance(view, View)
+            view.redirected = True  # only now that the region is sure to stay
         made = {member.result.storage for member in region.members}
         others = [graph.nodes[time] for time, member in walk if not member]
         # A view of a tensor that is made in pieces must wait for the whole, if that is made at all.

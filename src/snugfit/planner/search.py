@@ -90,7 +90,8 @@ class Search:
         if not self.opening.opens or not any(graph.opened for graph in self.simplified(self.opening).graphs):
             return whole
         opened = self.build(self.opening)
-        return self.best_of(whole, opened) if opened.file.size <= self.largest_file() else whole
+        may_pay = self.options.target.banks or opened.ram.total < whole.ram.total
+        return self.best_of(whole, opened) if may_pay and opened.file.size <= self.largest_file() else whole
 
     def build(self, recipe: Recipe, *, effort: float = 1) -> Candidate:
         return self._placed(self.rewrite(recipe), recipe, None, effort)
