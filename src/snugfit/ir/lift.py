@@ -56,7 +56,7 @@ def lift(
     for node in graph.nodes:
         if node.name == s.DMA_WAIT and node.signature.rigid:
             _lay_on(node.operands[0].view, node.operands[1].view)
-    dynamic = [view for view in graph.views() if not view.tensor.is_static] if follows_sizes and not keep_table else []
+    dynamic = [view for view in graph.views() if not view.tensor.is_static] if follows_sizes else []
     shapes = infer_shapes(program, method) if dynamic else Shapes({}, {})
     for view in dynamic:
         view.shape = None if view.origin is None else shapes.tensors.get(view.origin)

@@ -3,6 +3,7 @@
 # What `--skip` takes, with the report's words for each.
 OPTIONAL = {
     "delegates": "XNNPACK delegates rewritten",
+    "sizes": "dynamic sizes followed",
     "fold": "work on constants done now",
     "dead": "unused results dropped",
     "state": "state updated in place",

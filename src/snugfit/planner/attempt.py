@@ -68,6 +68,13 @@ class Attempt:
     def ever_more_cautious(self, best: Candidate) -> Iterator[Candidate]:
         search, plain, untouched = self.search, self._plain, self.untouched
         yield best
+        if any(view.shape for graph in plain.draft.graphs for view in graph.views()):
+            blind = Attempt(search.without("sizes"), self.narrowed, self.tokens, is_faulty=self._is_faulty)
+            if best is not plain and search.fits(plain) and plain.ram.total < blind.outcome.best.ram.total:
+                yield plain
+            if search.fits(blind.outcome.best):
+                yield from blind.ever_more_cautious(blind.outcome.best)
+            return
         if best.recipe.cuts is not None and search.fits(plain):
             yield plain
         if search.opening.opens:

@@ -50,6 +50,11 @@ class Search:
         self._simplified: dict[Recipe, Draft] = {}
         self._uncapped_peaks: dict[Recipe, int] = {}
 
+    def without(self, name: str) -> Search:
+        """The same search with one more pass switched off."""
+        options = replace(self.options, skip=self.options.skip | {name})
+        return Search(self.program, self._pinned, options, self.weights, self._file_bytes)
+
     @cached_property
     def permissions(self) -> Permissions:
         options = self.options

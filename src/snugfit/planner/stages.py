@@ -15,8 +15,8 @@ from snugfit.cutting.streaming import cut_regions
 from snugfit.cutting.survey import Cuts
 from snugfit.errors import UnsupportedError
 from snugfit.formats.constants import ConstantPool
-from snugfit.formats.methods import SHARED_MEM_ID
-from snugfit.formats.program import Method, Program
+from snugfit.formats.methods import SHARED_MEM_ID, flat_instructions
+from snugfit.formats.program import JumpFalse, Method, Program
 from snugfit.formats.xnnpack.pool import DelegatePool
 from snugfit.ir.lift import lift
 from snugfit.ir.liveness import liveness_of
@@ -62,7 +62,6 @@ class Recipe:
     unaliased: frozenset[str] = frozenset()  # JOINS, SLICES or both stay copies
     whole_chains: bool = True
     opens: bool = False  # XNNPACK delegates give way to their units, whose tensors then lie in the arenas
-    follows_sizes: bool = True  # of dynamic tensors, which are otherwise left as they are
     splits_float16: bool = False  # also where that adds a rounding on a CPU without float16 kernels
     cuts: Mapping[str, Cuts] | None = None  # by method
 
@@ -102,7 +101,7 @@ def simplified(draft: Draft, recipe: Recipe, pinned: Sequence[PinnedTensor], opt
         _move_to_devices(draft, pinned, options)
     if recipe.keep_inputs:
         draft.run("keep-inputs", _keep_inputs)
-    if recipe.runs("alias") and not options.moves_kernels:
+    if recipe.runs("alias"):
         may_view = options.new_operators or {s.VIEW, s.SIZE_OF_DIM} <= linked_kernels(draft.program).keys()
         if draft.run("alias", partial(remove_dynamic_copies, may_add_views=may_view)) and recipe.runs("dead"):
             draft.run("alias", drop_dead)
@@ -186,7 +185,7 @@ def _graph_of(
         shared_bytes=draft.shared_bytes,
         keep_table=recipe.offsets_only,
         opened=opened,
-        follows_sizes=recipe.follows_sizes,
+        follows_sizes=recipe.runs("sizes") and not options.moves_kernels and _is_straight_and_on_host(method),
     )
     graph.kernels = kernels
     graph.alignment = max([ALIGNMENT, *(bank.alignment for bank in target.banks)])
@@ -197,6 +196,11 @@ def _graph_of(
     if any(view.targets for view in graph.views()):
         liveness_of(graph)  # raises if a cond result may be read before it is assigned
     return graph
+
+
+def _is_straight_and_on_host(method: Method) -> bool:
+    """Only then can a rewrite of dynamic tensors be proved."""
+    return not method.arena_devices and not any(isinstance(each, JumpFalse) for each in flat_instructions(method))
 
 
 def _claims(draft: Draft, options: Options) -> list[Claim]:
