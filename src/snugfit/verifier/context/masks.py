@@ -111,8 +111,9 @@ def _picked(condition: float | None, chosen: float | None, other: float | None) 
 
 
 def _scaled(one: float | None, other: float | None) -> float | None:
-    is_exact = one is not None and other is not None and {one, other} & {0, 1} and not math.isnan(one * other)
-    return one * other if is_exact else None  # type: ignore[operator]
+    if one is None or other is None or math.isnan(one * other):
+        return None
+    return one * other if {one, other} & {0, 1} else None
 
 
 def _sum(one: Entries, other: Entries, *, is_float: bool) -> Entries:

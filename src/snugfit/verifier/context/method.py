@@ -96,7 +96,7 @@ class MethodProof:
         if origin == value or not self.shortened.keys() & {value, *step.writers[value]}:
             return
         if origin is not None and len(self._dims(origin)) == len(self._dims(value)) == 1:
-            pair = (*self._dims(origin), *self._dims(value))
+            pair = (min(self._dims(origin)), min(self._dims(value)))
             if pair in same_bytes(origin, value, self._old.tensors):
                 return
         raise Refused(f"it reads value {value} in a shape that does not keep the context axis")

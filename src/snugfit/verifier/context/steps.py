@@ -156,9 +156,9 @@ class Steps:
         first = -1 - self._inner_count
         self._inner_count += len(graph.values)
         numbers = [first - n if v.position is None else call.args[v.position] for n, v in enumerate(graph.values)]
-        for number, value, shape, is_static in zip(numbers, graph.values, sizes, static, strict=True):
+        for number, inner, shape, is_static in zip(numbers, graph.values, sizes, static, strict=True):
             if number < 0:
-                dtype = BY_NAME[_FLOATS.get(value.datatype, "uint8")]
+                dtype = BY_NAME[_FLOATS.get(inner.datatype, "uint8")]
                 dynamism = p.STATIC if is_static else p.DYNAMIC_BOUND
                 self.tensors[number] = p.Tensor(dtype, shape, tuple(range(len(shape))), dynamism=dynamism)
         return numbers
