@@ -10,6 +10,7 @@ from snugfit.report.html import inspection_page, plan_page
 from snugfit.report.text import plain
 from snugfit.target import Bank, Target
 from tests.footprint.programs import HOSTILE, chain, hostile, method, not_understood, pte, tensor
+from tests.planner.test_limits import MODEL
 from tests.report.browser import CHROMIUM, CONTROL, SHIFT, Browser
 from tests.report.test_xnnpack import figures, many, with_unreadable
 
@@ -173,3 +174,10 @@ def test_the_page_lists_the_parts_of_ram_and_the_peak_inside_a_delegate(show):
     assert page.texts(".inside summary")[0].startswith("Peak in delegate 0, at instruction 0: node ")
     assert "XNNPACK delegate 1 (its data is of a version" in page.texts(".note")[0]
     assert "XNNPACK FullyConnected +1" in page.texts("#rows [role=cell]")
+
+
+def test_the_page_lists_what_limits_cost(show):
+    inspection = inspect(MODEL)
+    text = show(inspection_page(inspection, title="model.pte")).value("document.querySelector('.limits').innerText")
+    assert "dim 0 is dynamic" in text and "--max-shape input:0=16x16" in text
+    assert all(f"{cost.ram_bytes:,}" in text for cost in inspection.limits.costs)

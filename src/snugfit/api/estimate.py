@@ -15,7 +15,7 @@ from snugfit.footprint.breakdown import allocators_and_delegates
 from snugfit.footprint.devices import DeviceEstimate, estimate_devices
 from snugfit.footprint.duplicates import DuplicatedState, find_duplicated_state
 from snugfit.footprint.hazards import find_hazards
-from snugfit.footprint.limits import InputBound, LimitChange, input_bounds
+from snugfit.footprint.limits import STATED_CONTEXT, InputBound, LimitChange, input_bounds, stated_lengths
 from snugfit.footprint.methods import MethodEstimate, MethodEstimator
 from snugfit.footprint.uncounted import Uncounted, find_uncounted
 from snugfit.footprint.weights import StoredWeights, Weights, stored_weights
@@ -160,6 +160,10 @@ def estimate(
     warnings += (str(finding) for finding in doubts if finding.kind != "unchecked")
     fails = bool(problems or rejections or any(pool.excess for pool in pools))
 
+    # Recognising caches takes longer than all the rest of a bare estimate.
+    tokens_held = context_of(parsed) if verified else stated_lengths(parsed).get(STATED_CONTEXT)
+    tokens_held = (what_if.tokens if what_if else None) or tokens_held
+
     uncounted = list(find_uncounted(parsed, board, devices))
     uncounted += (_beyond_gpu_arenas(d, d.cuda.total_bytes, card) for d in devices if d.cuda)
     uncounted += _outside_banks(board, devices[0], file_bytes - stored.in_file)
@@ -190,7 +194,7 @@ def estimate(
         what_if=what_if is not None,
         limits=what_if.narrowed.changes() if what_if else (),
         input_bounds=input_bounds(parsed),
-        context_tokens=(what_if and what_if.tokens) or context_of(parsed),
+        context_tokens=tokens_held,
         duplicated_state=find_duplicated_state(parsed, board),
     )
 

@@ -59,9 +59,16 @@ class Inspection:
 
 @collecting_rarely()
 def inspect(
-    program: ProgramSource, *, target: TargetSource = None, data: Source | Sequence[Source] | None = None
+    program: ProgramSource,
+    *,
+    target: TargetSource = None,
+    data: Source | Sequence[Source] | None = None,
+    plans: bool = True,
 ) -> Inspection:
-    """Why a .pte, given as a path or bytes, needs the memory that it does. A target names the arenas' banks."""
+    """Why a .pte, given as a path or bytes, needs the memory that it does. A target names the arenas' banks.
+
+    With `plans`, a program that has dynamic inputs or a context is planned at a few lower limits, which takes seconds.
+    """
     board = load_target(target)
     file, parsed = open_and_read(program)
     weights = find_weights(program, data)
@@ -79,17 +86,17 @@ def inspect(
         _ram=ram,
         delegate_bytes=ram.delegates.heap,
         delegate_parts=ram.delegates,
-        limits=_limits(parsed, board, weights, file.size),
+        limits=_limits(parsed, board, weights, file.size, plans=plans),
         duplicated_state=find_duplicated_state(parsed, board),
     )
 
 
-def _limits(program: Program, target: Target, weights: Weights, file_bytes: int) -> Limits:
+def _limits(program: Program, target: Target, weights: Weights, file_bytes: int, *, plans: bool) -> Limits:
     """The planner is imported late, as a program without limits has no use for it."""
     inputs, context = find_dynamic_inputs(program), find_context(program)
     notes = (f"The context cannot be shortened: {context.reason}",) if context.caches and not context.tokens else ()
     limits = Limits(inputs, context.tokens, context.bytes_per_token, notes=notes)
-    if not (inputs or context.tokens):
+    if not (plans and (inputs or context.tokens)):
         return limits
     from snugfit.planner.limit_costs import with_costs
 

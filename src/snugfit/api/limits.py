@@ -9,7 +9,6 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from snugfit.errors import InputError, suggest
 from snugfit.footprint.limits import LONGEST, STATED_CONTEXT, InputBound, format_shape, input_bounds, stated_lengths
 from snugfit.formats.program import Program, Tensor
-from snugfit.narrowing.context import find_context
 
 # "input:0=1x128", several of those, or {"input:0": (1, 128)}. A method's name may come first: "prefill:input:0".
 MaxShapes = str | Iterable[str] | Mapping[str, str | Sequence[int]] | None
@@ -21,6 +20,8 @@ _EXAMPLE = "write it like input:0=1x128, or METHOD:input:0=1x128"
 
 def context_of(program: Program) -> int | None:
     """The tokens that its caches hold; if they are not recognised, what it says of itself."""
+    from snugfit.narrowing.context import find_context  # late, since a bare estimate has no use for it
+
     return find_context(program).tokens or stated_lengths(program).get(STATED_CONTEXT)
 
 

@@ -16,6 +16,7 @@ def inspect(
     html: Annotated[Path | None, typer.Option(metavar="OUT.html", help="Write a page that draws the memory.")] = None,
     target: TargetOption = None,
     top: Annotated[int, typer.Option(metavar="N", min=1, help="How many entries each list shows.")] = 10,
+    no_plans: Annotated[bool, typer.Option("--no-plans", help="Do not plan at lower limits; it is quicker.")] = False,
     data: DataOption = None,
     json: JsonFlag = False,
 ) -> None:
@@ -26,7 +27,7 @@ def inspect(
     from snugfit.report.save import save_report
 
     with showing_progress("inspecting"):
-        result = inspect(model, target=target, data=data)
+        result = inspect(model, target=target, data=data, plans=not no_plans)
         if html:
             save_report(html, inspection_page(result, title=model.name), inputs=[model, target, *(data or ())])
     if json:

@@ -19,7 +19,8 @@ from snugfit.target import Target
 
 _DIVISORS = (4, 16, 2)  # by which a limit is lowered, the most telling first
 _MOST_BOUNDS = 2  # distinct ones that are tried
-_MOST_INSTRUCTIONS = 6000  # that are planned in all; a large program gets fewer rows
+_MOST_INSTRUCTIONS = 3000  # that are planned in all; a large program gets fewer rows
+_PER_DELEGATE = 10  # instructions that take as long to plan
 
 
 @dataclass(frozen=True)
@@ -97,7 +98,7 @@ def _fractions(limit: int, *, least: int) -> list[int]:
 
 def _affordable(series: list[list[_Lowering]], program: Program) -> list[_Lowering]:
     """At least one of each series, from the largest limit to the smallest."""
-    instructions = sum(method.instruction_count for method in program.methods)
+    instructions = sum(method.instruction_count + _PER_DELEGATE * len(method.delegates) for method in program.methods)
     each = max(_MOST_INSTRUCTIONS // max(instructions * sum(map(bool, series)), 1), 1)
 
     def size(lowering: _Lowering) -> tuple[int, list[tuple[int, ...]]]:
