@@ -27,7 +27,7 @@ _MASKED = (
 def verify_with_context(new: Examined, old: Examined, verify: Callable[[Examined], Verification]) -> Verification:
     """`verify` compares `new` with what it is given."""
     try:
-        program, rounding, assumptions = _shortened_like(new.program, old.program)
+        program, rounding, narrowed = _shortened_like(new.program, old.program)
     except (Refused, InputError) as refusal:
         result = verify(old)
         reason = Finding(UNPROVEN, None, f"the original's context cannot be shortened to match: {refusal}")
@@ -37,10 +37,11 @@ def verify_with_context(new: Examined, old: Examined, verify: Callable[[Examined
     if program is old.program:
         return verify(old)
     result = verify(examine(program, old.target))
-    assumptions += (f"{name} gives {now}, not {was}" for name, was, now in metadata.restated(old.program, program))
+    narrowed += (f"{name} gives {now}, not {was}" for name, was, now in metadata.restated(old.program, program))
     return replace(
         result,
-        assumptions=(*assumptions, *result.assumptions),
+        narrowed=(*narrowed, *result.narrowed),
+        assumptions=(_MASKED, *result.assumptions) if rounding else result.assumptions,
         bit_exact=result.bit_exact and not rounding,
         rounding=tuple(sorted({*result.rounding, *rounding})),
     )
@@ -54,4 +55,4 @@ def _shortened_like(new: Program, old: Program) -> tuple[Program, frozenset[str]
     survey, tokens = Survey(old), gained.most_common(1)[0][0]
     shortening = proved_shortening(old, survey, tokens)
     scope = f"the context is {tokens} tokens, not {survey.tokens}: a position outside 0 to {tokens - 1} is an error"
-    return shortening.program, shortening.rounding, [scope, _MASKED] if shortening.rounding else [scope]
+    return shortening.program, shortening.rounding, [scope]
