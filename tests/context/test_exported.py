@@ -93,7 +93,7 @@ def test_a_planned_file_keeps_its_guard_and_is_proved_from_the_two_files_alone(n
     require_errors_past_the_end(name, planned)
     result = snugfit.verify(planned, against=original(name))
     assert (result.verdict, result.bit_exact) == ("equal", change.bit_exact), result.errors
-    assert any("outside 0 to 9" in line for line in result.assumptions)
+    assert any("outside 0 to 9" in line for line in result.narrowed)
 
 
 def test_a_lowered_prefill_is_proved_with_the_limit_that_it_states():
