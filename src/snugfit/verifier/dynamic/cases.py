@@ -20,6 +20,7 @@ from snugfit.verifier.dynamic.run import Case, Run
 from snugfit.verifier.trace import Trace
 
 _MOST_FREE_SIZES = 8
+_MOST_CALLS = 16384  # over all cases, within which a short method may have more free sizes
 _MOST_ROUNDS = 32
 _CONSTANTS: WeakKeyDictionary[Trace, Constants] = WeakKeyDictionary()
 
@@ -43,7 +44,10 @@ def cases(old: Trace, new: Trace) -> Iterator[tuple[Case, Run]]:
     # What a call's result is forced to be may differ where a tensor is empty.
     of_inputs = {site: size for site, size in forced.items() if site in inputs.unknowns}
     free = [site for site in inputs.unknowns if site not in forced]
-    if len(free) > _MOST_FREE_SIZES:
+    if (
+        len(free) > _MOST_FREE_SIZES
+        and 2 ** len(free) * (len(new.applications) + len(old.applications) + 1) > _MOST_CALLS
+    ):
         raise NotFollowed(f"inputs with more than {_MOST_FREE_SIZES} independent sizes")
     for count in range(1, len(free) + 1):
         for empty in itertools.combinations(free, count):

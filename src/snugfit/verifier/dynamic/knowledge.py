@@ -22,6 +22,7 @@ from snugfit.verifier.dynamic.polynomials import (
 )
 
 ANY_INTEGER = (-(2**63), 2**63 - 1)
+_MOST_SPLITS = 3  # bounding by cases takes time exponential in their depth
 
 
 class Fails(Exception):
@@ -41,6 +42,9 @@ class Knowledge:
         self._broadcast: dict[Size, frozenset[Size]] = {}
         self._zeros: dict[Monomial, Size] = {}  # equations, each under its leading monomial
         self._most: dict[Size, int] = {}  # for polynomials with no constant term and no common factor
+        self._least: dict[Size, tuple[Size, Size]] = {}
+        self._equations: list[Size] = []  # without the unknowns that are solved
+        self._solved: dict[Unknown, Size] = {}  # never an input's
 
     def of_input(self, unknown: Unknown) -> Size:
         forced = self._forced.get(self._inputs[unknown])
@@ -51,6 +55,7 @@ class Knowledge:
         if site in self._forced:
             forced = substituted(self._forced[site], self.of_input)
             self._join(size, forced)
+            self._combine(size - forced)
             return forced
         for unknown in unknowns_in(size):
             if unknown.size == size:
@@ -64,9 +69,20 @@ class Knowledge:
         return self._defined[key]
 
     def are_equal(self, a: Size, b: Size) -> bool:
-        return a == b or self._reduced(a - b) == 0
+        if a == b or self._reduced(a - b) == 0:
+            return True
+        return substituted(a - b, lambda unknown: self._solved.get(unknown, unknown.size)) == 0
 
-    def most(self, size: Size) -> int:
+    def most(self, size: Size, splits: int = _MOST_SPLITS) -> int:
+        """A minimum is one of its two sides, so `n - min(n, 3)` is at most the greater of 0 and `n - 3`."""
+        most = self._noted_most(size)
+        for monomial, factor in terms_of(size) if splits and self._least else ():
+            if len(monomial) == 1 and (sides := self._least.get(least := monomial[0].size)):
+                each = [self.most(size + (side - least) * factor, splits - 1) for side in sides]
+                return min(most, min(each) if factor > 0 else max(each))
+        return most
+
+    def _noted_most(self, size: Size) -> int:
         most = bounds(size)[1]
         if isinstance(size, int):
             return size
@@ -84,6 +100,7 @@ class Knowledge:
             raise Fails(f"needs a size of {a} to be {b}")
         self._join(a, b)
         self._solve(a - b)
+        self._combine(a - b)
 
     def require_at_most(self, a: Size, b: Size) -> None:
         if self.is_at_most(a, b):
@@ -99,6 +116,7 @@ class Knowledge:
             return b
         low, high = map(min, bounds(a), bounds(b))
         found = self.defined(("least", frozenset((a, b))), low, high)
+        self._least[found] = a, b
         self._note_at_most(found, a)
         self._note_at_most(found, b)
         return found
@@ -150,11 +168,38 @@ class Knowledge:
         self._note_at_most(a, b)
         self._note_at_most(b, a)
 
+    def _combine(self, zero: Size) -> None:
+        """Put what one equation gives into the others: with `8 * rows = n * m`, `rows = n` forces `m` to 8."""
+        pending = [zero]
+        while pending:
+            zero = substituted(pending.pop(), lambda unknown: self._solved.get(unknown, unknown.size))
+            if isinstance(zero, int):
+                continue
+            self._solve(zero)
+            if not (found := self._isolated(zero)):
+                self._equations.append(zero)
+                continue
+            self._eliminate(*found)
+            pending += [each for each in self._equations if found[0] in unknowns_in(each)]
+            self._equations = [each for each in self._equations if found[0] not in unknowns_in(each)]
+
+    def _isolated(self, zero: Size) -> tuple[Unknown, Size] | None:
+        zero = _without_positive_factors(zero)
+        for unknown in sorted(unknowns_in(zero) - self._inputs.keys(), key=lambda each: -each.serial):
+            factor = dict(terms_of(zero)).get((unknown,), 0)
+            value = quotient(factor * unknown.size - zero, factor)
+            if value is not None and unknown not in unknowns_in(value):
+                return unknown, value
+        return None
+
+    def _eliminate(self, unknown: Unknown, value: Size) -> None:
+        for other, size in self._solved.items():
+            self._solved[other] = substituted(size, lambda each: value if each is unknown else each.size)
+        self._solved[unknown] = value
+
     def _solve(self, zero: Size) -> None:
         """Note a site that this equation gives in terms of the inputs. Of two inputs, the tighter bound stays."""
-        for unknown in unknowns_in(zero):
-            while unknown.low > 0 and zero != 0 and (rest := quotient(zero, unknown.size)) is not None:
-                zero = rest
+        zero = _without_positive_factors(zero)
         for unknown in sorted(unknowns_in(zero), key=lambda u: (u in self._inputs, -u.high, -u.serial)):
             factor = dict(terms_of(zero)).get((unknown,), 0)
             value = quotient(factor * unknown.size - zero, factor)
@@ -164,6 +209,13 @@ class Knowledge:
             if unknown not in others and all(u in self._inputs and self._inputs[u] not in self.lessons for u in others):
                 self.lessons[self._sites[unknown]] = value
                 return
+
+
+def _without_positive_factors(zero: Size) -> Size:
+    for unknown in unknowns_in(zero):
+        while unknown.low > 0 and zero != 0 and (rest := quotient(zero, unknown.size)) is not None:
+            zero = rest
+    return zero
 
 
 def _parts(size: Size) -> tuple[Size, int, int]:

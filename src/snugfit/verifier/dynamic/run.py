@@ -5,6 +5,7 @@ each of its own calls among those: as the same call, as a piece of one, or as a 
 from __future__ import annotations
 
 import contextlib
+import math
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
@@ -109,6 +110,9 @@ class Run:
             for size, fixed in zip(shape, tensor.sizes, strict=True):
                 self._known.require_equal(size, fixed)
         elif not work or work.values[slot - len(call.operands)].is_output:
+            most = math.prod(max(self._known.most(size), 0) for size in shape)
+            if not self._known.is_learning and most <= math.prod(tensor.sizes):
+                return
             try:
                 self._known.require_at_most(product(shape), product(tensor.sizes))
             except Fails:
