@@ -45,10 +45,11 @@ def test_lowered_bounds_are_proved(seed, steps):
     assert result.narrowed and not result.warnings
 
 
-def test_a_broadcast_runs_in_place_after_a_reshape_with_an_inferred_size():
+def test_sizes_are_followed_through_a_reshape_with_an_inferred_size():
     assert not snugfit.plan(DynamicProgram(1, 3).file).warnings
 
 
-def test_attention_is_cut_through_a_view_with_an_inferred_size():
-    file = DynamicProgram(24, 1).file
-    assert snugfit.verify(cut_at_random(file, 24)[0], against=file).verdict == "equal"
+@pytest.mark.parametrize(("seed", "steps"), [(24, 1), (16, 2)], ids=["inferred size", "parts of heads"])
+def test_attention_is_cut_through_views(seed, steps):
+    file = DynamicProgram(seed, steps).file
+    assert snugfit.verify(cut_at_random(file, seed)[0], against=file).verdict == "equal"

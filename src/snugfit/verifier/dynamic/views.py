@@ -151,6 +151,18 @@ def sliced(view: View, shape: Shape, axis: int, start: Size, length: Size, step:
 
 def rejoined(rows: Size, parts: Sequence[tuple[View, Size]], inner: Size) -> View | None:
     """The view whose slices these are, each with its length along the axis, if there is one."""
+    if (whole := _rejoined(rows, parts, inner)) or len(parts) < 3 or len({view.base for view, _ in parts}) > 1:
+        return whole
+    runs = [parts[0]]  # parts of one head make that head, and the heads then make the whole
+    for view, length in parts[1:]:
+        if run := _rejoined(rows, [runs[-1], (view, length)], inner):
+            runs[-1] = run, runs[-1][1] + length
+        else:
+            runs.append((view, length))
+    return _rejoined(rows, runs, inner)
+
+
+def _rejoined(rows: Size, parts: Sequence[tuple[View, Size]], inner: Size) -> View | None:
     parts = [part for part in parts if part[0] != EMPTY]
     if len(parts) < 2:
         return parts[0][0] if parts else EMPTY
