@@ -107,3 +107,16 @@ def test_only_the_last_row_of_logits_is_computed(reader, delegated, dynamic):
     assert result.after.arenas < 1.5 * x.shape[1] * 32 * 4
     assert result.after.instructions < 10
     torch.testing.assert_close(run_stock(result.to_bytes(), inputs), run_stock(program, inputs), rtol=0, atol=1e-5)
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_a_slice_with_a_step_costs_no_plan(dynamic):
+    b = XnnBuilder()
+    x, g = b.input([1, TOKENS, 32], dynamic=dynamic), b.graph()
+    (logits,) = g.call(g.linear(g.input(x), 512))
+    rows = b.tensor([1, TOKENS // 4, 512], dynamic=dynamic)
+    program = b.build(b.op("slice_copy.Tensor_out", logits, 1, 1, None, 4, out=rows))
+    inputs = calls(1, None, 32, lengths=(7, TOKENS, 2) if dynamic else (TOKENS,))
+    result = snugfit.plan(program, smallest=True)
+    assert not result.warnings
+    torch.testing.assert_close(run_stock(result.to_bytes(), inputs), run_stock(program, inputs), rtol=0, atol=1e-5)

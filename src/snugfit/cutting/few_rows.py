@@ -104,6 +104,8 @@ def _rows_read(node: Node) -> _Rows | None:
         return None
     axis = dim % len(source.tensor.sizes)
     if node.name == SLICE:
+        if node.plain_args()[4] != 1 or _is_variable(node.args[4]):
+            return None  # the proof knows only pieces whose rows are next to each other
         return _Rows(axis, node.args[2:5], size_along(result, axis), result.tensor.sizes[axis])
     if not isinstance(index, int) or _is_variable(node.args[2]):
         return None
