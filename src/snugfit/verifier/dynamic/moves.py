@@ -176,6 +176,8 @@ def _cat(known: Knowledge, parts: tuple[Given, ...], dim: int, out: Out, *_: obj
     """The kernel neither checks nor counts an empty part, so parts with an empty axis make a length of 0."""
     axis = axis_of(dim, out.rank)
     shaped = [each for each in parts if each.shape != (0,)]
+    if parts and not shaped and out.rank == 1:
+        return Made((0,), views.EMPTY)
     require(shaped and all(each.rank == out.rank for each in shaped))
     others = with_size(shaped[-1].shape, axis)
     checked = [each for each in shaped if each.count != 0]
