@@ -120,3 +120,14 @@ def test_a_slice_with_a_step_costs_no_plan(dynamic):
     result = snugfit.plan(program, smallest=True)
     assert not result.warnings
     torch.testing.assert_close(run_stock(result.to_bytes(), inputs), run_stock(program, inputs), rtol=0, atol=1e-5)
+
+
+def test_a_fixed_number_of_last_rows_is_computed_alone():
+    b = XnnBuilder()
+    g = b.graph()
+    (logits,) = g.call(g.linear(g.input(b.input([1, TOKENS, 32], dynamic=True)), 512))
+    program = b.build(b.op("slice_copy.Tensor_out", logits, 1, -3, None, 1, out=b.tensor([1, 3, 512])))
+    result, inputs = snugfit.plan(program, smallest=True), calls(1, None, 32, lengths=(7, TOKENS, 3))
+    assert not result.warnings
+    assert result.after.arenas < result.before.arenas / 5
+    torch.testing.assert_close(run_stock(result.to_bytes(), inputs), run_stock(program, inputs), rtol=0, atol=1e-5)

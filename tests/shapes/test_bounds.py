@@ -136,3 +136,11 @@ def test_a_kernel_that_does_not_resize_its_result_is_refused():
     program = b.build(b.op("quantized_decomposed::add.out", x, *quantization, x, *quantization, *quantization))
     with pytest.raises(UnsupportedError, match=r"quantized_decomposed::add\.out, at instruction 0, does not resize"):
         lowered(program, (4,))
+
+
+def test_a_mask_follows_the_tokens_when_a_view_takes_its_length_from_the_mask():
+    b = Builder()
+    x, mask = b.input([1, 16, 8], dynamic=True), b.input([1, 16], dynamic=True)
+    heads = b.et_view(x, [1, b.prim("aten::sym_size.int", mask, 1), 2, 4], [1, 16, 2, 4])
+    program = b.build(b.op("relu.out", heads, out=b.tensor(heads.shape, dynamic=True)))
+    assert bounds(lowered(program, (1, 5, 8)), x, mask) == [(1, 5, 8), (1, 5)]

@@ -22,6 +22,7 @@ def input_bounds(program: p.Program, method: p.Method, asked: dict[int, Bound]) 
     inputs = dynamic_inputs(program, method)
     before = {symbol: symbol.high for sizes in inputs.sizes.values() for symbol in symbols(*sizes)}
     lowered = _lowered_symbols(inputs, asked, recorded)
+    lowered |= _followers(inputs, asked, before, lowered)
     after = before | lowered
     bounds = {}
     for position, sizes in inputs.sizes.items():
@@ -79,6 +80,23 @@ def _lowered_symbols(inputs: DynamicInputs, asked: dict[int, Bound], recorded: d
             [symbol] = free
             lowered[symbol] = _first_to_reach(substitute(size, lowered), symbol, wanted)
     return lowered
+
+
+def _followers(
+    inputs: DynamicInputs, asked: dict[int, Bound], before: dict[Symbol, int], lowered: dict[Symbol, int]
+) -> dict[Symbol, int]:
+    """Other inputs' sizes that an equation ties to a lowered one, as when a view takes its length from the mask."""
+    settled = symbols(*(size for position in asked for size in inputs.sizes[position]))
+    found: dict[Symbol, int] = {}
+    for condition in inputs.conditions:
+        sizes = before | lowered | found
+        free = (symbols(condition.left - condition.right) & before.keys()) - settled - found.keys()
+        if condition.is_equality and len(free) == 1 and _fails(condition, sizes) and not _fails(condition, before):
+            [symbol] = free
+            fits = (n for n in range(symbol.high - 1, 0, -1) if not _fails(condition, sizes | {symbol: n}))
+            if value := next(fits, None):
+                found[symbol] = value
+    return found
 
 
 def _first_to_reach(size: Size, symbol: Symbol, wanted: int) -> int:

@@ -85,11 +85,13 @@ def _clamped(known: Knowledge, index: Size, size: Size) -> Size:
 
 
 def _slice(
-    known: Knowledge, source: Given, dim: int, start: Size | None, stop: Size | None, step: int, *_: object
+    known: Knowledge, source: Given, dim: int, start: Size | None, stop: Size | None, step: int, *outs: Any
 ) -> Made:
     axis = axis_of(dim, source.rank)
     require(step > 0)
     size = source.shape[axis]
+    if known.is_learning and outs and outs[0].tensor.is_static and outs[0].rank == source.rank:
+        known.require_at_most(outs[0].tensor.sizes[axis], size)  # a static result cannot shrink
     last = size if stop is None else _clamped(known, stop, size)
     first = known.least(_clamped(known, start or 0, size), last)
     return part(source, axis, first, known.floor(last - first + step - 1, step), step)
