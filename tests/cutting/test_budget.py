@@ -104,7 +104,7 @@ def with_loop(b):
     [
         (with_delegate, "the delegate SomeBackend"),
         (with_unknown_operator, "the operator vendor::magic.out"),
-        (with_dynamic_shape, "dynamic shape"),
+        (with_dynamic_shape, "the dynamic axes of tensors"),
         (with_loop, "a method with a loop"),
     ],
 )

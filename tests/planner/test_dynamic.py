@@ -54,6 +54,12 @@ def test_attention_needs_one_tensor_of_scores():
     assert not operators(result) & {"aten::expand_copy.out", "aten::unsqueeze_copy.out"}
 
 
+def test_dynamic_tensors_can_be_left_alone():
+    result = plan_and_compare(attention(), calls(HEADS, None, WIDTH), skip="sizes", smallest=True)
+    assert result.after.arenas > 2 * SCORES
+    assert "aten::expand_copy.out" in operators(result)
+
+
 def test_attention_is_cut_by_heads():
     program, inputs = attention(), calls(HEADS, None, WIDTH)
     result = snugfit.plan(program, smallest=True, max_file_growth="1MiB")

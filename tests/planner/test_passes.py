@@ -33,7 +33,8 @@ def work_for_every_pass():
     return b.build(b.op("mul.out", total, b.op("mul.out", *sums)))
 
 
-@pytest.mark.parametrize("name", PASSES)
+# The other two need a delegate or a dynamic shape: see test_xnnpack.py and test_dynamic.py.
+@pytest.mark.parametrize("name", [name for name in PASSES if name not in ("delegates", "sizes")])
 def test_each_pass_saves_something_and_can_be_switched_off(name):
     program = work_for_every_pass()
     full, without = plan_and_compare(program, CALLS), plan_and_compare(program, CALLS, skip=name)

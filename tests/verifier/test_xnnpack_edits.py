@@ -24,7 +24,7 @@ def test_what_is_proved_after_an_edit_runs_and_gives_the_same_outputs(family, se
     proof = snugfit.verify(good, against=original)
     assert proof.ok, proof.errors
     assert len(graphs_of(good)) > 1
-    assert proof.bit_exact or family in ("float", "tokens")
+    assert proof.bit_exact or family in ("float", "tokens", "dynamic")  # their float products are cut
     expected = bits(run_stock(original, calls))
 
     def agrees(program):
