@@ -5,9 +5,11 @@
 
 SmolLM2-135M-Instruct is downloaded from Hugging Face and exported by ExecuTorch's recipe for phones: XNNPACK, 4-bit
 weights, the custom attention and cache operators. The script exits with 1 if any logit differs in any bit.
+The export takes about half an hour of CPU; --keep reuses it.
 """
 
 import argparse
+import importlib
 import json
 import sys
 import tempfile
@@ -61,6 +63,8 @@ def export(path, context):
 
 def generate(path, prompt, count):
     """The tokens that greedy decoding gives, and the bytes of each step's logits."""
+    for kernels in ("executorch.extension.llm.custom_ops.custom_ops", "executorch.kernels.quantized"):
+        importlib.import_module(kernels)  # which registers them with the runtime
     program = Runtime.get().load_program(path)
     method, tokens, steps, done = program.load_method("forward"), list(prompt), [], 0
     for _ in range(count):

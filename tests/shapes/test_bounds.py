@@ -1,5 +1,6 @@
 """Lowering an input's bound, judged by the stock runtime."""
 
+import numpy as np
 import pytest
 import torch
 
@@ -144,3 +145,13 @@ def test_a_mask_follows_the_tokens_when_a_view_takes_its_length_from_the_mask():
     heads = b.et_view(x, [1, b.prim("aten::sym_size.int", mask, 1), 2, 4], [1, 16, 2, 4])
     program = b.build(b.op("relu.out", heads, out=b.tensor(heads.shape, dynamic=True)))
     assert bounds(lowered(program, (1, 5, 8)), x, mask) == [(1, 5, 8), (1, 5)]
+
+
+def test_a_slice_of_a_table_as_short_as_the_new_bound_follows():
+    """As the position table is, once a context has been shortened."""
+    b = Builder()
+    x, position = b.input([16, 4], dynamic=True), b.input([1], "int64")
+    start = b.prim("aten::_local_scalar_dense", position)
+    end = b.prim("executorch_prim::add.Scalar", start, b.prim("aten::sym_size.int", x, 0))
+    rows = b.op("slice_copy.Tensor_out", b.constant(np.ones((8, 4), np.float32)), 0, start, end, 1, out=b.like(x))
+    assert bounds(lowered(b.build(b.op("mul.out", x, rows)), (8, 4)), x, rows) == [(8, 4), (8, 4)]

@@ -54,6 +54,8 @@ class _Narrower:
                 self._narrow(input_symbol(position, dim, old), new)
         for symbol, limit in shapes.limits.items():
             self._narrow(symbol, upper(substitute(limit, self._narrowed)))
+            if symbols(limit) & self._narrowed.keys():  # a shorter table may have narrowed it already
+                self._narrowed.setdefault(symbol, symbol.size)
 
     def _narrow(self, symbol: Symbol, high: int) -> None:
         if high < symbol.high:
