@@ -15,7 +15,18 @@ from typing import NamedTuple
 from snugfit.cutting.dynamic import has_only_dynamic_operands, outer_size, size_along
 from snugfit.cutting.permissions import Permissions
 from snugfit.cutting.pieces import SLICE, mem_id_for
-from snugfit.ir.model import Arg, Graph, Home, Kind, Node, Scalar, Storage, View, kernel, literal, substitute
+from snugfit.ir.model import (
+    Arg,
+    Graph,
+    Home,
+    Node,
+    Storage,
+    View,
+    is_variable,
+    kernel,
+    literal,
+    substitute,
+)
 from snugfit.ir.reshaping import fresh_with_sizes, reshaped
 from snugfit.ops import facts as s
 from snugfit.ops.cut_rule import Cut, Follow, with_size
@@ -40,7 +51,7 @@ class _Rows(NamedTuple):
 
 
 def compute_only_rows_read(graph: Graph, permissions: Permissions) -> int:
-    if any(node.kind is Kind.JUMP for node in graph.nodes):
+    if graph.has_jumps:
         return 0
     count = 0
     while count < _MOST_MOVES and _move_one(graph, permissions):
@@ -100,20 +111,16 @@ def _rows_read(node: Node) -> _Rows | None:
         start, count = node.unit.main["offsets"][axis], result.tensor.sizes[axis]
         return None if more else _Rows(axis, tuple(map(literal, (start, start + count, 1))), count, count)
     dim, index = node.plain_args()[1:3]
-    if not isinstance(dim, int) or _is_variable(node.args[1]):
+    if not isinstance(dim, int) or is_variable(node.args[1]):
         return None
     axis = dim % len(source.tensor.sizes)
     if node.name == SLICE:
-        if node.plain_args()[4] != 1 or _is_variable(node.args[4]):
+        if node.plain_args()[4] != 1 or is_variable(node.args[4]):
             return None  # the proof knows only pieces whose rows are next to each other
         return _Rows(axis, node.args[2:5], size_along(result, axis), result.tensor.sizes[axis])
-    if not isinstance(index, int) or _is_variable(node.args[2]):
+    if not isinstance(index, int) or is_variable(node.args[2]):
         return None
     return _Rows(axis, tuple(map(literal, (index, index + 1 or None, 1))), 1, 1)
-
-
-def _is_variable(arg: Arg) -> bool:
-    return isinstance(arg, Scalar) and arg.variable
 
 
 def _on_few_rows(maker: Node, reader: Node, rows: _Rows, permissions: Permissions) -> list[Node] | None:

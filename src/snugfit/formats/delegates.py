@@ -11,6 +11,7 @@ from snugfit.errors import InputError, SnugfitError
 from snugfit.formats.blob import Span
 from snugfit.formats.flat import Decoder, Table, Union
 from snugfit.formats.program import Delegate, DelegateCall, Method, Tensor
+from snugfit.formats.xnnpack.graph import BACKEND as XNNPACK
 
 XNNPACK_PADDING = 64  # XNNPACK reads past the end of its inputs
 
@@ -73,7 +74,7 @@ def _vulkan(data: Span, count: int) -> Declared | None:
     return Declared(frozenset(), frozenset(range(count - outputs, count))) if 0 < outputs <= count else None
 
 
-_READERS: dict[str, Callable[[Span, int], Declared | None]] = {"XnnpackBackend": _xnnpack, "VulkanBackend": _vulkan}
+_READERS: dict[str, Callable[[Span, int], Declared | None]] = {XNNPACK: _xnnpack, "VulkanBackend": _vulkan}
 
 
 def declared_arguments(backend: str, data: Span, count: int) -> Declared | None:

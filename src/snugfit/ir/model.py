@@ -220,6 +220,10 @@ def leaves(arg: Arg) -> tuple[View | Scalar, ...]:
     return tuple(filter(None, arg.members)) if isinstance(arg, Items) else (arg,)
 
 
+def is_variable(arg: Arg) -> bool:
+    return isinstance(arg, Scalar) and arg.variable
+
+
 def _plain(arg: Arg | None) -> Any:
     if isinstance(arg, View):
         return arg.tensor
@@ -313,6 +317,10 @@ class Graph:
     @property
     def outputs(self) -> tuple[Arg, ...]:
         return self.nodes[-1].args
+
+    @property
+    def has_jumps(self) -> bool:
+        return any(node.kind is Kind.JUMP for node in self.nodes)
 
     def allows_unaligned(self, device: Device) -> bool:
         """May an operand of a stock kernel on this device start at any multiple of its element's size?"""

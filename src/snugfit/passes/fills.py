@@ -7,7 +7,18 @@ from __future__ import annotations
 
 from collections import Counter
 
-from snugfit.ir.model import Graph, Home, Node, Scalar, Storage, View, described, fresh, literal, substitute
+from snugfit.ir.model import (
+    Graph,
+    Home,
+    Node,
+    Storage,
+    View,
+    described,
+    fresh,
+    is_variable,
+    literal,
+    substitute,
+)
 from snugfit.ops import facts as s
 from snugfit.ops.facts import is_contiguous
 from snugfit.ops.folds import evaluate, may_fold
@@ -23,7 +34,7 @@ def shrink_fills(graph: Graph) -> int:
     count = 0
     for node in (node for node in graph.nodes if node.has_known_sizes):
         record = record_of(node.name)
-        is_fill = record.is_fill and not any(isinstance(arg, Scalar) and arg.variable for arg in node.args)
+        is_fill = record.is_fill and not any(map(is_variable, node.args))
         if is_fill and _is_anonymous(result := node.results[0]) and result.storage not in exposed:
             fills[result.storage] = node
         for position in record.positions(record.picks):

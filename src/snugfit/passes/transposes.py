@@ -6,7 +6,7 @@ from collections import Counter
 
 from snugfit.formats.program import Tensor
 from snugfit.formats.xnnpack import graph as x
-from snugfit.ir.model import Graph, Home, Kind, Node, Storage, View
+from snugfit.ir.model import Graph, Home, Node, Storage, View
 from snugfit.ir.units import unit_call
 from snugfit.ops import facts as s
 from snugfit.ops.facts import is_contiguous
@@ -15,7 +15,7 @@ from snugfit.ops.xnnpack.unit import transposing
 
 
 def compose_transposes(graph: Graph) -> int:
-    if not graph.opened or any(node.kind is Kind.JUMP for node in graph.nodes):
+    if not graph.opened or graph.has_jumps:
         return 0
     uses = Counter(view.storage for view in graph.views())
     writes = Counter(o.view.storage for node in graph.nodes for o in node.operands if o.role in s.WRITES)

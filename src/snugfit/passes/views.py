@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 from snugfit.ir.merging import Merger
-from snugfit.ir.model import Graph, Kind, Node, View, substitute
+from snugfit.ir.model import Graph, Node, View, substitute
 from snugfit.ir.reshaping import pointing
 from snugfit.ops import facts as s
 from snugfit.ops.copies import as_copy, may_copy
@@ -13,7 +13,7 @@ from snugfit.ops.copies import as_copy, may_copy
 
 def remove_dynamic_copies(graph: Graph, *, may_add_views: bool = True) -> int:
     copies = [(node, ends) for node in graph.nodes if node.variables and (ends := _copied(node))]
-    if not copies or any(node.kind is Kind.JUMP for node in graph.nodes):
+    if not copies or graph.has_jumps:
         return 0
     merger, exposed = Merger(graph, in_place=False), graph.exposed()
     replacements: dict[Node, list[Node]] = {}

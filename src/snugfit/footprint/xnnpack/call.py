@@ -27,10 +27,6 @@ class CallNeeds:
 _NEEDS: WeakKeyDictionary[x.Graph, dict[object, CallNeeds]] = WeakKeyDictionary()
 
 
-def workspace_bytes(graph: x.Graph, inputs: Mapping[int, x.Shape], build: Xnnpack, pointer_bits: int = 64) -> int:
-    return call_needs(graph, inputs, build, pointer_bits).workspace
-
-
 def call_needs(graph: x.Graph, inputs: Mapping[int, x.Shape], build: Xnnpack, pointer_bits: int = 64) -> CallNeeds:
     """`inputs` has the shapes by position. Raise UnsupportedError if they do not suit the graph, or it is not known."""
     known, key = _NEEDS.setdefault(graph, {}), (tuple(inputs.items()), build.arch, build.threads, pointer_bits)

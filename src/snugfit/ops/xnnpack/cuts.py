@@ -14,11 +14,10 @@ from snugfit.formats.xnnpack.shapes import shapes_of
 from snugfit.ops.cut_rule import Follow, NamedCut, with_size
 from snugfit.ops.xnnpack.bands import ROWS, band_of
 from snugfit.ops.xnnpack.unit import Unit
-from snugfit.ops.xnnpack_facts import needs_one_size
+from snugfit.ops.xnnpack_facts import PRODUCTS, needs_one_size
 
 INPUTS = ("input", "second", "third")
 _PRODUCT_ROWS = 32  # with fewer in a call, its time goes into reading the weights, or packing the other operand
-_PRODUCTS = kinds.CONVOLUTIONS | {"ConvTranspose2d", "FullyConnected", "BatchMatrixMultiply"}
 
 # For each operand of a node, its axis that runs with the result's; None if every piece needs all of it.
 _Axes = Sequence[int | None]
@@ -134,7 +133,7 @@ def _priced(cut: NamedCut, unit: Unit, axis: int, shapes: list[Shape]) -> NamedC
     main, result = unit.main, shapes[unit.outputs[0]]
     if any(node.kind in ("Minimum", "Maximum") for node in unit.graph.nodes):
         cut = replace(cut, multiple=math.lcm(cut.multiple, 2))  # given one row, it may swap its operands
-    if main.kind not in _PRODUCTS:
+    if main.kind not in PRODUCTS:
         return cut
     is_window = main.kind not in ("FullyConnected", "BatchMatrixMultiply")
     work = math.prod(shapes[main.inputs[1]]) // result[-1] if is_window else shapes[main.inputs[0]][-1]
