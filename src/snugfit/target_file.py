@@ -36,13 +36,18 @@ _Readers = Mapping[str, Callable[[Any], Any]]
 
 def load_target(source: TargetSource) -> Target:
     """Read a target from a path or from the bytes of its file. None gives the default target."""
+    return read_target(source, Target())
+
+
+def read_target(source: TargetSource, default: Target) -> Target:
+    """`default` stands in for no target, and gives the pointers' width where a file does not."""
     if source is None or isinstance(source, Target):
-        return source or Target()
+        return source or default
     data = source if isinstance(source, bytes) else map_file(source)
     try:
         if len(data) > _MAX_FILE_BYTES:
             raise InputError("it is over 1 MiB, so it is not a target file")
-        return _target(_parse(bytes(data)))
+        return _target(_parse(bytes(data)), default.pointer_bits)
     except InputError as error:
         raise InputError(f"{'target' if isinstance(source, bytes) else source}: {error}") from None
 
@@ -207,10 +212,10 @@ _TARGET: _Readers = {
 }
 
 
-def _target(document: dict[str, Any]) -> Target:
+def _target(document: dict[str, Any], pointer_bits: int) -> Target:
     if not document:
         raise InputError("it is empty, so nothing would be checked")
-    fields = _fields(document, _TARGET)
+    fields = {"pointer_bits": pointer_bits} | _fields(document, _TARGET)
     if isinstance(fields.get("temp_allocator"), bool):
         fields["has_temp_allocator"] = fields.pop("temp_allocator")
     return Target(fields.pop("bank", ()), fields.pop("pin", ()), fields.pop("rule", ()), **fields)

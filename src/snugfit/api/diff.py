@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
+from snugfit.api.board import board_of
 from snugfit.api.collector import collecting_rarely
 from snugfit.api.limits import context_of
 from snugfit.api.source import ProgramSource, open_and_read
@@ -19,7 +20,7 @@ from snugfit.formats.reader import Source
 from snugfit.formats.weights import find_weights
 from snugfit.sizes import parse_growth
 from snugfit.target import Target
-from snugfit.target_file import TargetSource, load_target
+from snugfit.target_file import TargetSource
 
 
 @dataclass(frozen=True)
@@ -58,9 +59,12 @@ def diff(
     target: TargetSource = None,
     old_data: Source | Sequence[Source] | None = None,
     new_data: Source | Sequence[Source] | None = None,
+    pointer_bits: int | None = None,
+    cpu: str | None = None,
+    temp_allocator: bool | None = None,
 ) -> Diff:
     """Compare two .pte files, given as paths or bytes. `max_growth` is a size, or a percentage such as "5%"."""
-    board = load_target(target)
+    board = board_of(target, pointer_bits=pointer_bits, cpu=cpu, temp_allocator=temp_allocator)
     before, after = _Side(old, old_data, board), _Side(new, new_data, board)
     totals = []
     for name in before.totals | after.totals:

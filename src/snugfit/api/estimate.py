@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
+from snugfit.api.board import board_of
 from snugfit.api.collector import collecting_rarely
 from snugfit.api.limits import MaxShapes, context_of, parse_context, parse_max_shapes
 from snugfit.api.source import ProgramSource, open_and_read
@@ -25,7 +26,7 @@ from snugfit.formats.weights import find_weights
 from snugfit.ops.sharing import shared_state_bytes
 from snugfit.sizes import parse_size
 from snugfit.target import Target, Xnnpack
-from snugfit.target_file import TargetSource, load_target
+from snugfit.target_file import TargetSource
 from snugfit.verifier.findings import Finding
 
 GPU_MEMORY = "gpu memory"  # the name of a pool
@@ -89,24 +90,23 @@ def estimate(
     max_shape: MaxShapes = None,
     context: int | str | None = None,
     progress: Callable[[str], None] | None = None,
+    cpu: str | None = None,
+    temp_allocator: bool | None = None,
 ) -> Estimate:
     """What a .pte, given as a path or bytes, needs in each pool and on each device. It loads no weights.
 
     `budget` limits RAM on each device, and `gpu_memory` all that each GPU holds, with weights and overheads.
-    `pointer_bits` and `share_arenas` override the target's. With `query_gpu`, a program that has memory on a GPU of
-    this machine is compared with what is free there; `fits` ignores that.
+    `pointer_bits`, `cpu`, `temp_allocator` and `share_arenas` override the target's. With `query_gpu`, a program that
+    has memory on a GPU of this machine is compared with what is free there; `fits` ignores that.
 
-    With a target, a limit or `verify`, the checks of `snugfit.verify` run too, and a file that fails them does not fit.
+    With a target, a cpu, a limit or `verify`, the checks of `snugfit.verify` run too, and a file that fails them does
+    not fit.
 
     With `max_shape` or `context`, as `plan` takes them, it is a what-if: the estimate is of the program that `plan`
     would write with those, the target and the budget. That plan is made, but neither proved nor written.
     """
-    board = load_target(target)
-    board = replace(
-        board,
-        pointer_bits=board.pointer_bits if pointer_bits is None else pointer_bits,
-        share_arenas=board.share_arenas if share_arenas is None else share_arenas,
-    )
+    board = board_of(target, pointer_bits=pointer_bits, cpu=cpu, temp_allocator=temp_allocator)
+    board = board if share_arenas is None else replace(board, share_arenas=share_arenas)
     limit, card = (None if size is None else parse_size(size) for size in (budget, gpu_memory))
     file, parsed = open_and_read(program)
     weights, file_bytes = find_weights(program, data), file.size
@@ -154,7 +154,7 @@ def estimate(
         warnings.append(f"external weights were not found: {stored.missing[0]!r}{more}; name their .ptd with --data")
 
     warnings += map(str, find_hazards(parsed))
-    verified = verify or target is not None or bool(pools)
+    verified = verify or target is not None or cpu is not None or bool(pools)
     rejections, doubts = _verified(parsed, board, weights) if verified else ((), ())
     problems += _reasons(rejections, banks_say_why=any(bank.problem for bank in banks))
     warnings += (str(finding) for finding in doubts if finding.kind != "unchecked")

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from snugfit.api.board import board_of
 from snugfit.api.collector import collecting_rarely
 from snugfit.api.source import ProgramSource, open_and_read
 from snugfit.footprint import causes
@@ -21,7 +22,7 @@ from snugfit.formats.reader import Source
 from snugfit.formats.weights import find_weights
 from snugfit.narrowing.context import find_context
 from snugfit.target import Target
-from snugfit.target_file import TargetSource, load_target
+from snugfit.target_file import TargetSource
 
 
 @dataclass(frozen=True)
@@ -64,12 +65,15 @@ def inspect(
     target: TargetSource = None,
     data: Source | Sequence[Source] | None = None,
     plans: bool = True,
+    pointer_bits: int | None = None,
+    cpu: str | None = None,
+    temp_allocator: bool | None = None,
 ) -> Inspection:
     """Why a .pte, given as a path or bytes, needs the memory that it does. A target names the arenas' banks.
 
     With `plans`, a program that has dynamic inputs or a context is planned at a few lower limits, which takes seconds.
     """
-    board = load_target(target)
+    board = board_of(target, pointer_bits=pointer_bits, cpu=cpu, temp_allocator=temp_allocator)
     file, parsed = open_and_read(program)
     weights = find_weights(program, data)
     timelines = tuple(trace_timeline(parsed, method) for method in parsed.methods)

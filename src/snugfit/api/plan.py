@@ -8,6 +8,7 @@ import os
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
+from snugfit.api.board import board_of
 from snugfit.api.check import Inputs, Subject, data_sources, input_files, read_calls, require_check_for, run_check
 from snugfit.api.collector import collecting_rarely
 from snugfit.api.limits import MaxShapes, parse_context, parse_max_shapes
@@ -23,7 +24,7 @@ from snugfit.planner.options import Options
 from snugfit.planner.planner import Planner
 from snugfit.planner.result import PlanResult
 from snugfit.sizes import parse_size
-from snugfit.target_file import TargetSource, load_target
+from snugfit.target_file import TargetSource
 
 MAP_FORMAT = 1
 
@@ -51,6 +52,12 @@ def plan(
     inputs: Inputs = None,
     max_shape: MaxShapes = None,
     context: int | str | None = None,
+    pointer_bits: int | None = None,
+    cpu: str | None = None,
+    temp_allocator: bool | None = None,
+    overlap: bool = False,
+    int8_io: bool = False,
+    fill_fast_bank: bool = False,
 ) -> PlanResult:
     """Rewrite a program to need less RAM, prove the result, and write it to `output` if one is given.
 
@@ -60,6 +67,10 @@ def plan(
 
     `max_shape`, such as "input:0=1x128", and `context`, in tokens or "max" for the longest that fits, lower a limit
     first. The result then accepts less than the original.
+
+    `pointer_bits`, `cpu` and `temp_allocator` override the target. `overlap` lets the results of Cortex-M operators
+    slide over their operands, for that cpu's kind of core only. `int8_io` leaves it to the caller to quantize the
+    inputs and dequantize the outputs. `fill_fast_bank` cuts operators to move traffic into the target's first bank.
     """
     require_check_for(inputs, check)
     file, original = open_and_read(program)
@@ -69,7 +80,7 @@ def plan(
         for name in item.split(",")
     )
     options = Options(
-        target=load_target(target),
+        target=board_of(target, pointer_bits=pointer_bits, cpu=cpu, temp_allocator=temp_allocator),
         budget=None if budget is None else parse_size(budget),
         smallest=smallest,
         device=None if device is None else Device.parse(device),
@@ -83,6 +94,9 @@ def plan(
         progress=progress or (lambda _: None),
         max_shapes=parse_max_shapes(max_shape, original),
         context=parse_context(context),
+        overlap=overlap,
+        int8_io=int8_io,
+        fill_fast_bank=fill_fast_bank,
     )
     weight_files = data_sources(data, program)
     check_destinations([output, map_file], [target, *weight_files, *input_files(inputs)])

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
+from snugfit.api.board import board_of
 from snugfit.api.check import Inputs, Subject, data_sources, read_calls, require_check_for, run_check
 from snugfit.api.collector import collecting_rarely
 from snugfit.api.source import ProgramSource, open_and_read
@@ -13,7 +14,7 @@ from snugfit.errors import InputError
 from snugfit.files import PathLike
 from snugfit.formats.weights import find_weights
 from snugfit.target import Target
-from snugfit.target_file import TargetSource, load_target
+from snugfit.target_file import TargetSource
 from snugfit.verifier.examine import examine
 from snugfit.verifier.findings import DIFFERS, UNPROVEN, Finding
 
@@ -27,15 +28,19 @@ def verify(
     data: PathLike | bytes | Sequence[PathLike | bytes] | None = None,
     check: bool = False,
     inputs: Inputs = None,
+    pointer_bits: int | None = None,
+    cpu: str | None = None,
+    temp_allocator: bool | None = None,
 ) -> Verification:
     """Check what one file can show and, given the original, prove that the two compute the same.
 
-    `check` also runs both on the stock runtime, with `inputs` or seeded ones.
+    `check` also runs both on the stock runtime, with `inputs` or seeded ones. `pointer_bits`, `cpu` and
+    `temp_allocator` override the target.
     """
     require_check_for(inputs, check)
     if check and against is None:
         raise InputError("--check compares two files; give the original with --against")
-    board = load_target(target)
+    board = board_of(target, pointer_bits=pointer_bits, cpu=cpu, temp_allocator=temp_allocator)
     file, parsed = open_and_read(program)
     weights = find_weights(program, data)
     if against is None:

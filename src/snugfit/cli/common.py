@@ -8,7 +8,7 @@ import json
 import os
 import sys
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, TypedDict
 
 import typer
 
@@ -42,6 +42,16 @@ TargetOption = Annotated[
         help="The board: its banks, pins and kernels. Or, with no file, android or ios.",
     ),
 ]
+PointerBitsOption = Annotated[
+    int | None,
+    typer.Option(
+        "--pointer-bits", metavar="32|64", help="Of the runtime. By default the target's, or 32 with --cpu, or 64."
+    ),
+]
+CpuOption = Annotated[str | None, typer.Option("--cpu", metavar="NAME", help="The Cortex-M core, such as cortex-m55.")]
+NoTempAllocatorFlag = Annotated[
+    bool, typer.Option("--no-temp-allocator", help="The firmware gives the runtime no temp allocator.")
+]
 DataOption = Annotated[
     list[Path] | None,
     typer.Option("--data", metavar="WEIGHTS.ptd", help="External weights; by default the .ptd beside the program."),
@@ -60,6 +70,17 @@ ContextOption = Annotated[
         "--context", metavar="TOKENS|max", help="Shorten the KV cache to this, or to the longest that fits the budget."
     ),
 ]
+
+
+class Overrides(TypedDict):
+    pointer_bits: int | None
+    cpu: str | None
+    temp_allocator: bool | None
+
+
+def overrides(pointer_bits: int | None, cpu: str | None, no_temp_allocator: bool) -> Overrides:
+    """The options that override the target, as the verbs' keywords."""
+    return Overrides(pointer_bits=pointer_bits, cpu=cpu, temp_allocator=False if no_temp_allocator else None)
 
 
 def _jsonable(item: Any) -> Any:

@@ -7,7 +7,16 @@ from typing import Annotated
 
 import typer
 
-from snugfit.cli.common import JsonFlag, TargetOption, print_json, warn
+from snugfit.cli.common import (
+    CpuOption,
+    JsonFlag,
+    NoTempAllocatorFlag,
+    PointerBitsOption,
+    TargetOption,
+    overrides,
+    print_json,
+    warn,
+)
 from snugfit.cli.progress import showing_progress
 
 
@@ -19,6 +28,9 @@ def diff(
         typer.Option(metavar="SIZE|PERCENT", help="Exit with 1 if RAM on a device, or in a bank, grew by more."),
     ] = None,
     target: TargetOption = None,
+    pointer_bits: PointerBitsOption = None,
+    cpu: CpuOption = None,
+    no_temp_allocator: NoTempAllocatorFlag = False,
     top: Annotated[int, typer.Option(metavar="N", min=1, help="How many tensors and delegates to list.")] = 10,
     data: Annotated[
         list[Path] | None,
@@ -33,8 +45,9 @@ def diff(
     from snugfit.api.diff import diff
     from snugfit.report.diff import diff_text
 
+    board = overrides(pointer_bits, cpu, no_temp_allocator)
     with showing_progress("comparing"):
-        result = diff(old, new, max_growth=max_growth, target=target, old_data=old_data or data, new_data=data)
+        result = diff(old, new, max_growth=max_growth, target=target, old_data=old_data or data, new_data=data, **board)
     for warning in result.warnings:
         warn(warning)
     if json:

@@ -11,11 +11,15 @@ import typer
 
 from snugfit.cli.common import (
     ContextOption,
+    CpuOption,
     DataOption,
     JsonFlag,
     MaxShapeOption,
     ModelArgument,
+    NoTempAllocatorFlag,
+    PointerBitsOption,
     TargetOption,
+    overrides,
     print_json,
     warn,
 )
@@ -29,14 +33,14 @@ if TYPE_CHECKING:
 def estimate(
     model: ModelArgument,
     target: TargetOption = None,
+    pointer_bits: PointerBitsOption = None,
+    cpu: CpuOption = None,
+    no_temp_allocator: NoTempAllocatorFlag = False,
     budget: Annotated[
         str | None, typer.Option(metavar="SIZE", help="The most RAM on each device, such as 256KiB.")
     ] = None,
     gpu_memory: Annotated[
         str | None, typer.Option(metavar="SIZE", help="What each GPU has free, for arenas, weights and context.")
-    ] = None,
-    pointer_bits: Annotated[
-        int | None, typer.Option(metavar="32|64", help="Of the runtime. By default the target's, or 64.")
     ] = None,
     share_arenas: Annotated[bool, typer.Option("--share-arenas", help="All methods run in the same arenas.")] = False,
     max_shape: MaxShapeOption = None,
@@ -55,9 +59,11 @@ def estimate(
     from snugfit.report.save import save_report
 
     def command(budget: str | None, context: object) -> str:
-        options = [("--target", target), ("--budget", budget), *(("--max-shape", shape) for shape in max_shape or ())]
+        options: list[tuple[str, object]] = [("--target", target), ("--pointer-bits", pointer_bits), ("--cpu", cpu)]
+        options += [("--no-temp-allocator", no_temp_allocator or None)]
+        options += [("--budget", budget), *(("--max-shape", shape) for shape in max_shape or ())]
         options += [("--context", context), *(("--data", path) for path in data or ())]
-        return _plan_command(model, options) + _reminder(pointer_bits, share_arenas)
+        return _plan_command(model, options) + _reminder(share_arenas)
 
     if header and (max_shape or context is not None):
         raise InputError(
@@ -70,13 +76,13 @@ def estimate(
             target=target,
             budget=budget,
             gpu_memory=gpu_memory,
-            pointer_bits=pointer_bits,
             share_arenas=share_arenas or None,
             data=data,
             verify=header is not None,
             max_shape=max_shape,
             context=context,
             progress=progress,
+            **overrides(pointer_bits, cpu, no_temp_allocator),
         )
     for warning in result.warnings:
         warn(warning)
@@ -111,12 +117,10 @@ def _planned(model: Path) -> Path:
 def _plan_command(model: Path, options: Sequence[tuple[str, object]]) -> str:
     words: list[object] = ["snugfit", "plan", model, "-o", _planned(model)]
     for option, value in options:
-        words += [] if value is None else [option, value]
+        words += [] if value is None else [option] if value is True else [option, value]
     return shlex.join(map(str, words))
 
 
-def _reminder(pointer_bits: int | None, share_arenas: bool) -> str:
-    """`plan` has no options for these."""
-    settings = [f"pointer_bits = {pointer_bits}"] if pointer_bits else []
-    settings += ["share_arenas = true"] if share_arenas else []
-    return f"  # with {' and '.join(settings)} in a --target file" if settings else ""
+def _reminder(share_arenas: bool) -> str:
+    """`plan` has no option for this."""
+    return "  # with share_arenas = true in a --target file" if share_arenas else ""

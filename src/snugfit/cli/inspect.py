@@ -7,7 +7,17 @@ from typing import Annotated
 
 import typer
 
-from snugfit.cli.common import DataOption, JsonFlag, ModelArgument, TargetOption, print_json
+from snugfit.cli.common import (
+    CpuOption,
+    DataOption,
+    JsonFlag,
+    ModelArgument,
+    NoTempAllocatorFlag,
+    PointerBitsOption,
+    TargetOption,
+    overrides,
+    print_json,
+)
 from snugfit.cli.progress import showing_progress
 
 
@@ -15,6 +25,9 @@ def inspect(
     model: ModelArgument,
     html: Annotated[Path | None, typer.Option(metavar="OUT.html", help="Write a page that draws the memory.")] = None,
     target: TargetOption = None,
+    pointer_bits: PointerBitsOption = None,
+    cpu: CpuOption = None,
+    no_temp_allocator: NoTempAllocatorFlag = False,
     top: Annotated[int, typer.Option(metavar="N", min=1, help="How many entries each list shows.")] = 10,
     no_plans: Annotated[bool, typer.Option("--no-plans", help="Do not plan at lower limits; it is quicker.")] = False,
     data: DataOption = None,
@@ -26,8 +39,9 @@ def inspect(
     from snugfit.report.inspect import inspection_text
     from snugfit.report.save import save_report
 
+    board = overrides(pointer_bits, cpu, no_temp_allocator)
     with showing_progress("inspecting"):
-        result = inspect(model, target=target, data=data, plans=not no_plans)
+        result = inspect(model, target=target, data=data, plans=not no_plans, **board)
         if html:
             save_report(html, inspection_page(result, title=model.name), inputs=[model, target, *(data or ())])
     if json:

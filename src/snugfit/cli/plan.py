@@ -10,11 +10,15 @@ import typer
 from snugfit.cli.check import CheckFlag, InputsOption, named_calls
 from snugfit.cli.common import (
     ContextOption,
+    CpuOption,
     DataOption,
     JsonFlag,
     MaxShapeOption,
     ModelArgument,
+    NoTempAllocatorFlag,
+    PointerBitsOption,
     TargetOption,
+    overrides,
     print_json,
     warn,
 )
@@ -25,6 +29,7 @@ from snugfit.passes import OPTIONAL
 if TYPE_CHECKING:
     from snugfit.formats.program import Program
     from snugfit.planner.result import PlanResult
+    from snugfit.target import Target
 
 
 def plan(
@@ -33,10 +38,22 @@ def plan(
         Path | None, typer.Option("-o", "--output", metavar="OUT.pte", help="Without it, nothing is written.")
     ] = None,
     target: TargetOption = None,
+    pointer_bits: PointerBitsOption = None,
+    cpu: CpuOption = None,
+    no_temp_allocator: NoTempAllocatorFlag = False,
     budget: Annotated[
         str | None, typer.Option(metavar="SIZE", help="The most RAM on each device; cuts operators if it must.")
     ] = None,
     smallest: Annotated[bool, typer.Option("--smallest", help="Cut operators for as long as that saves RAM.")] = False,
+    overlap: Annotated[
+        bool, typer.Option("--overlap", help="Let Cortex-M results slide over their operands; for one kind of core.")
+    ] = False,
+    int8_io: Annotated[
+        bool, typer.Option("--int8-io", help="The caller quantizes the inputs and dequantizes the outputs.")
+    ] = False,
+    fill_fast_bank: Annotated[
+        bool, typer.Option("--fill-fast-bank", help="Cut operators to move traffic into the target's first bank.")
+    ] = False,
     max_shape: MaxShapeOption = None,
     context: ContextOption = None,
     device: Annotated[
@@ -76,11 +93,13 @@ def plan(
     json: JsonFlag = False,
 ) -> None:
     """Rewrite a program to need less RAM, and prove the result."""
+    from snugfit.api.board import board_of
     from snugfit.api.check import input_files
     from snugfit.api.plan import check_destinations, plan
     from snugfit.formats.reader import read_program
     from snugfit.report.plan import plan_text
 
+    board = overrides(pointer_bits, cpu, no_temp_allocator)
     calls = named_calls(inputs)
     check_destinations([html], [model, output, map_file, target, *(data or ()), *input_files(calls)])
     try:
@@ -107,10 +126,14 @@ def plan(
                 inputs=calls,
                 max_shape=max_shape,
                 context=context,
+                overlap=overlap,
+                int8_io=int8_io,
+                fill_fast_bank=fill_fast_bank,
+                **board,
             )
             if html and before:
                 progress("drawing")
-                _draw(html, before, result, target, model.name)
+                _draw(html, before, result, board_of(target, **board), model.name)
     except (DoesNotFitError, ProofError) as error:
         if json:
             failure = {"error": str(error), "smallest_ram": getattr(error, "smallest_ram", None)}
@@ -124,12 +147,11 @@ def plan(
         print(plan_text(result, str(output) if output else None))
 
 
-def _draw(path: Path, before: Program, result: PlanResult, target: Path | None, title: str) -> None:
+def _draw(path: Path, before: Program, result: PlanResult, board: Target, title: str) -> None:
     from snugfit.formats.reader import read_program
     from snugfit.report.html import plan_page
     from snugfit.report.save import save_report
-    from snugfit.target_file import load_target
 
     regions = [(r.method, r.first, r.last, f"{r.pieces} pieces: {r.description}") for r in result.regions]
-    after, board = read_program(result._file), load_target(target)
+    after = read_program(result._file)
     save_report(path, plan_page(before, after, board, title=title, regions=regions, limits=result.limits))

@@ -8,7 +8,18 @@ from typing import Annotated
 import typer
 
 from snugfit.cli.check import CheckFlag, InputsOption, named_calls
-from snugfit.cli.common import DataOption, JsonFlag, ModelArgument, TargetOption, print_json, warn
+from snugfit.cli.common import (
+    CpuOption,
+    DataOption,
+    JsonFlag,
+    ModelArgument,
+    NoTempAllocatorFlag,
+    PointerBitsOption,
+    TargetOption,
+    overrides,
+    print_json,
+    warn,
+)
 from snugfit.cli.progress import showing_progress
 
 
@@ -18,6 +29,9 @@ def verify(
         Path | None, typer.Option(metavar="ORIGINAL.pte", help="Prove that it computes the same as this one.")
     ] = None,
     target: TargetOption = None,
+    pointer_bits: PointerBitsOption = None,
+    cpu: CpuOption = None,
+    no_temp_allocator: NoTempAllocatorFlag = False,
     data: DataOption = None,
     check: CheckFlag = False,
     inputs: InputsOption = None,
@@ -27,8 +41,11 @@ def verify(
     from snugfit.api.verify import verify
     from snugfit.report.verify import verify_text
 
+    board = overrides(pointer_bits, cpu, no_temp_allocator)
     with showing_progress("verifying"):
-        result = verify(model, against=against, target=target, data=data, check=check, inputs=named_calls(inputs))
+        result = verify(
+            model, against=against, target=target, data=data, check=check, inputs=named_calls(inputs), **board
+        )
     for warning in result.warnings:
         warn(str(warning))
     if json:

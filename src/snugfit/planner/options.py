@@ -31,6 +31,9 @@ class Options:
     progress: Callable[[str], None] = lambda _: None
     max_shapes: tuple[InputBound, ...] = ()
     context: int | str | None = None  # tokens, or LONGEST
+    overlap: bool = False
+    int8_io: bool = False
+    fill_fast_bank: bool = False
 
     def __post_init__(self) -> None:
         for name in sorted(self.skip.difference(PASSES)):
@@ -39,6 +42,14 @@ class Options:
             raise InputError("give a budget or ask for the smallest, not both")
         if self.offsets_only and (self.smallest or self.moves_kernels):
             raise InputError("offsets alone can neither cut operators nor move them to a device")
+        if self.overlap and not self.target.cpu:
+            raise InputError(
+                "--overlap depends on the core; give --cpu NAME, such as cortex-m55, or a --target that names its cpu"
+            )
+        if self.offsets_only and self.int8_io:
+            raise InputError("--int8-io removes instructions, which --offsets-only forbids")
+        if self.fill_fast_bank and len(self.target.banks) < 2:
+            raise InputError("--fill-fast-bank needs a --target with two banks or more, the fastest first")
         if self.time_limit is not None and not 0 < self.time_limit < 1e9:
             raise InputError(f"the time limit must be a positive number of seconds, not {self.time_limit}")
         if self.context == LONGEST and self.budget is None and all(bank.size is None for bank in self.target.banks):

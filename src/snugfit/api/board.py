@@ -1,0 +1,36 @@
+"""The target, with what the caller says beside it."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from snugfit.errors import InputError, suggest
+from snugfit.target import Target
+from snugfit.target_file import TargetSource, read_target
+
+_CORES = tuple(f"cortex-m{n}" for n in ("0", "0plus", "3", "4", "7", "23", "33", "35p", "52", "55", "85"))
+
+
+def board_of(
+    target: TargetSource, *, pointer_bits: int | None = None, cpu: str | None = None, temp_allocator: bool | None = None
+) -> Target:
+    """Whatever is not None overrides the target. With `cpu`, pointers are 32 bits unless something says otherwise."""
+    board = read_target(target, Target() if cpu is None else Target(pointer_bits=32))
+    if cpu is not None:
+        board = replace(board, cpu=_core(cpu))
+    if pointer_bits is not None:
+        board = replace(board, pointer_bits=pointer_bits)
+    if temp_allocator is None:
+        return board
+    if not isinstance(temp_allocator, bool):
+        raise InputError(f"temp_allocator is True or False, not {temp_allocator!r}; a target names its bank")
+    bank = board.temp_allocator if temp_allocator else None
+    return replace(board, has_temp_allocator=temp_allocator, temp_allocator=bank)
+
+
+def _core(cpu: str) -> str:
+    """A target file's cpu is checked only where it matters, but this one also sets the pointers' width."""
+    name = "cortex-" + str(cpu).lower().replace("_", "-").removeprefix("cortex").strip("- ").replace("+", "plus")
+    if name not in _CORES:
+        raise InputError(f"unknown cpu {cpu!r}{suggest(name, _CORES)}")
+    return name
