@@ -170,6 +170,7 @@ class Target:
     share_arenas: bool = False
     cpu: str | None = None
     xnnpack: Xnnpack = _PRESETS["wheel"]
+    scratch_in_arena: bool = False  # the temp allocator is a range of an arena, in its bank
 
     def __post_init__(self) -> None:
         numbered = tuple(bank if bank.mem_id else replace(bank, mem_id=n) for n, bank in enumerate(self.banks, 1))
@@ -180,6 +181,8 @@ class Target:
             raise InputError(f"a target has at most {_MAX_BANKS} banks, not {len(numbered)}")
         if self.pointer_bits not in (32, 64):
             raise InputError(f"pointer_bits must be 32 or 64, not {self.pointer_bits}")
+        if self.scratch_in_arena and not self.has_temp_allocator:
+            raise InputError("scratch_in_arena puts the temp allocator in an arena, but there is no temp allocator")
         if self.kernels not in KERNEL_LIBRARIES:
             raise InputError(f"unknown kernel library {self.kernels!r}{suggest(self.kernels, KERNEL_LIBRARIES)}")
         for place, bank in enumerate(numbered):

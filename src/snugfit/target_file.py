@@ -203,6 +203,7 @@ _TARGET: _Readers = {
     "cpu": _word,
     "method_allocator": _text,
     "temp_allocator": lambda value: _flag(value) if str(value).lower() in ("true", "false") else _text(value),
+    "scratch_in_arena": _flag,
     "weights": _text,
     "share_arenas": _flag,
     "xnnpack": _xnnpack,
