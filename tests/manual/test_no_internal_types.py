@@ -36,7 +36,7 @@ RECORDS = {
     "footprint.uncounted": "Uncounted",
     "footprint.weights": "StoredWeights",
     "footprint.xnnpack.results": "DelegateMemory DelegateParts UnreadDelegate WorkspacePeak WorkspaceTensor",
-    "planner.result": "ArenaChange BankFill MethodMap Region Saving Sizes",
+    "planner.result": "ArenaChange BankFill FastBank MethodMap Region Saving Sizes",
 }
 
 

@@ -12,7 +12,12 @@ _CORES = tuple(f"cortex-m{n}" for n in ("0", "0plus", "3", "4", "7", "23", "33",
 
 
 def board_of(
-    target: TargetSource, *, pointer_bits: int | None = None, cpu: str | None = None, temp_allocator: bool | None = None
+    target: TargetSource,
+    *,
+    pointer_bits: int | None = None,
+    cpu: str | None = None,
+    temp_allocator: bool | None = None,
+    scratch_in_arena: bool | None = None,
 ) -> Target:
     """Whatever is not None overrides the target. With `cpu`, pointers are 32 bits unless something says otherwise."""
     board = read_target(target, Target() if cpu is None else Target(pointer_bits=32))
@@ -20,12 +25,13 @@ def board_of(
         board = replace(board, cpu=_core(cpu))
     if pointer_bits is not None:
         board = replace(board, pointer_bits=pointer_bits)
-    if temp_allocator is None:
-        return board
-    if not isinstance(temp_allocator, bool):
+    if not isinstance(temp_allocator, bool | None):
         raise InputError(f"temp_allocator is True or False, not {temp_allocator!r}; a target names its bank")
-    bank = board.temp_allocator if temp_allocator else None
-    return replace(board, has_temp_allocator=temp_allocator, temp_allocator=bank)
+    if temp_allocator is False:
+        board = replace(board, has_temp_allocator=False, temp_allocator=None, scratch_in_arena=False)
+    elif temp_allocator:
+        board = replace(board, has_temp_allocator=True)
+    return board if scratch_in_arena is None else replace(board, scratch_in_arena=scratch_in_arena)
 
 
 def _core(cpu: str) -> str:

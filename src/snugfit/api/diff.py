@@ -62,9 +62,12 @@ def diff(
     pointer_bits: int | None = None,
     cpu: str | None = None,
     temp_allocator: bool | None = None,
+    scratch_in_arena: bool | None = None,
 ) -> Diff:
     """Compare two .pte files, given as paths or bytes. `max_growth` is a size, or a percentage such as "5%"."""
-    board = board_of(target, pointer_bits=pointer_bits, cpu=cpu, temp_allocator=temp_allocator)
+    board = board_of(
+        target, pointer_bits=pointer_bits, cpu=cpu, temp_allocator=temp_allocator, scratch_in_arena=scratch_in_arena
+    )
     before, after = _Side(old, old_data, board), _Side(new, new_data, board)
     totals = []
     for name in before.totals | after.totals:

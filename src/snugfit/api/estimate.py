@@ -92,6 +92,7 @@ def estimate(
     progress: Callable[[str], None] | None = None,
     cpu: str | None = None,
     temp_allocator: bool | None = None,
+    scratch_in_arena: bool | None = None,
 ) -> Estimate:
     """What a .pte, given as a path or bytes, needs in each pool and on each device. It loads no weights.
 
@@ -105,7 +106,9 @@ def estimate(
     With `max_shape` or `context`, as `plan` takes them, it is a what-if: the estimate is of the program that `plan`
     would write with those, the target and the budget. That plan is made, but neither proved nor written.
     """
-    board = board_of(target, pointer_bits=pointer_bits, cpu=cpu, temp_allocator=temp_allocator)
+    board = board_of(
+        target, pointer_bits=pointer_bits, cpu=cpu, temp_allocator=temp_allocator, scratch_in_arena=scratch_in_arena
+    )
     board = board if share_arenas is None else replace(board, share_arenas=share_arenas)
     limit, card = (None if size is None else parse_size(size) for size in (budget, gpu_memory))
     file, parsed = open_and_read(program)

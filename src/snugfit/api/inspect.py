@@ -68,12 +68,15 @@ def inspect(
     pointer_bits: int | None = None,
     cpu: str | None = None,
     temp_allocator: bool | None = None,
+    scratch_in_arena: bool | None = None,
 ) -> Inspection:
     """Why a .pte, given as a path or bytes, needs the memory that it does. A target names the arenas' banks.
 
     With `plans`, a program that has dynamic inputs or a context is planned at a few lower limits, which takes seconds.
     """
-    board = board_of(target, pointer_bits=pointer_bits, cpu=cpu, temp_allocator=temp_allocator)
+    board = board_of(
+        target, pointer_bits=pointer_bits, cpu=cpu, temp_allocator=temp_allocator, scratch_in_arena=scratch_in_arena
+    )
     file, parsed = open_and_read(program)
     weights = find_weights(program, data)
     timelines = tuple(trace_timeline(parsed, method) for method in parsed.methods)

@@ -55,6 +55,7 @@ def plan(
     pointer_bits: int | None = None,
     cpu: str | None = None,
     temp_allocator: bool | None = None,
+    scratch_in_arena: bool | None = None,
     overlap: bool = False,
     int8_io: bool = False,
     fill_fast_bank: bool = False,
@@ -80,7 +81,9 @@ def plan(
         for name in item.split(",")
     )
     options = Options(
-        target=board_of(target, pointer_bits=pointer_bits, cpu=cpu, temp_allocator=temp_allocator),
+        target=board_of(
+            target, pointer_bits=pointer_bits, cpu=cpu, temp_allocator=temp_allocator, scratch_in_arena=scratch_in_arena
+        ),
         budget=None if budget is None else parse_size(budget),
         smallest=smallest,
         device=None if device is None else Device.parse(device),

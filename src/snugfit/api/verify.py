@@ -31,6 +31,7 @@ def verify(
     pointer_bits: int | None = None,
     cpu: str | None = None,
     temp_allocator: bool | None = None,
+    scratch_in_arena: bool | None = None,
 ) -> Verification:
     """Check what one file can show and, given the original, prove that the two compute the same.
 
@@ -40,7 +41,9 @@ def verify(
     require_check_for(inputs, check)
     if check and against is None:
         raise InputError("--check compares two files; give the original with --against")
-    board = board_of(target, pointer_bits=pointer_bits, cpu=cpu, temp_allocator=temp_allocator)
+    board = board_of(
+        target, pointer_bits=pointer_bits, cpu=cpu, temp_allocator=temp_allocator, scratch_in_arena=scratch_in_arena
+    )
     file, parsed = open_and_read(program)
     weights = find_weights(program, data)
     if against is None:

@@ -52,6 +52,9 @@ CpuOption = Annotated[str | None, typer.Option("--cpu", metavar="NAME", help="Th
 NoTempAllocatorFlag = Annotated[
     bool, typer.Option("--no-temp-allocator", help="The firmware gives the runtime no temp allocator.")
 ]
+ScratchInArenaFlag = Annotated[
+    bool, typer.Option("--scratch-in-arena", help="The temp allocator, for Ethos-U's scratch, is a range of an arena.")
+]
 DataOption = Annotated[
     list[Path] | None,
     typer.Option("--data", metavar="WEIGHTS.ptd", help="External weights; by default the .ptd beside the program."),
@@ -76,11 +79,19 @@ class Overrides(TypedDict):
     pointer_bits: int | None
     cpu: str | None
     temp_allocator: bool | None
+    scratch_in_arena: bool | None
 
 
-def overrides(pointer_bits: int | None, cpu: str | None, no_temp_allocator: bool) -> Overrides:
+def overrides(
+    pointer_bits: int | None, cpu: str | None, *, no_temp_allocator: bool, scratch_in_arena: bool
+) -> Overrides:
     """The options that override the target, as the verbs' keywords."""
-    return Overrides(pointer_bits=pointer_bits, cpu=cpu, temp_allocator=False if no_temp_allocator else None)
+    return Overrides(
+        pointer_bits=pointer_bits,
+        cpu=cpu,
+        temp_allocator=False if no_temp_allocator else None,
+        scratch_in_arena=scratch_in_arena or None,
+    )
 
 
 def _jsonable(item: Any) -> Any:

@@ -12,6 +12,7 @@ from snugfit.cli.common import (
     JsonFlag,
     NoTempAllocatorFlag,
     PointerBitsOption,
+    ScratchInArenaFlag,
     TargetOption,
     overrides,
     print_json,
@@ -31,6 +32,7 @@ def diff(
     pointer_bits: PointerBitsOption = None,
     cpu: CpuOption = None,
     no_temp_allocator: NoTempAllocatorFlag = False,
+    scratch_in_arena: ScratchInArenaFlag = False,
     top: Annotated[int, typer.Option(metavar="N", min=1, help="How many tensors and delegates to list.")] = 10,
     data: Annotated[
         list[Path] | None,
@@ -45,7 +47,7 @@ def diff(
     from snugfit.api.diff import diff
     from snugfit.report.diff import diff_text
 
-    board = overrides(pointer_bits, cpu, no_temp_allocator)
+    board = overrides(pointer_bits, cpu, no_temp_allocator=no_temp_allocator, scratch_in_arena=scratch_in_arena)
     with showing_progress("comparing"):
         result = diff(old, new, max_growth=max_growth, target=target, old_data=old_data or data, new_data=data, **board)
     for warning in result.warnings:

@@ -18,6 +18,7 @@ from snugfit.cli.common import (
     ModelArgument,
     NoTempAllocatorFlag,
     PointerBitsOption,
+    ScratchInArenaFlag,
     TargetOption,
     overrides,
     print_json,
@@ -36,6 +37,7 @@ def estimate(
     pointer_bits: PointerBitsOption = None,
     cpu: CpuOption = None,
     no_temp_allocator: NoTempAllocatorFlag = False,
+    scratch_in_arena: ScratchInArenaFlag = False,
     budget: Annotated[
         str | None, typer.Option(metavar="SIZE", help="The most RAM on each device, such as 256KiB.")
     ] = None,
@@ -60,7 +62,10 @@ def estimate(
 
     def command(budget: str | None, context: object) -> str:
         options: list[tuple[str, object]] = [("--target", target), ("--pointer-bits", pointer_bits), ("--cpu", cpu)]
-        options += [("--no-temp-allocator", no_temp_allocator or None)]
+        options += [
+            ("--no-temp-allocator", no_temp_allocator or None),
+            ("--scratch-in-arena", scratch_in_arena or None),
+        ]
         options += [("--budget", budget), *(("--max-shape", shape) for shape in max_shape or ())]
         options += [("--context", context), *(("--data", path) for path in data or ())]
         return _plan_command(model, options) + _reminder(share_arenas)
@@ -82,7 +87,7 @@ def estimate(
             max_shape=max_shape,
             context=context,
             progress=progress,
-            **overrides(pointer_bits, cpu, no_temp_allocator),
+            **overrides(pointer_bits, cpu, no_temp_allocator=no_temp_allocator, scratch_in_arena=scratch_in_arena),
         )
     for warning in result.warnings:
         warn(warning)

@@ -14,6 +14,7 @@ from snugfit.cli.common import (
     ModelArgument,
     NoTempAllocatorFlag,
     PointerBitsOption,
+    ScratchInArenaFlag,
     TargetOption,
     overrides,
     print_json,
@@ -28,6 +29,7 @@ def inspect(
     pointer_bits: PointerBitsOption = None,
     cpu: CpuOption = None,
     no_temp_allocator: NoTempAllocatorFlag = False,
+    scratch_in_arena: ScratchInArenaFlag = False,
     top: Annotated[int, typer.Option(metavar="N", min=1, help="How many entries each list shows.")] = 10,
     no_plans: Annotated[bool, typer.Option("--no-plans", help="Do not plan at lower limits; it is quicker.")] = False,
     data: DataOption = None,
@@ -39,7 +41,7 @@ def inspect(
     from snugfit.report.inspect import inspection_text
     from snugfit.report.save import save_report
 
-    board = overrides(pointer_bits, cpu, no_temp_allocator)
+    board = overrides(pointer_bits, cpu, no_temp_allocator=no_temp_allocator, scratch_in_arena=scratch_in_arena)
     with showing_progress("inspecting"):
         result = inspect(model, target=target, data=data, plans=not no_plans, **board)
         if html:

@@ -17,6 +17,7 @@ from snugfit.cli.common import (
     ModelArgument,
     NoTempAllocatorFlag,
     PointerBitsOption,
+    ScratchInArenaFlag,
     TargetOption,
     overrides,
     print_json,
@@ -41,6 +42,7 @@ def plan(
     pointer_bits: PointerBitsOption = None,
     cpu: CpuOption = None,
     no_temp_allocator: NoTempAllocatorFlag = False,
+    scratch_in_arena: ScratchInArenaFlag = False,
     budget: Annotated[
         str | None, typer.Option(metavar="SIZE", help="The most RAM on each device; cuts operators if it must.")
     ] = None,
@@ -99,7 +101,7 @@ def plan(
     from snugfit.formats.reader import read_program
     from snugfit.report.plan import plan_text
 
-    board = overrides(pointer_bits, cpu, no_temp_allocator)
+    board = overrides(pointer_bits, cpu, no_temp_allocator=no_temp_allocator, scratch_in_arena=scratch_in_arena)
     calls = named_calls(inputs)
     check_destinations([html], [model, output, map_file, target, *(data or ()), *input_files(calls)])
     try:

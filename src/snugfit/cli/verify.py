@@ -15,6 +15,7 @@ from snugfit.cli.common import (
     ModelArgument,
     NoTempAllocatorFlag,
     PointerBitsOption,
+    ScratchInArenaFlag,
     TargetOption,
     overrides,
     print_json,
@@ -32,6 +33,7 @@ def verify(
     pointer_bits: PointerBitsOption = None,
     cpu: CpuOption = None,
     no_temp_allocator: NoTempAllocatorFlag = False,
+    scratch_in_arena: ScratchInArenaFlag = False,
     data: DataOption = None,
     check: CheckFlag = False,
     inputs: InputsOption = None,
@@ -41,7 +43,7 @@ def verify(
     from snugfit.api.verify import verify
     from snugfit.report.verify import verify_text
 
-    board = overrides(pointer_bits, cpu, no_temp_allocator)
+    board = overrides(pointer_bits, cpu, no_temp_allocator=no_temp_allocator, scratch_in_arena=scratch_in_arena)
     with showing_progress("verifying"):
         result = verify(
             model, against=against, target=target, data=data, check=check, inputs=named_calls(inputs), **board

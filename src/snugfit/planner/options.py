@@ -50,6 +50,8 @@ class Options:
             raise InputError("--int8-io removes instructions, which --offsets-only forbids")
         if self.fill_fast_bank and len(self.target.banks) < 2:
             raise InputError("--fill-fast-bank needs a --target with two banks or more, the fastest first")
+        if self.fill_fast_bank and (self.smallest or self.offsets_only):
+            raise InputError("--fill-fast-bank chooses its own cuts, so give neither --smallest nor --offsets-only")
         if self.time_limit is not None and not 0 < self.time_limit < 1e9:
             raise InputError(f"the time limit must be a positive number of seconds, not {self.time_limit}")
         if self.context == LONGEST and self.budget is None and all(bank.size is None for bank in self.target.banks):

@@ -160,7 +160,7 @@ class Planner:
 
     def _result(self, attempt: Attempt, outcome: Outcome, file: Span, verification: Verification) -> PlanResult:
         candidate, target, program = outcome.best, self._options.target, outcome.best.program
-        before = explain.sizes(self._original, target, self._file_bytes)
+        before = explain.sizes(self._original, replace(target, scratch_in_arena=False), self._file_bytes)
         after = explain.sizes(program, target, file.size)
         on_device = has_device_kernels(program)
         if on_device:

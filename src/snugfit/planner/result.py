@@ -60,6 +60,17 @@ class BankFill:
 
 
 @dataclass(frozen=True)
+class FastBank:
+    """The first bank's share of the traffic. The copies that cuts add never count towards it."""
+
+    name: str
+    share: float
+    share_before: float  # without cuts for this goal
+    share_with_cuts: float | None = None  # only a hint, where `fill_fast_bank` was not given and would gain much
+    added_instructions: int = 0  # that those cuts add, or would
+
+
+@dataclass(frozen=True)
 class Region:
     """Instructions that run piece by piece: `first` to `last` in the new file."""
 
@@ -108,6 +119,7 @@ class PlanResult:
     narrowed: tuple[str, ...] = ()  # which calls the proof covers, if not all that the original takes
     context_tokens: int | None = None  # None unless a context was asked for
     duplicated_state: tuple[DuplicatedState, ...] = ()
+    fast_bank: FastBank | None = None  # None unless it was a goal, or cuts would fill it much better
 
     def to_bytes(self) -> bytes:
         """The planned program."""

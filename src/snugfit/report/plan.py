@@ -5,7 +5,7 @@ from __future__ import annotations
 from snugfit.footprint.breakdown import heap_parts
 from snugfit.footprint.limits import CONTEXT
 from snugfit.passes import DESCRIPTIONS
-from snugfit.planner.result import PlanResult
+from snugfit.planner.result import FastBank, PlanResult
 from snugfit.report.check import check_lines, rounding_cause
 from snugfit.report.layout import counted, table
 from snugfit.report.limits import duplicated_state_lines, narrowed_lines
@@ -24,7 +24,7 @@ def plan_text(result: PlanResult, written_to: str | None) -> str:
         _whole_context(result),
         _section("Saved by", _savings(result)),
         _section("Arenas", _arenas(result)),
-        _section("Banks", _banks(result)),
+        _section("Banks", [*_banks(result), *_fast_bank(result.fast_bank)]),
         _section("Cut", _cuts(result)),
         _section("Repaired", _listed(result.repairs)),
         _section(
@@ -112,6 +112,20 @@ def _banks(result: PlanResult) -> list[str]:
         for b in result.banks
     ]
     return table([("bank", "used", "size", "traffic"), *rows], "<>>>") if rows else []
+
+
+def _fast_bank(fast: FastBank | None) -> list[str]:
+    if fast is None:
+        return []
+    now, added = (
+        f"{plain(fast.name)} gets {fast.share:.0%} of the traffic",
+        counted(fast.added_instructions, "instruction"),
+    )
+    if fast.share_with_cuts is not None:
+        return [f"  {now}. With cuts that add {added}, it would get {fast.share_with_cuts:.0%}: give --fill-fast-bank"]
+    if fast.share <= fast.share_before:
+        return [f"  {now}, and no cut was found that moves more into it"]
+    return [f"  {now}, against {fast.share_before:.0%} without the cuts for that, which add {added}"]
 
 
 def _stretch(instructions: tuple[int, ...]) -> str:
