@@ -141,7 +141,7 @@ def _usage(bank: Bank, target: Target, ram: Ram, buffers: list[ArenaBuffer], loa
     for kind, size, step, methods in pools:
         if size:
             taken = [*reserved, *((slot.offset, slot.offset + slot.size) for slot in slots)]
-            slots.append(Slot(kind, _first_gap(taken, size, step), size, methods))
+            slots.append(Slot(kind, first_gap(taken, size, step), size, methods))
             packed_end = align_up(packed_end, step) + size
 
     arenas = ram.arenas.get((bank.mem_id, bank.device), 0) + shared
@@ -171,7 +171,7 @@ def _usage(bank: Bank, target: Target, ram: Ram, buffers: list[ArenaBuffer], loa
     )
 
 
-def _first_gap(taken: list[tuple[int, int]], size: int, alignment: int) -> int:
+def first_gap(taken: list[tuple[int, int]], size: int, alignment: int) -> int:
     offset = 0
     for start, stop in sorted(taken):
         if offset + size <= start:
