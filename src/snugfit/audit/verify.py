@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 
 from snugfit.audit import board
 from snugfit.audit.context import verify_with_context
+from snugfit.audit.quantized_io import verify_with_quantized_io
 from snugfit.audit.result import Verification as Verification
 from snugfit.audit.scratch import check_scratch
 from snugfit.audit.value_pins import check_value_pins
@@ -32,7 +34,8 @@ def verify_program(
 ) -> Verification:
     if old is None:
         return _verified(new, None, target, weights)
-    return verify_with_context(new, old, lambda original: _compared(new, original, target, weights))
+    compared = partial(_compared, new, target=target, weights=weights)
+    return verify_with_context(new, old, lambda shortened: verify_with_quantized_io(new, shortened, compared))
 
 
 def _compared(new: Examined, old: Examined, target: Target, weights: Mapping[str, Weight] | None) -> Verification:

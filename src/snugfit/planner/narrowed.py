@@ -1,9 +1,9 @@
-"""Lower the limits that were asked for, and credit each with what it saves."""
+"""Lower the limits that were asked for, drop the conversions at the ends, and credit each with what it saves."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
 from snugfit.errors import UnsupportedError
@@ -15,6 +15,7 @@ from snugfit.ir.lift import lift
 from snugfit.ir.liveness import peak
 from snugfit.narrowing.bounds import lower_bounds
 from snugfit.narrowing.context import ContextChange, follow_token_bound, shorten_context
+from snugfit.narrowing.int8_io import convert_io
 from snugfit.ops.sharing import shared_state_bytes
 from snugfit.planner.result import Saving
 from snugfit.target import Target
@@ -22,11 +23,13 @@ from snugfit.target import Target
 
 @dataclass(frozen=True)
 class Narrowed:
-    """Instructions and values keep their numbers."""
+    """Values keep their numbers, and instructions their order."""
 
     source: Program
     steps: tuple[tuple[str, Program], ...] = ()  # the name of each saving, and the program after it
     context: ContextChange | None = None
+    dropped: dict[str, list[int]] = field(default_factory=dict)  # by method, the instructions that are gone
+    left_float: tuple[str, ...] = ()  # why `with_int8_io` left each input or output that it did
 
     @property
     def program(self) -> Program:
@@ -45,6 +48,11 @@ class Narrowed:
         if change.after == change.before:
             return self
         return replace(self, steps=(*self.steps, ("context", program)), context=change)
+
+    def with_int8_io(self) -> Narrowed:
+        converted = convert_io(self.program)
+        steps = () if converted.program is self.program else (("int8-io", converted.program),)
+        return replace(self, steps=(*self.steps, *steps), dropped=converted.dropped, left_float=converted.left)
 
     def changes(self) -> tuple[LimitChange, ...]:
         contexts = (self.context.before, self.context.after) if self.context else (None, None)

@@ -101,6 +101,7 @@ class Planner:
 
     def _attempt(self, tokens: int | None, options: Options) -> Attempt:
         narrowed = self._with_shapes.with_context(tokens) if tokens else self._with_shapes
+        narrowed = narrowed.with_int8_io() if options.int8_io else narrowed
         pinned = find_pinned(narrowed.program, options.target.pins)
         search = Search(narrowed.program, pinned, options, self._weights, self._file_bytes)
         return Attempt(search, narrowed, tokens, is_faulty=bool(self._faults))
@@ -165,7 +166,8 @@ class Planner:
         on_device = has_device_kernels(program)
         if on_device:
             self._warnings.append("kernels outside delegates are on a device, so this runs only on snugfit's executor")
-        regions = tuple(explain.regions(self._original, self._repaired, candidate))
+        numbering = replace(self._repaired, dropped=attempt.narrowed.dropped)
+        regions = tuple(explain.regions(self._original, numbering, candidate))
         return PlanResult(
             before=before,
             after=after,
@@ -180,7 +182,7 @@ class Planner:
             keep_inputs_cost=explain.keep_inputs_cost(attempt.search, candidate),
             new_operators=tuple(_new_operators(self._original, program)),
             repairs=tuple(map(str, self._faults)),
-            left_alone=tuple(explain.left_alone(candidate, self._options)),
+            left_alone=(*attempt.narrowed.left_float, *explain.left_alone(candidate, self._options)),
             regions=regions,
             recomputed=explain.recomputed(candidate, outcome.work),
             bit_exact=verification.bit_exact,
@@ -189,7 +191,7 @@ class Planner:
             stock_runtime=not on_device,
             assumptions=(_describe(target), *_of_xnnpack(self._original, target), *verification.assumptions),
             warnings=(*self._warnings, *map(str, verification.warnings)),
-            maps=tuple(explain.maps(self._original, self._repaired, candidate)),
+            maps=tuple(explain.maps(self._original, numbering, candidate)),
             _file=file,
             limits=attempt.narrowed.changes(),
             narrowed=tuple(map(str, verification.narrowed)),

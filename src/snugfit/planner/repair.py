@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from bisect import bisect_right
-from dataclasses import dataclass, replace
+from bisect import bisect_left, bisect_right
+from dataclasses import dataclass, field, replace
 
 from snugfit.errors import ProofError
 from snugfit.formats import program as p
@@ -19,9 +19,12 @@ class Repaired:
 
     program: p.Program
     inserted: dict[str, list[int]]  # by method: the old instruction that each new one precedes, in order
+    dropped: dict[str, list[int]] = field(default_factory=dict)  # by method: those that went after that, in order
 
     def instruction(self, method: str, old: int) -> int:
-        return old + bisect_right(self.inserted.get(method, []), old)
+        """Negative if it is gone."""
+        number, dropped = old + bisect_right(self.inserted.get(method, []), old), self.dropped.get(method, [])
+        return ~number if number in dropped else number - bisect_left(dropped, number)
 
 
 def repair(program: p.Program, faults: list[Finding]) -> Repaired:
