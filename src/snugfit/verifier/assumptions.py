@@ -10,6 +10,7 @@ from snugfit.ops.facts import has_dynamic_inner_size
 from snugfit.target import Target
 from snugfit.verifier import layout
 from snugfit.verifier.comparison import Comparison
+from snugfit.verifier.cortex_m.cores import TRIED_WITH, core_kind
 from snugfit.verifier.examine import Examined
 from snugfit.verifier.trace import Trace
 
@@ -18,6 +19,11 @@ def assumptions_of(new: Examined, comparison: Comparison, target: Target, *, aga
     program = new.program
     library = "the portable or the optimized kernels" if new.kernels == "stock" else f"{new.kernels} kernels"
     yield f"it runs on {library}, and arenas start zeroed and {layout.ALIGNMENT}-byte aligned"
+    if (core := core_kind(new.target.cpu)) and any(trace.sliding for trace in new.traces.values()):
+        yield (
+            f"results overlap operands, so the kernels are built for a {core} core such as {new.target.cpu}, "
+            f"and loop as in {TRIED_WITH}"
+        )
     for name, places in comparison.state.items():
         if size := sum(place.stop - place.start for place in places):
             yield f"{name}: {size:,} bytes are state, being named or read before they are written"

@@ -10,6 +10,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
+from snugfit.verifier.cortex_m.geometry import CHANNELS_LAST, Slide
 from snugfit.verifier.pointwise import POINTWISE
 from snugfit.verifier.reads import Along, Arg, Axes, Reads, Rule
 from snugfit.verifier.rules import Ints, axis_of, require
@@ -249,14 +250,39 @@ def _pools(*, nhwc: bool = False, by_channel: bool = False) -> tuple[Rule, Rule]
 
 
 def _cortex_m_rules(*, nhwc: bool) -> dict[str, Rule]:
+    pooled, averaged = _pools(nhwc=nhwc)
+
+    def as_band(result: Arg, source: Arg, kernel: int, axes: Axes) -> Axes:
+        """These kernels take the result's height on trust, and pad below as far as that needs."""
+        if nhwc or not source.order == result.order == CHANNELS_LAST:
+            return axes
+        rows = axes[2]
+        dilation = (rows.span - 1) // max(kernel - 1, 1)
+        slide = Slide(source.sizes[2], result.sizes[2], kernel, rows.stride, rows.padding, dilation)
+        is_band = slide.may_be_band and not slide.is_padded_evenly and not rows.rounds_up and source.sizes[2]
+        return axes | {2: rows._replace(after=slide.overhang)} if is_band else axes
+
     def convolution(
         result: Arg, source: Arg, weight: Arg, _: object, stride: Ints, padding: Ints, dilation: Ints, *__: object
     ) -> Reads:
         require(source.rank == weight.rank == result.rank == 4 and len(padding) == 2 and stride)
-        axes = _windows(_image(source, nhwc=nhwc), weight.sizes[1:3], stride, padding, dilation)
-        return Reads({source: {0: Along(0), **axes}}, ("padding",))
+        image = _image(source, nhwc=nhwc)
+        # On Helium, the path for a single row pads only at its ends.
+        require(not (source.sizes[image[0]] == weight.sizes[1] == 1 and padding[0]))
+        axes = _windows(image, weight.sizes[1:3], stride, padding, dilation)
+        return Reads({source: {0: Along(0), **as_band(result, source, weight.sizes[1], axes)}}, ("padding",))
 
-    largest, mean = _pools(nhwc=nhwc)
+    def largest(
+        result: Arg, source: Arg, kernel: Ints, stride: Ints, padding: Ints, dilation: Ints, ceil: bool, *_: object
+    ) -> Reads:
+        require(source.rank == 4 and len(padding) == 2)
+        found = pooled(result, source, kernel, stride, padding, dilation, ceil)
+        return found._replace(operands={source: as_band(result, source, kernel[0], found.operands[source])})
+
+    def mean(result: Arg, source: Arg, kernel: Ints, stride: Ints, padding: Ints, ceil: bool, *_: object) -> Reads:
+        require(len(padding) == 2)
+        return averaged(result, source, kernel, stride, padding, ceil)
+
     rules = {"conv2d": convolution, "depthwise_conv2d": convolution, "max_pool2d": largest, "avg_pool2d": mean}
     return {f"cortex_m::quantized_{name}{'_nhwc' if nhwc else ''}.out": rule for name, rule in rules.items()}
 

@@ -173,4 +173,4 @@ def extent(along: Along, low: int, high: int, size: int) -> list[int]:
     start = low // along.grain * along.stride - along.padding
     stop = (high - 1) // along.grain * along.stride - along.padding + along.span
     before, after = max(-start, 0), max(stop - size, 0)
-    return [start + before, stop - start - before - after, before, after, max(after - along.end_padding, 0)]
+    return [start + before, stop - start - before - after, before, after, max(after - max(along.end_padding, 0), 0)]

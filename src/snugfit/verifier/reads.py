@@ -38,7 +38,7 @@ class Along(NamedTuple):
     grain: int = 1
     phased: bool = False  # it matters where in its grain i lies
     rounds_up: bool = False  # a last, partial window counts
-    after: int | None = None  # the padding at the end, if it is not that at the start
+    after: int | None = None  # the padding at the end, if not that at the start; below 0, so many are not read
 
     @property
     def end_padding(self) -> int:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from snugfit.formats.delegates import target_device
 from snugfit.ops import facts as s
+from snugfit.verifier.cortex_m import overlap
 from snugfit.verifier.findings import ARGUMENTS, DMA_RESULT, Finding
 from snugfit.verifier.forms import Form
 from snugfit.verifier.layout import ALIGNMENT
@@ -71,6 +72,7 @@ class Step:
         self._args = self._read(in_flight)
         self.written: list[Written] = []
         self.sized_overlaps: list[SizedOverlap] = []
+        self.slides = False  # its result lies on an operand, where only the order of a Cortex-M kernel's loops can tell
 
     def _read(self, in_flight: Mapping[int, Content | None]) -> list[Any]:
         tensors, call, form = self._tensors, self._call, self._form
@@ -94,7 +96,7 @@ class Step:
         del args[len(call.args) :]
         return args
 
-    def run(self, kernels: str) -> Application:
+    def run(self, kernels: s.Kernels) -> Application:
         call, form, operands, signature = self._call, self._form, self._operands, self._call.signature
         copied = self._copied() if form.only_moves else None
         if form.is_refused:
@@ -169,9 +171,12 @@ class Step:
         if copied is not None and _coalesced(copied[0]) != result.content:
             self._report("placement", "moves nothing, but its result is not where its data is", result.value)
 
-    def _check_overlaps(self, places: list[tuple[Place, ...]], copied: list[Content] | None, kernels: str) -> Hashable:
+    def _check_overlaps(
+        self, places: list[tuple[Place, ...]], copied: list[Content] | None, kernels: s.Kernels
+    ) -> Hashable:
         """Report unsafe overlaps. Return those of an opaque call, whose meaning may depend on them."""
         tensors, slots, pattern = self._tensors, self._form.slots, []
+        library = kernels.library
         for (first, second), (a, b) in _clashes(self._form.writes, places).items():
             role, other_role = slots[first].role, slots[second].role
             written, other = self._operands[first].value, self._operands[second].value
@@ -180,21 +185,38 @@ class Step:
             elif other_role in s.READS and tensors.is_cond_result(self._memory, other, self._at):
                 writer = Writer(self._at, written, self._in_submodule and role != s.MODIFY)
                 tensors.report_overwrite(writer, other, self._at)
+            elif self._may_slide(first, second):
+                self.slides = True
+                name, args, position = self._call.name, self._form.described, slots[second].position
+                if not overlap.is_safe(name, args[: slots[first].at + 1], position, b.start - a.start, kernels.cpu):
+                    what = self._overlap(written, a, other, b) + overlap.why_not(kernels.cpu)
+                    self._report("overlap", what, *sorted((written, other)))
             elif not (
-                a == b and (role, other_role) == (s.WRITE, s.READ) and self._is_safe(first, second, copied, kernels)
+                a == b and (role, other_role) == (s.WRITE, s.READ) and self._is_safe(first, second, copied, library)
             ):
-                what = (
-                    f"writes {tensors.label(written)} to {a}, over its operand {tensors.label(other)} in {b}; "
-                    f"that is not known to be safe with {kernels} kernels"
-                )
+                what = self._overlap(written, a, other, b) + f"that is not known to be safe with {library} kernels"
                 values = tuple(sorted((written, other)))
                 is_exact = a == b and (role, other_role) == (s.WRITE, s.READ)
-                if is_exact and self._is_safe(first, second, copied, kernels, same_sizes=True):
+                if is_exact and self._is_safe(first, second, copied, library, same_sizes=True):
                     finding = Finding("overlap", tensors.method.name, self._message(what), self._at, values)
                     self.sized_overlaps.append(SizedOverlap(finding, self._operands[second], self._operands[first]))
                 else:
                     self._report("overlap", what, *values)
         return tuple(pattern)
+
+    def _overlap(self, written: int, place: Place, other: int, other_place: Place) -> str:
+        label = self._tensors.label
+        return f"writes {label(written)} to {place}, over its operand {label(other)} in {other_place}; "
+
+    def _may_slide(self, first: int, second: int) -> bool:
+        written, read = self._form.slots[first], self._form.slots[second]
+        return (
+            read.at in overlap.SLIDES_OVER.get(self._call.name, ())
+            and (written.role, read.role) == (s.WRITE, s.READ)
+            and written.at == written.position
+            and self._form.is_static
+            and len(self._places[first]) == len(self._places[second]) == 1
+        )
 
     def _is_safe(
         self, first: int, second: int, copied: list[Content] | None, kernels: str, *, same_sizes: bool = False

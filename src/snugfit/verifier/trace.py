@@ -55,6 +55,7 @@ class Trace:
         self.applications: list[Application] = []
         self.writes: list[Written] = []
         self.sized_overlaps: list[SizedOverlap] = []
+        self.sliding: set[int] = set()  # the Cortex-M instructions whose result lies on an operand
         has_dma = any(str(operator) in s.DMA_STARTS for operator in method.operators)
         self._transfers = Transfers(self.tensors, calls) if has_dma else None
         self._counted = CountedLoops(method.values, self.instructions, calls, self.tensors.variables)
@@ -157,10 +158,12 @@ class Trace:
             in_flight = self._transfers.ending(call, at) if self._transfers else {}
             kind = UnfoldedStep if call.unfolded else Step
             step = kind(self.tensors, memory, call, at, in_flight, in_submodule)
-            for application in step.unfold() if isinstance(step, UnfoldedStep) else [step.run(self.kernels.library)]:
+            for application in step.unfold() if isinstance(step, UnfoldedStep) else [step.run(self.kernels)]:
                 application.order = len(self.applications)
                 self.applications.append(application)
             self.writes += step.written
+            if step.slides:
+                self.sliding.add(at)
             for overlap in step.sized_overlaps:
                 self.sized_overlaps.append(overlap._replace(result=self._operand(memory, overlap.result.value, at)))
             if self._transfers:

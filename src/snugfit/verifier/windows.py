@@ -156,6 +156,7 @@ IDENTITIES = {
     "et_copy::_d2h_copy.out": 0,
     "et_copy::_h2d_copy.out": 0,
 }
+_CORTEX_M_PAD = "cortex_m::pad.out"
 JOINS = ("aten::cat.out", "aten::stack.out", "aten::_cat_nop.out")
 
 
@@ -163,8 +164,19 @@ def rearranges(name: str) -> bool:
     return name in IDENTITIES or name in _RULES
 
 
+def _pads_nothing(args: Sequence[Any], results: Sequence[Tensor]) -> bool:
+    """Its kernel then copies the bytes as they lie, whatever the dim orders."""
+    source, before, after, value = args[:4]
+    if not (isinstance(source, Tensor) and len(results) == 1 and 1 <= len(source.sizes) <= 4 and type(value) is int):
+        return False
+    are_zeros = all(type(pads) is tuple and list(map(repr, pads)) == ["0"] * 4 for pads in (before, after))
+    return are_zeros and source.sizes == results[0].sizes and source.dtype.name == results[0].dtype.name == "int8"
+
+
 def windows(name: str, args: Sequence[Any], results: Sequence[Tensor]) -> list[Window] | None:
     """A window for each result, or None if the call is anything else. `args` are descriptions and literals."""
+    if name == _CORTEX_M_PAD:
+        return [Window.of(results[0])] if _pads_nothing(args, results) else None
     if not rearranges(name):
         return None
     source = args[IDENTITIES.get(name, 0)]

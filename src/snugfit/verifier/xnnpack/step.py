@@ -47,7 +47,7 @@ class UnfoldedStep(Step):
 
     def unfold(self) -> list[Application]:
         unfolded, held = self._unfolded, self._held
-        self._check_overlaps(self._places, None, "XNNPACK's")
+        self._check_overlaps(self._places, None, s.Kernels("XNNPACK's"))
         for position, number in unfolded.inputs.items():
             given = self._args[position]
             held[number] = Operand(given.value, unfolded.tensors[number], given.content, given.shape, given.place)
