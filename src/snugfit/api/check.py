@@ -175,7 +175,7 @@ def path_of(source: Source, otherwise: str) -> str:
 def _is_only_for_other_kernels(original: Program, planned: Program, target: Target) -> bool:
     if target.kernels in ("stock", "optimized"):
         return False
-    old = examine(original, Target(kernels="portable"))
+    old = examine(original, Target(kernels="portable", cpu=target.cpu))
 
     def is_proved(board: Target) -> bool:
         return verify_program(examine(planned, board, old), old, board).ok

@@ -51,7 +51,7 @@ def verify(
     original_file, original = open_and_read(against)
     calls = read_calls(inputs, original)
     # The original is only read for its meaning, so it may overlap operands wherever any library allows.
-    old = examine(original, Target(kernels="portable"))
+    old = examine(original, Target(kernels="portable", cpu=board.cpu))
     result = verify_program(examine(parsed, board, old), old, board, weights)
     if not check:
         return result

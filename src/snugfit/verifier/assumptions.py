@@ -10,6 +10,7 @@ from snugfit.ops.facts import has_dynamic_inner_size
 from snugfit.target import Target
 from snugfit.verifier import layout
 from snugfit.verifier.comparison import Comparison
+from snugfit.verifier.cortex_m.bands import has_one_sided_bands
 from snugfit.verifier.cortex_m.cores import TRIED_WITH, core_kind
 from snugfit.verifier.examine import Examined
 from snugfit.verifier.trace import Trace
@@ -24,6 +25,8 @@ def assumptions_of(new: Examined, comparison: Comparison, target: Target, *, aga
             f"results overlap operands, so the kernels are built for a {core} core such as {new.target.cpu}, "
             f"and loop as in {TRIED_WITH}"
         )
+    if any(map(has_one_sided_bands, new.traces.values())):
+        yield f"Cortex-M kernels take a band's height from its result, and pad below it to suit, as in {TRIED_WITH}"
     for name, places in comparison.state.items():
         if size := sum(place.stop - place.start for place in places):
             yield f"{name}: {size:,} bytes are state, being named or read before they are written"

@@ -169,7 +169,7 @@ def _pads_nothing(args: Sequence[Any], results: Sequence[Tensor]) -> bool:
     source, before, after, value = args[:4]
     if not (isinstance(source, Tensor) and len(results) == 1 and 1 <= len(source.sizes) <= 4 and type(value) is int):
         return False
-    are_zeros = all(type(pads) is tuple and list(map(repr, pads)) == ["0"] * 4 for pads in (before, after))
+    are_zeros = before == after == (0, 0, 0, 0) and all(type(pad) is int for pad in (*before, *after))
     return are_zeros and source.sizes == results[0].sizes and source.dtype.name == results[0].dtype.name == "int8"
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from snugfit.formats.program import Tensor
-from snugfit.verifier.rules import Ints, apply, require
+from snugfit.verifier.rules import Ints, Unfit, apply, require
 
 CONVOLUTION = "cortex_m::quantized_conv2d.out"
 DEPTHWISE = "cortex_m::quantized_depthwise_conv2d.out"
@@ -65,6 +65,7 @@ class Geometry(NamedTuple):
     columns: Slide
     channels_in: int
     channels_out: int
+    is_grouped: bool = False
 
 
 def geometry_of(name: str, args: Sequence[object]) -> Geometry:
@@ -72,6 +73,13 @@ def geometry_of(name: str, args: Sequence[object]) -> Geometry:
     require(name in _RULES)
     found: Geometry = apply(_RULES[name], (args[-1], *args[:-1]))
     return found
+
+
+def is_padded_on_one_side(name: str, args: Sequence[object]) -> bool:
+    try:
+        return name != AVERAGE_POOL and not geometry_of(name, args).rows.is_padded_evenly
+    except Unfit:
+        return False
 
 
 def _image(tensor: Tensor) -> Ints:
@@ -99,10 +107,9 @@ def _whole_or_band(found: Geometry) -> Geometry:
 def _convolution(
     result: Tensor, source: Tensor, weight: Tensor, _: object, stride: Ints, padding: Ints, dilation: Ints, *__: object
 ) -> Geometry:
-    """A grouped one walks the whole image once for each group, and is left out."""
     found = _geometry(result, source, weight.sizes[1:-1], stride, padding, dilation)
-    require((weight.sizes[0], weight.sizes[3]) == (found.channels_out, found.channels_in))
-    return _whole_or_band(found)
+    require(weight.sizes[0] == found.channels_out and weight.sizes[3] and not found.channels_in % weight.sizes[3])
+    return _whole_or_band(found._replace(is_grouped=weight.sizes[3] != found.channels_in))
 
 
 def _depthwise(

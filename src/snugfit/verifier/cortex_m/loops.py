@@ -40,6 +40,7 @@ def loops_of(name: str, shape: Geometry, core: str) -> list[Loop]:
 
 
 def _convolution(shape: Geometry, core: str) -> Loop:
+    require(not shape.is_grouped)  # which walks the whole image once for each group
     rows, columns = shape.rows, shape.columns
     if all((each.kernel, each.padding, each.dilation) == (1, 0, 1) for each in (rows, columns)):
         # One matrix product, or one for each row if there is a stride. Without Helium, its outer loop is on channels.
