@@ -11,6 +11,7 @@ from snugfit.audit.context import verify_with_context
 from snugfit.audit.quantized_io import verify_with_quantized_io
 from snugfit.audit.result import Verification as Verification
 from snugfit.audit.scratch import check_scratch
+from snugfit.audit.scratch_room import check_scratch_room
 from snugfit.audit.value_pins import check_value_pins
 from snugfit.footprint.hazards import find_hazards
 from snugfit.formats.weights import Weight
@@ -83,8 +84,10 @@ def _verified(
     parted = list(together.parted())
     warnings += () if target.share_arenas else parted
     short_of_scratch, assumed = check_scratch(list(new.traces.values()), target.cpu)
-    errors += short_of_scratch
-    assumptions = [*assumptions_of(new, comparison, target, against=old is not None), *assumed]
+    room = check_scratch_room(new, comparison.state, target)
+    errors += (*short_of_scratch, *room.errors)
+    warnings += room.warnings
+    assumptions = [*assumptions_of(new, comparison, target, against=old is not None), *assumed, *room.assumptions]
     assumptions += together.ways_proved() if not (mismatches or errors) else ()
     assumptions += map(str, parted) if target.share_arenas else ()
     if not old:

@@ -128,7 +128,11 @@ def merges_named_data(program: p.Program) -> bool:
 def loading_temp_bytes(method: p.Method, pointer_bits: int = 64) -> int:
     """The least temp allocator that loading will look kernels up in. Below it, the method allocator pays."""
     calls = (i for chain in method.chains for i in chain.instructions if isinstance(i, p.KernelCall))
-    return max((len(call.args) for call in calls), default=0) * (3 * SIZES[pointer_bits].pointer + _MAX_RANK)
+    return lookup_bytes(max((len(call.args) for call in calls), default=0), pointer_bits)
+
+
+def lookup_bytes(arguments: int, pointer_bits: int) -> int:
+    return arguments * (3 * SIZES[pointer_bits].pointer + _MAX_RANK)
 
 
 def instruction_bytes(arguments: int, new_tensor_ranks: list[int], pointer_bits: int = 64) -> int:

@@ -9,6 +9,7 @@ from snugfit.device import CPU, Device
 from snugfit.footprint.ethos_u import resident_bytes
 from snugfit.footprint.method_allocator import ALLOCATOR_ALIGNMENT, merges_named_data, method_allocator_bytes
 from snugfit.footprint.scratch import scratch_bytes
+from snugfit.footprint.scratch_room import ScratchRoom, find_scratch_room
 from snugfit.footprint.xnnpack.heap import delegate_parts
 from snugfit.footprint.xnnpack.results import DelegateParts
 from snugfit.formats.methods import SHARED_MEM_ID
@@ -24,9 +25,11 @@ ARENA_ALIGNMENT = 16
 class Ram:
     arenas: dict[tuple[int, Device], int]  # by mem_id and device, over all methods
     method_allocator: int
-    scratch: int
+    scratch: int  # unless it lies in an arena
     resident: int = 0  # delegate data that must lie in RAM
     delegates: DelegateParts = field(default_factory=DelegateParts)  # of XNNPACK, estimated
+    scratch_room: ScratchRoom | None = None
+    no_scratch_room: str | None = None  # why, if the target asks for one
 
     @property
     def in_arenas(self) -> int:
@@ -58,12 +61,15 @@ class ArenaBuffer:
 def measure_ram(program: Program, target: Target) -> Ram:
     """With all methods loaded. Their arenas add up, except those that they share."""
     allocators = method_allocators(program, target)
+    room, why_not = find_scratch_room(program, target)
     return Ram(
         arena_totals(program, target),
         allocator_total(allocators),
-        scratch_bytes(program),
+        0 if room else scratch_bytes(program),
         resident_bytes(program),
         delegate_parts(program, target),
+        scratch_room=room,
+        no_scratch_room=why_not,
     )
 
 

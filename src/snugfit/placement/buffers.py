@@ -10,6 +10,7 @@ from snugfit.ir.liveness import liveness_of
 from snugfit.ir.model import ALIGNMENT, Graph, Kind, Storage
 from snugfit.ops import facts as s
 from snugfit.placement.pins import Demand, combine_pins
+from snugfit.placement.scratch import Reservation
 from snugfit.placement.subject import Slots
 from snugfit.ranges import merged
 from snugfit.sizes import align_up
@@ -60,6 +61,24 @@ class Buffers:
         for graph in graphs:
             self._add(graph, start)
             start += len(graph.nodes)
+
+    def reserve(self, scratch: Reservation) -> None:
+        """Add the temp allocator, if it lies in one of these graphs' arenas."""
+        if scratch.host not in self.storages:
+            return
+        storage, start, moments = scratch.storage, 0, []
+        for graph in self._graphs:
+            moments += [(start + time, start + time + 1) for time in scratch.times.get(graph, ())]
+            start += len(graph.nodes)
+        size, bank = align_up(storage.size, ALIGNMENT), self._target.bank_with_id(storage.mem_id)
+        lower, upper, uses = _lifetime([(*times, 0, size) for times in merged(moments)], 0, size, ALIGNMENT)
+        name = _Id(len(self._owners))
+        name.describe = lambda _: "the temp allocator"
+        self._owners.append((scratch.host, storage))
+        self.storages[scratch.host].append(storage)
+        self.buffers[storage] = solver.Buffer(
+            name, size, lower, upper, alignment=ALIGNMENT, uses=uses, bank=bank.name if bank else None
+        )
 
     def describe_time(self, time: int) -> str:
         for graph in self._graphs:

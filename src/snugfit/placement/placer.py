@@ -14,6 +14,7 @@ from snugfit.ir.model import ALIGNMENT, Graph, Storage
 from snugfit.placement.buffers import Buffers
 from snugfit.placement.immovable import check_immovable
 from snugfit.placement.packing import Packer
+from snugfit.placement.scratch import reserve_scratch
 from snugfit.placement.subject import Slots, Subject
 from snugfit.placement.tenants import Packed, Tenant
 from snugfit.sizes import align_up
@@ -42,6 +43,10 @@ class Placer:
         self._choices: dict[tuple[Graph, int, Device], tuple[Bank, ...]] = {}
         groups = [subject.graphs] if target.share_arenas else [[graph] for graph in subject.graphs]
         self._groups = [Buffers(group, target, slots) for group in groups if group]
+        self.scratch = reserve_scratch(subject, target)
+        if self.scratch:
+            for group in self._groups:
+                group.reserve(self.scratch)
         taken = {SHARED_MEM_ID: subject.shared_bytes}
         for method in self._frozen if target.share_arenas else ():  # any of its bytes may be state
             taken |= {i: max(taken.get(i, 0), method.arena_sizes[i]) for i in method.mem_ids}

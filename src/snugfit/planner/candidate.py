@@ -6,19 +6,22 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from snugfit.device import CPU
+from snugfit.errors import UnsupportedError
 from snugfit.footprint.banks import bank_usage
 from snugfit.footprint.ram import Ram, measure_ram
+from snugfit.footprint.scratch import scratch_bytes
 from snugfit.footprint.weights import Weights
 from snugfit.formats.blob import Blob
 from snugfit.formats.program import Method, Program
 from snugfit.formats.writer import encode_program
 from snugfit.ir.lower import Lowered, lower, unchanged, with_new_offsets
-from snugfit.ir.model import Graph
+from snugfit.ir.model import ALIGNMENT, Graph
 from snugfit.placement.fitting import fit, told_apart
 from snugfit.placement.placer import Placement, Placer
 from snugfit.placement.snapping import snapped
 from snugfit.planner.draft import Draft
 from snugfit.planner.stages import Recipe
+from snugfit.sizes import align_up
 from snugfit.target import Target
 
 
@@ -37,6 +40,11 @@ class Candidate:
     def file(self) -> Blob:
         return encode_program(self.program)
 
+    def scratch_in(self, method: str, mem_id: int) -> int:
+        """The bytes of temp allocator that this arena holds."""
+        room = self.ram.scratch_room
+        return align_up(room.bytes, ALIGNMENT) if room and room.mem_id == mem_id and method in room.methods else 0
+
     @property
     def slack(self) -> int:
         """The most that other offsets could save."""
@@ -47,11 +55,20 @@ def build(
     draft: Draft, recipe: Recipe, target: Target, weights: Weights, time_limit: float | None, effort: float
 ) -> Candidate:
     """Raise DoesNotFitError only if the pins cannot be met in banks of any size."""
+
+    def fitted(placer: Placer) -> Candidate:
+        candidate, misfit = fit(
+            lambda room: _assemble(draft, recipe, target, placer.place(room, effort=effort)), target, weights
+        )
+        return replace(candidate, misfit=misfit, effort=effort)
+
     placer = Placer(draft, target, time_limit)
-    candidate, misfit = fit(
-        lambda room: _assemble(draft, recipe, target, placer.place(room, effort=effort)), target, weights
-    )
-    return replace(candidate, misfit=misfit, effort=effort)
+    candidate = fitted(placer)
+    if placer.scratch and not candidate.ram.scratch_room:  # the file does not show it, so it would be paid for twice
+        candidate = fitted(Placer(draft, replace(target, scratch_in_arena=False), time_limit))
+    if recipe.keep_inputs and (room := candidate.ram.scratch_room) and room.over_inputs:
+        raise UnsupportedError("the temp allocator would overwrite an input; plan without scratch_in_arena")
+    return candidate
 
 
 def with_fewer_entries(candidate: Candidate, target: Target, weights: Weights) -> Candidate:
@@ -59,6 +76,8 @@ def with_fewer_entries(candidate: Candidate, target: Target, weights: Weights) -
     draft, places = candidate.draft, dict(candidate.placement.places)
     has_neighbours = draft.claims or draft.shared_bytes or (target.share_arenas and len(draft.program.methods) > 1)
     if has_neighbours or any(bank.reserved for bank in target.banks) or "share" in candidate.recipe.skip:
+        return candidate
+    if target.scratch_in_arena and scratch_bytes(candidate.program):
         return candidate
     for graph in draft.graphs:
         places |= snapped(graph, places)

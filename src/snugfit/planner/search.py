@@ -133,7 +133,7 @@ class Search:
             return False
         opened = {graph.name for graph in candidate.draft.graphs if graph.opened}
         return any(
-            arena_size(new, mem_id) > arena_size(old, mem_id)
+            arena_size(new, mem_id) > arena_size(old, mem_id) + candidate.scratch_in(new.name, mem_id)
             for old, new in zip(self.program.methods, candidate.program.methods, strict=True)
             for mem_id in new.mem_ids
             if not (new.name in opened and mem_id == _ORDINARY_MEM_ID)  # it takes over from XNNPACK's workspace
