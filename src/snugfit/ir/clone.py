@@ -36,7 +36,7 @@ class _Copier:
         new = self.storages[old] = Storage(
             old.home, old.size, old.device, old.mem_id, old.source_offset, old.constant, [], old.persistent
         )
-        new.shared, new.sealed = old.shared, old.sealed
+        new.shared, new.sealed, new.hint = old.shared, old.sealed, old.hint
         for view in old.views:
             twin = View(new, view.offset, view.tensor, view.nbytes, view.origin, view.unique, view.redirected)
             twin.shape = view.shape

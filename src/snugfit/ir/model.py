@@ -50,6 +50,7 @@ class Storage:
     shared: bool = False  # state that other methods expect at this very place
     sealed: bool = False  # never merged with another storage
     pins: list[tuple[Pin, View]] = field(default_factory=list)
+    hint: int | None = None  # an offset at which it is known to pack well
 
     def view(self, tensor: p.Tensor, offset: int = 0, origin: int | None = None, *, unique: bool = False) -> View:
         self.views.append(View(self, offset, tensor, tensor.nbytes, origin, unique))

@@ -37,6 +37,9 @@ DMA_WAIT = "cadence::idma_wait.out"
 DMA_STARTS = ("cadence::idma_copy.out", "cadence::idma_load.out", "cadence::idma_store.out")
 
 _CORES_WITHOUT_HELIUM = ("0", "0plus", "0+", "3", "4", "7", "23", "33", "35p")
+# The kinds of core whose paths through CMSIS-NN have been tried.
+HELIUM, DSP = "Helium", "DSP"
+_CORE_KINDS = {**dict.fromkeys(("m52", "m55", "m85"), HELIUM), **dict.fromkeys(("m4", "m7", "m33", "m35p"), DSP)}
 
 
 @dataclass(frozen=True)
@@ -80,6 +83,10 @@ class Signature:
     helium_lanes: int = 1  # on Helium, the elements beyond the last multiple of this are rounded another way
     path: Callable[[Sequence[Any], Kernels], Path | None] | None = None
     rounds: Callable[[Sequence[Any], Kernels], bool] | None = None
+
+
+def core_kind(cpu: str | None) -> str | None:
+    return _CORE_KINDS.get((cpu or "").lower().replace("_", "-").removeprefix("cortex").strip("- "))
 
 
 def is_cadence(operator: str) -> bool:

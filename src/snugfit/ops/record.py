@@ -84,6 +84,7 @@ class Operator:
     copy: CopyRule | None = None
     fold: FoldRule | None = None
     cut: CutRule | None = None
+    slide: Callable[..., Any] | None = None  # see slides.py; offers `core`
 
     @cached_property
     def arguments(self) -> Arguments:

@@ -17,5 +17,6 @@ DESCRIPTIONS = OPTIONAL | {
     "keep-inputs": "inputs left intact",
     "rows": "rows that nothing reads left out",
     "cut": "operators run piece by piece",
+    "overlap": "results slid over operands",
     "pack": "offsets chosen anew",
 }

@@ -125,7 +125,7 @@ class Buffers:
                 not_in=demand.not_in,
                 device=storage.device,
                 traffic=sum([(a.stop - a.start) * (2 if a.role == s.MODIFY else 1) for a in live.accesses[storage]]),
-                hint=slots.hints.get(storage) if slots else None,
+                hint=slots.hints.get(storage) if slots else storage.hint,
             )
 
     def _demand(self, graph: Graph, storage: Storage, name: str, is_dma_end: bool) -> Demand:

@@ -77,11 +77,13 @@ class Attempt:
             return
         if best.recipe.cuts is not None and search.fits(plain):
             yield plain
+        if "overlap" in plain.draft.savings:
+            yield from filter(search.fits, [search.build(replace(plain.recipe, overlaps_on=None))])
         if search.opening.opens:
             closed = [search.first] if plain.recipe.opens else []
             yield from filter(search.fits, map(search.build, (*closed, _with_delegates_as_they_were(search.first))))
         if not search.options.moves_kernels:
-            cautious = search.build(replace(search.first, offsets_only=True))
+            cautious = search.build(replace(search.first, offsets_only=True, overlaps_on=None))
             if search.fits(cautious) and not (self._may_stay_as_it_is and search.grew(cautious)):
                 yield cautious
         if self._may_stay_as_it_is and search.fits(untouched):

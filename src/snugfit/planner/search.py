@@ -11,6 +11,7 @@ from snugfit.cutting.permissions import Permissions, permissions_for
 from snugfit.footprint.weights import Weights
 from snugfit.formats.methods import arena_size
 from snugfit.formats.program import Program
+from snugfit.ops.facts import core_kind
 from snugfit.ops.pins import PinnedTensor
 from snugfit.planner import stages
 from snugfit.planner.candidate import Candidate, build
@@ -42,7 +43,10 @@ class Search:
     ) -> None:
         self.program, self.options, self.weights = program, options, weights
         self._pinned, self._file_bytes = pinned, file_bytes
-        self.first = Recipe(options.skip, options.file_growth, options.keep_inputs, options.offsets_only)
+        core = core_kind(options.target.cpu) if options.overlap else None
+        self.first = Recipe(
+            options.skip, options.file_growth, options.keep_inputs, options.offsets_only, overlaps_on=core
+        )
         self.opening = replace(self.first, opens=has_xnnpack(program) and self.first.runs("delegates"))
         self.cutting = replace(self.opening, file_growth=0, splits_float16=self.opening.opens)
         self._least_ram: int | None = None
@@ -62,7 +66,8 @@ class Search:
 
     def simplified(self, recipe: Recipe) -> Draft:
         """Every recipe starts from a copy of one of these."""
-        key = replace(recipe, skip=recipe.skip - {"in-place"}, unaliased=frozenset(), whole_chains=True, cuts=None)
+        key = replace(recipe, skip=recipe.skip - {"in-place"}, unaliased=frozenset(), whole_chains=True)
+        key = replace(key, cuts=None, overlaps_on=None)
         if key not in self._simplified:
             lifted = stages.lifted(self.program, self._pinned, self.options, key)
             draft = self._simplified[key] = stages.simplified(lifted, key, self._pinned, self.options)
@@ -169,8 +174,12 @@ class Search:
             self.report("planning with fewer in-place operators")
             fewer = replace(best.recipe, whole_chains=False), replace(best.recipe, skip=best.recipe.skip | {"in-place"})
             best = self.best_of(best, *map(build, fewer))
+        # So is a chain of results that slide.
+        if "overlap" in best.draft.savings and (self.rank(best).slow_traffic or best.misfit or self.grew(best)):
+            self.report("planning without overlaps")
+            best = self.best_of(best, build(replace(best.recipe, overlaps_on=None)))
         if self.grew(best) and best.recipe.cuts is None:
-            best = self.best_of(best, build(replace(self.first, offsets_only=True)))
+            best = self.best_of(best, build(replace(self.first, offsets_only=True, overlaps_on=None)))
         return best
 
     def _is_loose(self, candidate: Candidate, loose: float) -> bool:

@@ -35,6 +35,7 @@ from snugfit.passes.dead import drop_dead
 from snugfit.passes.devices import assign_devices
 from snugfit.passes.fills import shrink_fills
 from snugfit.passes.in_place import run_in_place
+from snugfit.passes.overlap import slide_over_operands
 from snugfit.passes.schedule import reorder
 from snugfit.passes.separate import separate_storages
 from snugfit.passes.state import update_state_in_place
@@ -64,6 +65,7 @@ class Recipe:
     opens: bool = False  # XNNPACK delegates give way to their units, whose tensors then lie in the arenas
     splits_float16: bool = False  # also where that adds a rounding on a CPU without float16 kernels
     cuts: Mapping[str, Cuts] | None = None  # by method
+    overlaps_on: str | None = None  # the kind of core for which results may slide over their operands
 
     def runs(self, name: str) -> bool:
         return name not in self.skip and (name == "in-place" or not self.offsets_only)
@@ -143,6 +145,8 @@ def merged(draft: Draft, recipe: Recipe) -> Draft:
     draft.run("pack", share_branch_results)
     if recipe.runs("in-place"):
         draft.run("in-place", partial(run_in_place, whole_chains=recipe.whole_chains))
+    if recipe.overlaps_on:
+        draft.run("overlap", partial(slide_over_operands, core=recipe.overlaps_on))
     return draft
 
 

@@ -6,17 +6,19 @@ from dataclasses import replace
 from typing import Any
 
 from snugfit.formats.program import Tensor
+from snugfit.ops import slides
 from snugfit.ops.cmsis import Cmsis
 from snugfit.ops.cut_rule import NamedCut
 from snugfit.ops.facts import Kernels, Path
 from snugfit.ops.families.common import broadcast_follows
 from snugfit.ops.families.quantized import PER_TENSOR
 from snugfit.ops.families.windows import WINDOW, Ints, band, is_pool, pool
-from snugfit.ops.record import CutRule, Operator
+from snugfit.ops.record import CopyRule, CutRule, Operator
 from snugfit.ops.shaping.rule import like_all, like_input, not_resized
+from snugfit.ops.slides import CHANNELS_LAST
 
 _HELIUM_LANES = 16
-_DIM_ORDERS = {"": (0, 2, 3, 1), "_nhwc": (0, 1, 2, 3)}  # by the suffix of the operator's name
+_ROW_MAJOR = (0, 1, 2, 3)
 _RANGES = ("input_offset", "output_offset", "activation_min", "activation_max")
 
 
@@ -84,6 +86,12 @@ def _average_scratch(cmsis: Cmsis, input: Tensor, result: Tensor) -> int:
     return cmsis.buffer_size("avgpool", dim_dst_width=_nhwc(result)[2], ch_src=_nhwc(input)[3])
 
 
+def _unpadded(input: Tensor, pre_pad: Ints, post_pad: Ints, result: Tensor) -> tuple[int, ...] | None:
+    """The exporter puts such a pad before some average pools."""
+    is_same = (input.sizes, input.dim_order) == (result.sizes, result.dim_order) and input.dtype.name == "int8"
+    return (0,) if is_same and 1 <= len(input.sizes) <= 4 and pre_pad == post_pad == (0, 0, 0, 0) else None
+
+
 def _kernel(inputs: str, result: str = "out") -> Operator:
     return Operator(f"{inputs} -> {result}", aligned=True, on_any_device=False, needs_core=True, shape=not_resized)
 
@@ -100,7 +108,10 @@ def _in_both_layouts(
 
         return CutRule(along, any_dim_order=True)
 
-    return {f"{stem}{suffix}.out": replace(record, cut=cut_for(order)) for suffix, order in _DIM_ORDERS.items()}
+    return {
+        f"{stem}.out": replace(record, cut=cut_for(CHANNELS_LAST)),
+        f"{stem}_nhwc.out": replace(record, cut=cut_for(_ROW_MAJOR), slide=None),  # not tried on the real kernels
+    }
 
 
 def _convolution(geometry: str, scratch: str = "scratch: scratch") -> Operator:
@@ -120,9 +131,11 @@ _MAXIMUM = f"input: 4d, {WINDOW}, dilation: ints, ceil_mode: bool, input_zero_po
 
 _RECORDS = {
     "quantize_per_tensor.out": replace(
-        _kernel(PER_TENSOR), helium_lanes=_HELIUM_LANES, cut=_OUTERMOST, shape=like_input
+        _kernel(PER_TENSOR), helium_lanes=_HELIUM_LANES, cut=_OUTERMOST, shape=like_input, slide=slides.quantize
     ),
-    "dequantize_per_tensor.out": replace(_kernel(PER_TENSOR), cut=_OUTERMOST, shape=like_input),
+    "dequantize_per_tensor.out": replace(
+        _kernel(PER_TENSOR), cut=_OUTERMOST, shape=like_input, slide=slides.dequantize
+    ),
     "quantized_activation.out": replace(
         _kernel("input, lut"),
         in_place="input",
@@ -134,12 +147,15 @@ _RECORDS = {
             f"other_multiplier: int, other_shift: int, output_zero_point: int, {_REQUANTIZE}, {_ACTIVATION}"
         ),
         cut=_OUTERMOST,
+        slide=slides.elementwise,
     ),
-    "quantized_mul.out": replace(_kernel(f"{_OPERANDS}, {_REQUANTIZE}"), cut=_OUTERMOST),
+    "quantized_mul.out": replace(_kernel(f"{_OPERANDS}, {_REQUANTIZE}"), cut=_OUTERMOST, slide=slides.elementwise),
     "quantized_div.out": _kernel(f"{_OPERANDS}, output_scale: number"),
     "maximum.out minimum.out": replace(_kernel("input, other"), shape=like_all),
     "transpose.out": _kernel("input, perm: dims"),
-    "pad.out": _kernel("input, pre_pad: ints, post_pad: ints, pad_value: int"),
+    "pad.out": replace(
+        _kernel("input, pre_pad: ints, post_pad: ints, pad_value: int"), copy=CopyRule(_unpadded, any_dim_order=True)
+    ),
     "softmax.out": _kernel(
         "input, dim: dim, input_zero_point: int, output_zero_point: int, input_multiplier: int, input_shift: int,"
         "diff_min: int"
@@ -155,7 +171,11 @@ _RECORDS = {
     **_in_both_layouts(
         "quantized_conv2d",
         replace(
-            _convolution("dilation: positives"), valid=_is_convolution, path=_row_path, scratch=_convolution_scratch
+            _convolution("dilation: positives"),
+            valid=_is_convolution,
+            path=_row_path,
+            scratch=_convolution_scratch,
+            slide=slides.convolution,
         ),
         lambda axis, inputs: _band(axis, inputs, slice(1, 4)),
     ),
@@ -166,6 +186,7 @@ _RECORDS = {
             valid=_is_convolution,
             path=_depthwise_path,
             scratch=_depthwise_scratch,
+            slide=slides.depthwise,
         ),
         lambda axis, inputs: _band(axis, inputs, slice(1, 3)),
     ),
@@ -174,12 +195,12 @@ _RECORDS = {
     ),
     **_in_both_layouts(
         "quantized_avg_pool2d",
-        replace(_kernel(_AVERAGE, "out: 4d"), valid=is_pool, scratch=_average_scratch),
+        replace(_kernel(_AVERAGE, "out: 4d"), valid=is_pool, scratch=_average_scratch, slide=slides.average_pool),
         lambda axis, inputs: pool(axis, 0, inputs),
     ),
     **_in_both_layouts(
         "quantized_max_pool2d",
-        replace(_kernel(f"{_MAXIMUM}, {_ACTIVATION}", "out: 4d"), valid=is_pool),
+        replace(_kernel(f"{_MAXIMUM}, {_ACTIVATION}", "out: 4d"), valid=is_pool, slide=slides.max_pool),
         lambda axis, inputs: pool(axis, 0, inputs),
     ),
 }

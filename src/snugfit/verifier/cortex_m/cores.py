@@ -1,13 +1,7 @@
 """The kinds of core whose paths through CMSIS-NN are known."""
 
-from __future__ import annotations
+from snugfit.ops.facts import DSP, HELIUM, core_kind
 
-HELIUM = "Helium"
-DSP = "DSP"
+__all__ = ["DSP", "HELIUM", "TRIED_WITH", "core_kind"]
+
 TRIED_WITH = "ExecuTorch cff6f4d and CMSIS-NN dbf45db"
-
-_KINDS = {**dict.fromkeys(("m52", "m55", "m85"), HELIUM), **dict.fromkeys(("m4", "m7", "m33", "m35p"), DSP)}
-
-
-def core_kind(cpu: str | None) -> str | None:
-    return _KINDS.get((cpu or "").lower().replace("_", "-").removeprefix("cortex").strip("- "))
