@@ -14,7 +14,7 @@ from snugfit.check.result import FAILED, NOT_CHECKED, Check
 from snugfit.errors import InputError, SnugfitError, suggest
 from snugfit.files import PathLike
 from snugfit.formats.blob import Span
-from snugfit.formats.program import Method, Program
+from snugfit.formats.program import Method, Program, Tensor
 from snugfit.formats.reader import Source, naming, open_source
 from snugfit.formats.weights import find_weights
 from snugfit.target import Target
@@ -56,7 +56,8 @@ def input_files(inputs: Inputs) -> list[PathLike]:
     return [source for _, source in _entries(inputs) if isinstance(source, str | os.PathLike)]
 
 
-def read_calls(inputs: Inputs, program: Program) -> list[Call]:
+def read_calls(inputs: Inputs, program: Program, planned: Program | None = None) -> list[Call]:
+    """Calls of the original. With `planned`, they must also lie within its bounds."""
     if inputs is None:
         return []
     from snugfit.runtime.npz import read_npz
@@ -70,8 +71,18 @@ def read_calls(inputs: Inputs, program: Program) -> list[Call]:
                 f"a call's inputs are a list of arrays or the path of an .npz, not {type(arrays).__name__}"
             )
         with naming(source):
-            calls.append(call_with(_method(program, name), arrays))
+            method = _method(program, name)
+            calls.append(call_with(_within(method, _method(planned, name)) if planned else method, arrays))
     return calls
+
+
+def _within(method: Method, planned: Method) -> Method:
+    """The types stay the original's, since the check quantizes for a program that takes integers."""
+    values = list(method.values)
+    for old, new in zip(method.inputs, planned.inputs, strict=False):
+        if isinstance(was := values[old], Tensor) and isinstance(now := planned.values[new], Tensor):
+            values[old] = replace(now, dtype=was.dtype)
+    return replace(method, values=tuple(values))
 
 
 def _entries(inputs: Inputs) -> list[tuple[str | None, Any]]:

@@ -12,7 +12,8 @@ from snugfit.api.board import board_of
 from snugfit.api.check import Inputs, Subject, data_sources, input_files, read_calls, require_check_for, run_check
 from snugfit.api.collector import collecting_rarely
 from snugfit.api.limits import MaxShapes, parse_context, parse_max_shapes
-from snugfit.api.source import ProgramSource, open_and_read
+from snugfit.api.rewrap import rewrapped
+from snugfit.api.source import ProgramSource, open_wrapped
 from snugfit.check.result import Difference
 from snugfit.device import Device
 from snugfit.errors import CheckError, InputError
@@ -23,6 +24,7 @@ from snugfit.planner.file_growth import file_growth
 from snugfit.planner.options import Options
 from snugfit.planner.planner import Planner
 from snugfit.planner.result import PlanResult
+from snugfit.planner.saving import Saver, suffix_of
 from snugfit.sizes import parse_size
 from snugfit.target_file import TargetSource
 
@@ -74,7 +76,7 @@ def plan(
     inputs and dequantize the outputs. `fill_fast_bank` cuts operators to move traffic into the target's first bank.
     """
     require_check_for(inputs, check)
-    file, original = open_and_read(program)
+    file, original, wrapping = open_wrapped(program)
     names = (
         name.strip().lower().replace("_", "-")
         for item in ([skip] if isinstance(skip, str) else skip)
@@ -104,12 +106,15 @@ def plan(
     weight_files = data_sources(data, program)
     check_destinations([output, map_file], [target, *weight_files, *input_files(inputs)])
     check_destinations([map_file], [program])
+    if output is not None:
+        Saver(wrapping).wrapping(suffix_of(output))  # fail before the work
     calls = read_calls(inputs, original)
     scratch = Path(os.path.realpath(output)).parent if output is not None else None
     result = Planner(original, file.size, options, find_weights(program, data), scratch).run()
+    result = rewrapped(result, original, wrapping, output)
     if check:
         planned = read_program(result._file)
-        calls = read_calls(inputs, planned) if result.limits else calls
+        calls = read_calls(inputs, original, planned) if result.limits else calls
         outcome = run_check(
             Subject(file, original, weight_files),
             Subject(result._file, planned, weight_files),

@@ -16,8 +16,9 @@ from snugfit.device import CPU
 from snugfit.errors import InputError, MissingExtraError, UnsupportedError
 from snugfit.footprint.ram import measure_ram
 from snugfit.formats.program import Method, Program, Tensor
-from snugfit.formats.reader import Source
+from snugfit.formats.reader import Source, open_source
 from snugfit.formats.weights import find_weights
+from snugfit.formats.wrapping import Wrapping, unwrap
 from snugfit.formats.xnnpack.graph import BACKEND
 from snugfit.formats.xnnpack.reader import graph_of
 from snugfit.runtime.system import resident_size
@@ -66,7 +67,8 @@ def run_on_stock(
         tempfile.TemporaryDirectory(prefix="snugfit-") as folder,
         StockRuntime(counting_environment(folder)) as runtime,
     ):
-        path = path_of(origin, os.path.join(folder, "program.pte"))
+        file, wrapping = unwrap(open_source(origin))
+        path = path_of(origin if wrapping == Wrapping() else file, os.path.join(folder, "program.pte"))
         weights = path_of(data[0], os.path.join(folder, "program.ptd")) if data else None
         measuring = Measuring(threads, resident_size)
         outcome = runtime.run(Job(path, weights, ((method.name,),), calls, _LONGEST_CALL_SECONDS, measuring))

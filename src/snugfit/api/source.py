@@ -7,7 +7,8 @@ from typing import Protocol
 from snugfit.files import PathLike
 from snugfit.formats.blob import Span
 from snugfit.formats.program import Program
-from snugfit.formats.reader import naming, open_source, read_program
+from snugfit.formats.reader import naming, open_source, read_wrapped
+from snugfit.formats.wrapping import Wrapping
 
 
 class Exported(Protocol):
@@ -25,7 +26,12 @@ def open_program(source: ProgramSource) -> Span:
 
 
 def open_and_read(source: ProgramSource) -> tuple[Span, Program]:
-    """The file and what it holds. An error names the path, if there is one."""
+    """The .pte and what it holds. An error names the path, if there is one."""
+    return open_wrapped(source)[:2]
+
+
+def open_wrapped(source: ProgramSource) -> tuple[Span, Program, Wrapping]:
+    """Also the bundle or the C array that it came in."""
     file = open_program(source)
     with naming(source):
-        return file, read_program(file)
+        return read_wrapped(file)

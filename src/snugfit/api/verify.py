@@ -55,7 +55,7 @@ def verify(
     result = verify_program(examine(parsed, board, old), old, board, weights)
     if not check:
         return result
-    calls = read_calls(inputs, parsed) if result.narrowed else calls
+    calls = read_calls(inputs, original, parsed) if result.narrowed else calls
     outcome = run_check(
         Subject(original_file, original, data_sources(data, against, program)),
         Subject(file, parsed, data_sources(data, program, against)),

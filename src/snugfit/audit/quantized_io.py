@@ -9,8 +9,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from snugfit.audit.result import Verification
-from snugfit.formats.program import Program
-from snugfit.formats.quantized_io import QuantizedTensor, quantized_io
+from snugfit.formats.quantized_io import QuantizedTensor, newly_quantized
 from snugfit.verifier.examine import Examined, examine
 from snugfit.verifier.findings import Finding, Mismatch
 from snugfit.verifier.quantized_io import between
@@ -19,12 +18,6 @@ _ROUNDING = (
     "the caller quantizes and dequantizes with the recorded scales and zero points; the proof is of the integers, "
     "and another way of rounding can move an input that lies halfway between two of them by one"
 )
-
-
-def newly_quantized(new: Program, old: Program) -> list[QuantizedTensor]:
-    """The record of the others is named data of the original, which must stay as it is."""
-    before = {(each.method, each.kind, each.index) for each in quantized_io(old)}
-    return [each for each in quantized_io(new) if (each.method, each.kind, each.index) not in before]
 
 
 def verify_with_quantized_io(new: Examined, old: Examined, verify: Callable[[Examined], Verification]) -> Verification:

@@ -10,6 +10,7 @@ from snugfit.check import outputs
 from snugfit.check.arenas import sharing_of
 from snugfit.check.domain import domain_of
 from snugfit.check.outputs import Tolerance
+from snugfit.check.quantized_io import Caller
 from snugfit.check.result import FAILED, NOT_CHECKED, PASSED, Check, Difference
 from snugfit.check.schedule import accept, propose
 from snugfit.footprint.limits import stated_lengths
@@ -51,7 +52,7 @@ class Checker:
     ) -> None:
         self._runtime, self._original, self._planned = runtime, original, planned
         self._exact, self._repaired, self._progress = exact, repaired, progress
-        self._context = context
+        self._context, self._caller = context, Caller(original.program, planned.program)
         self._methods = {method.name: method for method in original.program.methods}
         self._tolerances = {
             name: Tolerance() if exact else Tolerance.for_rounding(original.program, method)
@@ -99,7 +100,9 @@ class Checker:
             needy = [method.name for method in file.program.methods if method.name in called and _has_arenas(method)]
             first = tuple(name for name in names if name not in needy[1:])
             groups = [first, *((name,) for name in needy[1:])]
-        return self._runtime.run(Job(file.path, file.data, tuple(groups), tuple(calls), seconds))
+        given = calls if file is self._original else self._caller.quantize(calls)
+        outcome = self._runtime.run(Job(file.path, file.data, tuple(groups), tuple(given), seconds))
+        return outcome if file is self._original else self._caller.dequantize(calls, outcome)
 
     def _original_in_shared_arenas(self, calls: Sequence[Call], apart: Outcome) -> Outcome | None:
         """None if that way of loading is no different, or the original is not right in it."""

@@ -116,7 +116,9 @@ def _room_for_gpu_arenas(result: Estimate) -> int | None:
 
 
 def _planned(model: Path) -> Path:
-    return model.with_name(f"{model.stem}.fit.pte")
+    from snugfit.planner.saving import SUFFIXES
+
+    return model.with_name(f"{model.stem}.fit{model.suffix if model.suffix.lower() in SUFFIXES else '.pte'}")
 
 
 def _plan_command(model: Path, options: Sequence[tuple[str, object]]) -> str:

@@ -8,7 +8,7 @@ from snugfit.formats.blob import Span
 _BY_IDENTIFIER = {
     b"ET": "an ExecuTorch program (.pte)",
     b"FT": "an ExecuTorch weights file (.ptd); give the .pte, and name this file with --data",
-    b"BP": "a bundled program (.bpte); give the .pte that it was made from",
+    b"BP": "a bundled program (.bpte)",
     b"ED": "an ETDump profile",
     b"TF": "a TensorFlow Lite model",
 }
@@ -29,10 +29,17 @@ def expect(file: Span, identifier: bytes, kind: str) -> None:
         raise InputError("the file is empty")
     if found[:2] == identifier[:2] and found[2:].isdigit() and len(found) == 4:
         raise UnsupportedError(f"its format is {found.decode()}; this snugfit knows {identifier.decode()}")
+    what = kind_of(file)
+    raise InputError(f"not a {kind} file: it is {what}" if what else f"not a {kind} file, or one that is cut short")
+
+
+def kind_of(file: Span) -> str | None:
+    head = file.part(0, min(file.size, 32)).read()
+    found = head[4:8]
     what = next((name for prefix, name in _BY_PREFIX.items() if head.startswith(prefix)), None)
     if found[2:].isdigit() or found == b"TFL3":
         what = what or _BY_IDENTIFIER.get(found[:2])
     # ONNX has no magic number, but starts with its IR version, followed by one of a few fields.
     if not what and len(head) > 8 and head[0] == 0x08 and 0 < head[1] < 32 and head[2] in b"\x12\x1a\x22\x28\x3a\x42":
         what = "an ONNX model"
-    raise InputError(f"not a {kind} file: it is {what}" if what else f"not a {kind} file, or one that is cut short")
+    return what

@@ -12,6 +12,8 @@ MAX_ENTRIES = 10_000_000  # of any other table, such as segments or the frames o
 MAX_RANK = 64
 MAX_ARENAS = 1024  # in one method
 MAX_BYTES = 2**48  # of one tensor or arena; sums of them stay far from overflowing the solver's 64 bits
+MAX_C_BYTES = 512 << 20  # of C source, which spends about six on each byte of a program
+MAX_C_MARKS = 1_000_000  # its comments, strings and opening braces
 
 
 def check_limit(count: int, most: int, what: str) -> None:

@@ -49,6 +49,12 @@ def quantized_io(program: p.Program) -> tuple[QuantizedTensor, ...]:
     return tuple(sorted(found, key=lambda each: (names.index(each.method), each.kind, each.index)))
 
 
+def newly_quantized(new: p.Program, old: p.Program) -> list[QuantizedTensor]:
+    """The record of the others is named data of the original, which must stay as it is."""
+    before = {(each.method, each.kind, each.index) for each in quantized_io(old)}
+    return [each for each in quantized_io(new) if (each.method, each.kind, each.index) not in before]
+
+
 def with_record(program: p.Program, tensors: Iterable[QuantizedTensor]) -> p.Program:
     stored = ({name: getattr(tensor, name) for name in _STORED} for tensor in tensors)
     keys = [(PREFIX + json.dumps(fields, separators=(",", ":")), len(program.segments)) for fields in stored]

@@ -17,6 +17,7 @@ from snugfit.formats.blob import Span
 from snugfit.formats.flat import Decoder
 from snugfit.formats.program import Program
 from snugfit.formats.validate import validate
+from snugfit.formats.wrapping import Wrapping, unwrap
 
 Source = PathLike | bytes | bytearray | memoryview | Span
 
@@ -47,12 +48,18 @@ def naming(source: object) -> Iterator[None]:
 
 
 def read_program(source: Source) -> Program:
-    """Parse and validate a .pte. Weights stay in the file, which is mapped."""
+    """Parse and validate a .pte, which may be in a bundle or a C array. Weights stay in the file, which is mapped."""
+    return read_wrapped(source)[1]
+
+
+def read_wrapped(source: Source) -> tuple[Span, Program, Wrapping]:
+    """The .pte, what it holds, and what it came in."""
     file = open_source(source)
     with naming(source):
+        file, wrapping = unwrap(file)
         program = _parse(file)
         validate(program)
-    return program
+    return file, program, wrapping
 
 
 def common_alignment(positions: Iterable[int], default: int) -> int:

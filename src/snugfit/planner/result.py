@@ -6,11 +6,13 @@ from dataclasses import dataclass, field
 
 from snugfit.check.result import Check
 from snugfit.device import Device
+from snugfit.errors import InputError
 from snugfit.files import PathLike, atomic_write
 from snugfit.footprint.duplicates import DuplicatedState
 from snugfit.footprint.limits import LimitChange
 from snugfit.footprint.xnnpack.results import DelegateParts
 from snugfit.formats.blob import Span
+from snugfit.planner.saving import SUFFIXES, Saver, suffix_of
 
 
 @dataclass(frozen=True)
@@ -120,12 +122,19 @@ class PlanResult:
     context_tokens: int | None = None  # None unless a context was asked for
     duplicated_state: tuple[DuplicatedState, ...] = ()
     fast_bank: FastBank | None = None  # None unless it was a goal, or cuts would fill it much better
+    _saver: Saver = field(default_factory=Saver, repr=False, compare=False)
 
-    def to_bytes(self) -> bytes:
-        """The planned program."""
-        return self._file.read()
+    def to_bytes(self, suffix: str = "") -> bytes:
+        """The planned program, as the kind of file that was read, or that `suffix` names: ".pte", ".bpte" or ".h"."""
+        if suffix and suffix.lower() not in SUFFIXES:
+            raise InputError(f"{suffix!r} names no kind of file; give one of {', '.join(sorted(SUFFIXES))}")
+        return b"".join(self._saver.chunks(self._file, suffix))
 
     def save(self, path: PathLike) -> None:
-        """Write the planned program. A failure leaves whatever was at `path`."""
+        """Write the planned program, as the kind of file that the suffix names, or else the kind that was read.
+
+        A failure leaves whatever was at `path`.
+        """
+        chunks = self._saver.chunks(self._file, suffix_of(path))
         with atomic_write(path) as file:
-            file.writelines(self._file.chunks())
+            file.writelines(chunks)

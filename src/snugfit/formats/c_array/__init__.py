@@ -1,0 +1,1 @@
+"""A program as an array of bytes in C source, such as model_pte.h."""
