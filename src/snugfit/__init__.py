@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from snugfit import runtime as runtime
     from snugfit import solver as solver
     from snugfit.api.diff import Diff, diff
-    from snugfit.api.estimate import Estimate, estimate
+    from snugfit.api.estimate import Estimate, SharedEstimate, estimate
     from snugfit.api.inspect import Inspection, inspect
     from snugfit.api.plan import plan
     from snugfit.api.run import RunResult, run
@@ -51,6 +51,7 @@ __all__ = [
     "PlanResult",
     "ProofError",
     "RunResult",
+    "SharedEstimate",
     "SnugfitError",
     "SolveResult",
     "Target",
@@ -78,6 +79,7 @@ _HOMES = {
     "Inspection": "api.inspect",
     "PlanResult": "planner.result",
     "RunResult": "api.run",
+    "SharedEstimate": "api.estimate",
     "SolveResult": "api.solve",
     "Verification": "audit.verify",
     "load_target": "target_file",

@@ -18,10 +18,11 @@ EXPORTED = [getattr(module, name) for module in map(importlib.import_module, MOD
 # Public without being in an __all__, since results hold them. Adding one is a promise: list it in public_api.txt.
 RECORDS = {
     "api.diff": "Total",
-    "api.estimate": "Pool",
+    "api.estimate_one": "Pool",
     "api.inspect": "MethodInspection",
     "api.run": "DeviceUse OutputSummary",
     "api.run_stock": "StockRun",
+    "api.turns": "SharedPool Turn",
     "dtypes": "DType",
     "footprint.banks": "BankUsage Slot",
     "footprint.causes": "ArenaInspection DelegateBoundary DynamicBound InputFate LiveTensor",
@@ -31,11 +32,16 @@ RECORDS = {
     "footprint.duplicates": "DuplicatedState",
     "footprint.limits": "DynamicInput InputBound LimitChange LimitCost Limits",
     "footprint.methods": "ArenaEstimate CallerTensor Certainty MethodEstimate",
+    "footprint.operators": "LinkedOperator",
+    "footprint.overlaps": "Overlaps",
+    "footprint.scratch_room": "ScratchRoom",
     "footprint.storage_copies": "Allocation Constant Home Storage Tensor TensorInfo View",
     "footprint.timeline": "Block PlannedTensor",
+    "footprint.turns": "ArenaPlace",
     "footprint.uncounted": "Uncounted",
     "footprint.weights": "StoredWeights",
     "footprint.xnnpack.results": "DelegateMemory DelegateParts UnreadDelegate WorkspacePeak WorkspaceTensor",
+    "formats.quantized_io": "QuantizedTensor",
     "planner.result": "ArenaChange BankFill FastBank MethodMap Region Saving Sizes",
 }
 

@@ -7,17 +7,20 @@ from dataclasses import dataclass, field
 
 from snugfit.api.board import board_of
 from snugfit.api.collector import collecting_rarely
+from snugfit.api.overlaps import find_overlaps
 from snugfit.api.source import ProgramSource, open_and_read
 from snugfit.footprint import causes
 from snugfit.footprint.breakdown import allocators_and_delegates, uncounted_backends
 from snugfit.footprint.causes import ArenaInspection, DelegateBoundary, DynamicBound, InputFate
 from snugfit.footprint.duplicates import DuplicatedState, find_duplicated_state
 from snugfit.footprint.limits import Limits, find_dynamic_inputs
+from snugfit.footprint.overlaps import Overlaps
 from snugfit.footprint.ram import Ram, measure_ram
 from snugfit.footprint.timeline import PlannedTensor, Timeline, trace_timeline
 from snugfit.footprint.weights import Weights, weight_bytes
 from snugfit.footprint.xnnpack.results import DelegateMemory, DelegateParts, MethodDelegates, UnreadDelegate
 from snugfit.formats.program import Program
+from snugfit.formats.quantized_io import QuantizedTensor, quantized_io
 from snugfit.formats.reader import Source
 from snugfit.formats.weights import find_weights
 from snugfit.narrowing.context import find_context
@@ -56,6 +59,8 @@ class Inspection:
     delegate_parts: DelegateParts = field(default_factory=DelegateParts)
     limits: Limits = field(default_factory=Limits)
     duplicated_state: tuple[DuplicatedState, ...] = ()
+    overlaps: Overlaps | None = None
+    quantized_io: tuple[QuantizedTensor, ...] = ()
 
 
 @collecting_rarely()
@@ -95,6 +100,8 @@ def inspect(
         delegate_parts=ram.delegates,
         limits=_limits(parsed, board, weights, file.size, plans=plans),
         duplicated_state=find_duplicated_state(parsed, board),
+        overlaps=find_overlaps(parsed, board.cpu),
+        quantized_io=quantized_io(parsed),
     )
 
 

@@ -12,14 +12,20 @@ from snugfit.api.board import board_of
 from snugfit.api.check import Inputs, Subject, data_sources, input_files, read_calls, require_check_for, run_check
 from snugfit.api.collector import collecting_rarely
 from snugfit.api.limits import MaxShapes, parse_context, parse_max_shapes
+from snugfit.api.overlaps import find_overlaps, why_none
 from snugfit.api.rewrap import rewrapped
 from snugfit.api.source import ProgramSource, open_wrapped
 from snugfit.check.result import Difference
 from snugfit.device import Device
 from snugfit.errors import CheckError, InputError
 from snugfit.files import PathLike, atomic_write
+from snugfit.footprint.operators import linked_operators, select_ops_list
+from snugfit.footprint.scratch_room import find_scratch_room
+from snugfit.formats.program import Program
+from snugfit.formats.quantized_io import newly_quantized, quantized_io
 from snugfit.formats.reader import read_program
 from snugfit.formats.weights import find_weights
+from snugfit.ops.facts import core_kind
 from snugfit.planner.file_growth import file_growth
 from snugfit.planner.options import Options
 from snugfit.planner.planner import Planner
@@ -111,9 +117,9 @@ def plan(
     calls = read_calls(inputs, original)
     scratch = Path(os.path.realpath(output)).parent if output is not None else None
     result = Planner(original, file.size, options, find_weights(program, data), scratch).run()
-    result = rewrapped(result, original, wrapping, output)
+    planned = read_program(result._file)
+    result = rewrapped(_with_firmware_facts(result, original, planned, options), original, wrapping, output)
     if check:
-        planned = read_program(result._file)
         calls = read_calls(inputs, original, planned) if result.limits else calls
         outcome = run_check(
             Subject(file, original, weight_files),
@@ -142,6 +148,28 @@ def plan(
         if output is not None:
             result.save(output)
     return result
+
+
+def _with_firmware_facts(result: PlanResult, original: Program, planned: Program, options: Options) -> PlanResult:
+    """They are read from the new file, so they are what `estimate` will say of it."""
+    cpu, integers, operators = options.target.cpu, quantized_io(planned), linked_operators(planned)
+    overlaps, changed = find_overlaps(planned, cpu), bool(newly_quantized(planned, original))
+    unchanged = [why_none(cpu)] if options.overlap and not overlaps else []
+    warnings = () if core_kind(cpu) else tuple(unchanged)
+    if options.int8_io and not changed:
+        unchanged.append("--int8-io changed nothing: no quantize after an input or dequantize before an output can go")
+    return dataclasses.replace(
+        result,
+        cpu=cpu,
+        overlaps=overlaps,
+        quantized_io=integers,
+        interface_changed=changed,
+        operators=operators,
+        select_ops_list=select_ops_list(operators),
+        scratch_room=find_scratch_room(planned, options.target).room,
+        left_alone=(*unchanged, *result.left_alone),
+        warnings=(*result.warnings, *warnings),
+    )
 
 
 def _advice(result: PlanResult, options: Options, difference: Difference, *, has_inputs: bool) -> str:

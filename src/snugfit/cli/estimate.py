@@ -15,7 +15,6 @@ from snugfit.cli.common import (
     DataOption,
     JsonFlag,
     MaxShapeOption,
-    ModelArgument,
     NoTempAllocatorFlag,
     PointerBitsOption,
     ScratchInArenaFlag,
@@ -24,6 +23,7 @@ from snugfit.cli.common import (
     print_json,
     warn,
 )
+from snugfit.cli.firmware import HeaderOption, HeaderPrefixOption, OperatorsOption, write_firmware_files
 from snugfit.cli.progress import showing_progress
 from snugfit.errors import InputError
 
@@ -32,7 +32,10 @@ if TYPE_CHECKING:
 
 
 def estimate(
-    model: ModelArgument,
+    models: Annotated[
+        list[Path],
+        typer.Argument(metavar="MODEL.pte...", help="The program, or several that take turns.", show_default=False),
+    ],
     target: TargetOption = None,
     pointer_bits: PointerBitsOption = None,
     cpu: CpuOption = None,
@@ -47,18 +50,19 @@ def estimate(
     share_arenas: Annotated[bool, typer.Option("--share-arenas", help="All methods run in the same arenas.")] = False,
     max_shape: MaxShapeOption = None,
     context: ContextOption = None,
-    header: Annotated[Path | None, typer.Option(metavar="OUT.h", help="Write the sizes as a C header.")] = None,
-    header_prefix: Annotated[
-        str, typer.Option(metavar="NAME", help="What the header's macros start with.")
-    ] = "SNUGFIT",
+    header: HeaderOption = None,
+    header_prefix: HeaderPrefixOption = "SNUGFIT",
+    operators: OperatorsOption = None,
     data: DataOption = None,
     json: JsonFlag = False,
 ) -> None:
     """Say how large each pool must be, and whether the program fits. With a lower limit, it is a what-if."""
-    from snugfit.api.estimate import estimate
+    from snugfit.api.estimate import SharedEstimate, estimate
     from snugfit.report.estimate import estimate_text
-    from snugfit.report.header import c_header
-    from snugfit.report.save import save_report
+    from snugfit.report.save import require_not_an_input
+    from snugfit.report.turns import turns_text
+
+    model, for_firmware = models[0], [path for path in (header, *(operators or ())) if path]
 
     def command(budget: str | None, context: object) -> str:
         options: list[tuple[str, object]] = [("--target", target), ("--pointer-bits", pointer_bits), ("--cpu", cpu)]
@@ -70,14 +74,18 @@ def estimate(
         options += [("--context", context), *(("--data", path) for path in data or ())]
         return _plan_command(model, options) + _reminder(share_arenas)
 
-    if header and (max_shape or context is not None):
+    if header and len(models) == 1 and (max_shape or context is not None):
         raise InputError(
             "a header would describe a program that has not been written; write that first, and give "
             f"{_planned(model)} to estimate --header: {command(budget, context)}"
         )
+    for number, path in enumerate(for_firmware):
+        require_not_an_input(path, [*models, target, *(data or ())])
+        if path.resolve() in (other.resolve() for other in for_firmware[:number]):
+            raise InputError(f"cannot write {path}: that path is also given for another file")
     with showing_progress("estimating") as progress:
         result = estimate(
-            model,
+            models if len(models) > 1 else model,
             target=target,
             budget=budget,
             gpu_memory=gpu_memory,
@@ -91,12 +99,15 @@ def estimate(
         )
     for warning in result.warnings:
         warn(warning)
-    if header and result.fits is False:
-        warn(f"{header} was not written, as the program does not fit")
-    elif header:
-        save_report(header, c_header(result, prefix=header_prefix), inputs=[model, target, *(data or ())])
+    if result.fits is False:
+        for path in for_firmware:
+            warn(f"{path} was not written, as the {'programs do' if models[1:] else 'program does'} not fit")
+    else:
+        write_firmware_files(result, header, header_prefix, operators)
     if json:
         print_json(result)
+    elif isinstance(result, SharedEstimate):
+        print(turns_text(result))
     else:
         room = _room_for_gpu_arenas(result)
         advised = command(budget if room is None else str(room), context and result.context_tokens)

@@ -23,8 +23,9 @@ from snugfit.cli.common import (
     print_json,
     warn,
 )
+from snugfit.cli.firmware import HeaderOption, HeaderPrefixOption, OperatorsOption, write_firmware_files
 from snugfit.cli.progress import showing_progress
-from snugfit.errors import CheckError, DoesNotFitError, ProofError
+from snugfit.errors import CheckError, DoesNotFitError, InputError, ProofError
 from snugfit.passes import OPTIONAL
 
 if TYPE_CHECKING:
@@ -89,6 +90,9 @@ def plan(
         Path | None, typer.Option("--map", metavar="OUT.json", help="Write old to new instruction and value numbers.")
     ] = None,
     html: Annotated[Path | None, typer.Option(metavar="OUT.html", help="Draw memory before and after.")] = None,
+    header: HeaderOption = None,
+    header_prefix: HeaderPrefixOption = "SNUGFIT",
+    operators: OperatorsOption = None,
     data: DataOption = None,
     check: CheckFlag = False,
     inputs: InputsOption = None,
@@ -96,14 +100,21 @@ def plan(
 ) -> None:
     """Rewrite a program to need less RAM, and prove the result."""
     from snugfit.api.board import board_of
-    from snugfit.api.check import input_files
+    from snugfit.api.check import data_sources, input_files
+    from snugfit.api.estimate import estimate
     from snugfit.api.plan import check_destinations, plan
     from snugfit.formats.reader import read_program
+    from snugfit.report.c_text import require_prefix
     from snugfit.report.plan import plan_text
 
     board = overrides(pointer_bits, cpu, no_temp_allocator=no_temp_allocator, scratch_in_arena=scratch_in_arena)
     calls = named_calls(inputs)
-    check_destinations([html], [model, output, map_file, target, *(data or ()), *input_files(calls)])
+    for_firmware = [path for path in (header, *(operators or ())) if path]
+    if for_firmware and output is None:
+        raise InputError(f"{for_firmware[0]} would describe a program that is not written; give -o OUT.pte too")
+    if header:
+        require_prefix(header_prefix)
+    check_destinations([html, *for_firmware], [model, output, map_file, target, *(data or ()), *input_files(calls)])
     try:
         with showing_progress("reading") as progress:
             before = read_program(model) if html else None  # the output may replace it
@@ -133,6 +144,11 @@ def plan(
                 fill_fast_bank=fill_fast_bank,
                 **board,
             )
+            if for_firmware:
+                pools = estimate(
+                    result._file, target=target, data=data_sources(data, model), query_gpu=False, verify=True, **board
+                )
+                write_firmware_files(pools, header, header_prefix, operators)
             if html and before:
                 progress("drawing")
                 _draw(html, before, result, board_of(target, **board), model.name)
@@ -146,7 +162,7 @@ def plan(
     if json:
         print_json(result)
     else:
-        print(plan_text(result, str(output) if output else None))
+        print(plan_text(result, str(output) if output else None, for_firmware))
 
 
 def _draw(path: Path, before: Program, result: PlanResult, board: Target, title: str) -> None:

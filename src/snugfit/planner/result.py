@@ -10,8 +10,12 @@ from snugfit.errors import InputError
 from snugfit.files import PathLike, atomic_write
 from snugfit.footprint.duplicates import DuplicatedState
 from snugfit.footprint.limits import LimitChange
+from snugfit.footprint.operators import LinkedOperator
+from snugfit.footprint.overlaps import Overlaps
+from snugfit.footprint.scratch_room import ScratchRoom
 from snugfit.footprint.xnnpack.results import DelegateParts
 from snugfit.formats.blob import Span
+from snugfit.formats.quantized_io import QuantizedTensor
 from snugfit.planner.saving import SUFFIXES, Saver, suffix_of
 
 
@@ -122,6 +126,13 @@ class PlanResult:
     context_tokens: int | None = None  # None unless a context was asked for
     duplicated_state: tuple[DuplicatedState, ...] = ()
     fast_bank: FastBank | None = None  # None unless it was a goal, or cuts would fill it much better
+    cpu: str | None = None
+    overlaps: Overlaps | None = None  # None if no result lies on its operand
+    quantized_io: tuple[QuantizedTensor, ...] = ()  # inputs and outputs that `int8_io` turned into integers, ever
+    interface_changed: bool = False  # did this plan turn any?
+    operators: tuple[LinkedOperator, ...] = ()  # all that the new file calls
+    select_ops_list: str = ""  # their names, as EXECUTORCH_SELECT_OPS_LIST takes them
+    scratch_room: ScratchRoom | None = None  # where the temp allocator lies, if in an arena
     _saver: Saver = field(default_factory=Saver, repr=False, compare=False)
 
     def to_bytes(self, suffix: str = "") -> bytes:

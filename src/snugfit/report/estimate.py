@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
-from snugfit.api.estimate import GPU_MEMORY, Estimate
+from collections.abc import Sequence
+
+from snugfit.api.estimate import GPU_MEMORY, Estimate, Pool
 from snugfit.footprint.banks import BankUsage
 from snugfit.footprint.breakdown import PACKED_WEIGHTS, TRANSIENT, WORKSPACE, heap_parts
 from snugfit.footprint.devices import DeviceEstimate
 from snugfit.footprint.methods import ArenaEstimate, Certainty, MethodEstimate, least_certain
+from snugfit.footprint.uncounted import Uncounted
+from snugfit.report.firmware import operator_lines, overlap_lines, quantized_io_lines, scratch_room_lines
 from snugfit.report.layout import amount, counted, table
 from snugfit.report.limits import duplicated_state_lines
 from snugfit.report.text import plain
@@ -27,14 +31,20 @@ _HEAP_NOTES = {
 def estimate_text(estimate: Estimate, plan_command: str | None) -> str:
     """`plan_command` is suggested if the program does not fit; None means that no plan could help."""
     sections = [(f"Method {plain(m.name)}", _method_rows(m)) for m in estimate.methods if not _is_trivial(m)]
-    if trivial := [_row(m.name, m.method_allocator_bytes) for m in estimate.methods if _is_trivial(m)]:
+    if trivial := [size_row(m.name, m.method_allocator_bytes) for m in estimate.methods if _is_trivial(m)]:
         sections.append(("Methods that need only the method allocator", trivial))
     sections += [(f"Program on {device.device}", _device_rows(estimate, device)) for device in estimate.devices]
     sections.append(("Weights, " + _weights_home(estimate), _weight_rows(estimate)))
     rendered = iter(table((row for _, rows in sections for row in rows), _COLUMNS))  # one set of column widths
     blocks = [[title, *(next(rendered) for _ in rows)] for title, rows in sections]
-    blocks += [_uncounted(estimate), duplicated_state_lines(estimate.duplicated_state), _assumptions(estimate)]
-    blocks += [_pools(estimate), _verdict(estimate, plan_command)]
+    blocks += [quantized_io_lines(estimate.quantized_io), overlap_lines(estimate.overlaps, estimate.cpu)]
+    blocks += [scratch_room_lines(estimate.scratch_room), operator_lines(estimate.operators, estimate.cpu)]
+    blocks += [
+        uncounted_lines(estimate.uncounted),
+        duplicated_state_lines(estimate.duplicated_state),
+        assumption_lines(estimate),
+    ]
+    blocks += [pool_lines(estimate.pools, estimate.banks), _verdict(estimate, plan_command)]
     if estimate.what_if:
         blocks = [_what_if(estimate), *blocks, _way_there(estimate, plan_command)]
     return "\n\n".join("\n".join(block) for block in blocks if block)
@@ -59,7 +69,7 @@ def _is_trivial(method: MethodEstimate) -> bool:
     return not (has_memory or method.scratch_bytes or method.scratch_certainty is Certainty.UNKNOWN or method.delegates)
 
 
-def _row(name: str, count: int, certainty: Certainty = Certainty.EXACT, note: str = "") -> _Row:
+def size_row(name: str, count: int, certainty: Certainty = Certainty.EXACT, note: str = "") -> _Row:
     if certainty is Certainty.UNKNOWN and not count:
         return name, "?", "", certainty.value, note
     lower = ">= " if certainty is Certainty.UNKNOWN else ""
@@ -76,7 +86,7 @@ def _arena_row(arena: ArenaEstimate) -> _Row:
     else:
         bound = "" if arena.state_certainty is Certainty.EXACT else "up to "
         note = f"{bound}{amount(arena.state_bytes)} of it is state" if arena.state_bytes else ""
-    return _row(f"arena {arena.mem_id}{where}", arena.bytes, note=note)
+    return size_row(f"arena {arena.mem_id}{where}", arena.bytes, note=note)
 
 
 def _method_rows(method: MethodEstimate) -> list[_Row]:
@@ -84,13 +94,13 @@ def _method_rows(method: MethodEstimate) -> list[_Row]:
     share = method.delegate_parts.method_allocator
     note = f"{share:,} B of it for XNNPACK" if share else ""
     note = "delegates may take more" if method.method_allocator_certainty is Certainty.UNKNOWN else note
-    rows.append(_row("method allocator", method.method_allocator_bytes, method.method_allocator_certainty, note))
-    rows.append(_row("temp allocator, running", method.scratch_bytes, method.scratch_certainty))
+    rows.append(size_row("method allocator", method.method_allocator_bytes, method.method_allocator_certainty, note))
+    rows.append(size_row("temp allocator, running", method.scratch_bytes, method.scratch_certainty))
     if method.loading_temp_bytes:
         note = "with less, the method allocator needs more"
-        rows.append(_row("temp allocator, loading", method.loading_temp_bytes, note=note))
+        rows.append(size_row("temp allocator, loading", method.loading_temp_bytes, note=note))
     rows += (
-        _row(f"caller's {tensor.name}", tensor.bytes, note=f"{tensor.type} on {tensor.device}")
+        size_row(f"caller's {tensor.name}", tensor.bytes, note=f"{tensor.type} on {tensor.device}")
         for tensor in method.caller_tensors
     )
     return rows
@@ -101,11 +111,14 @@ def _every_part(estimate: Estimate, host: DeviceEstimate) -> list[_Row]:
     allocator = least_certain(method.method_allocator_certainty for method in estimate.methods)
     scratch = least_certain(method.scratch_certainty for method in estimate.methods)
     others = host.method_allocator_bytes + host.scratch_bytes + host.resident_bytes + host.delegate_bytes
-    rows = [_row("arenas", host.ram_bytes - others), _row("method allocator", host.method_allocator_bytes, allocator)]
+    rows = [
+        size_row("arenas", host.ram_bytes - others),
+        size_row("method allocator", host.method_allocator_bytes, allocator),
+    ]
     if host.scratch_bytes:
-        rows.append(_row("scratch", host.scratch_bytes, scratch))
+        rows.append(size_row("scratch", host.scratch_bytes, scratch))
     heap = heap_parts(host.delegate_parts).items()
-    return rows + [_row(name, size, Certainty.ESTIMATED, _HEAP_NOTES.get(name, "")) for name, size in heap if size]
+    return rows + [size_row(name, size, Certainty.ESTIMATED, _HEAP_NOTES.get(name, "")) for name, size in heap if size]
 
 
 def _device_rows(estimate: Estimate, device: DeviceEstimate) -> list[_Row]:
@@ -114,26 +127,28 @@ def _device_rows(estimate: Estimate, device: DeviceEstimate) -> list[_Row]:
     if device.resident_bytes:
         note = "arenas, method allocator, scratch and that data"
         why = "the NPU writes to it, or reads it only from SRAM"
-        rows.append(_row("delegate data in RAM", device.resident_bytes, note=why))
-    rows.append(_row("RAM", device.ram_bytes, device.ram_certainty, "the sum" if device.delegate_bytes else note))
+        rows.append(size_row("delegate data in RAM", device.resident_bytes, note=why))
+    rows.append(size_row("RAM", device.ram_bytes, device.ram_certainty, "the sum" if device.delegate_bytes else note))
     if device.ram_bytes_shared != device.ram_bytes_separate and estimate.share_arenas:
-        rows.append(_row("RAM if arenas were separate", device.ram_bytes_separate, device.ram_certainty))
+        rows.append(size_row("RAM if arenas were separate", device.ram_bytes_separate, device.ram_certainty))
     elif device.ram_bytes_shared != device.ram_bytes_separate:
         notes = {True: "", False: "unsafe as planned: state would be overwritten", None: "may be unsafe for state"}
         note = notes[estimate.can_share_arenas]
-        rows.append(_row("RAM if arenas were shared", device.ram_bytes_shared, device.ram_certainty, note))
+        rows.append(size_row("RAM if arenas were shared", device.ram_bytes_shared, device.ram_certainty, note))
     if cuda := device.cuda:
         is_whole = device.ram_certainty is device.weight_certainty is Certainty.EXACT
         rows += [
-            _row("weights", device.weight_bytes, device.weight_certainty),
-            _row("allocation granularity", cuda.granularity_bytes, Certainty.ESTIMATED, "2 MiB pages"),
-            _row("context", cuda.context_bytes, Certainty.ESTIMATED, "an allowance"),
-            _row("library workspaces", cuda.workspace_bytes, Certainty.ESTIMATED, "an allowance"),
-            _row("total", cuda.total_bytes, Certainty.ESTIMATED, "" if is_whole else "without what is unknown"),
+            size_row("weights", device.weight_bytes, device.weight_certainty),
+            size_row("allocation granularity", cuda.granularity_bytes, Certainty.ESTIMATED, "2 MiB pages"),
+            size_row("context", cuda.context_bytes, Certainty.ESTIMATED, "an allowance"),
+            size_row("library workspaces", cuda.workspace_bytes, Certainty.ESTIMATED, "an allowance"),
+            size_row("total", cuda.total_bytes, Certainty.ESTIMATED, "" if is_whole else "without what is unknown"),
         ]
         if cuda.free_bytes is not None:
             note = "enough for what is counted" if cuda.fits_free_memory else "NOT ENOUGH"
-            rows.append(_row("free on this GPU now", cuda.free_bytes, note=f"{note}; a context is already paid for"))
+            rows.append(
+                size_row("free on this GPU now", cuda.free_bytes, note=f"{note}; a context is already paid for")
+            )
     return rows
 
 
@@ -151,26 +166,26 @@ def _weight_rows(estimate: Estimate) -> list[_Row]:
         ("delegate data", weights.delegate_data),
     ]
     notes = {"delegate data": f"{amount(size)} must lie in RAM"} if (size := estimate.devices[0].resident_bytes) else {}
-    rows = [_row(name, size, note=notes.get(name, "")) for name, size in parts if size]
+    rows = [size_row(name, size, note=notes.get(name, "")) for name, size in parts if size]
     if weights.external or weights.missing:
         note = f"{counted(len(weights.missing), 'key')} not found" if weights.missing else ""
         may_be_more = weights.missing and any(method.delegates for method in estimate.methods)
         rows.append(
-            _row("in .ptd files", weights.external, Certainty.UNKNOWN if may_be_more else Certainty.EXACT, note)
+            size_row("in .ptd files", weights.external, Certainty.UNKNOWN if may_be_more else Certainty.EXACT, note)
         )
-    return [*rows, _row("the whole .pte", estimate.file_bytes)]
+    return [*rows, size_row("the whole .pte", estimate.file_bytes)]
 
 
-def _uncounted(estimate: Estimate) -> list[str]:
+def uncounted_lines(uncounted: Sequence[Uncounted]) -> list[str]:
     lines = [
         f"  {plain(item.what)}{'' if item.device.is_cpu else f', on {item.device}'}: "
         + ("unknown" if item.bytes is None else amount(item.bytes))
-        for item in estimate.uncounted
+        for item in uncounted
     ]
     return ["Not counted in RAM", *lines] if lines else []
 
 
-def _assumptions(estimate: Estimate) -> list[str]:
+def assumption_lines(estimate: Estimate) -> list[str]:
     temp = "a temp allocator" if estimate.has_temp_allocator else "no temp allocator"
     arenas = f", {'shared' if estimate.share_arenas else 'separate'} arenas" if len(estimate.methods) > 1 else ""
     lines = [
@@ -202,15 +217,15 @@ def _contents(bank: BankUsage) -> str:
     return " + ".join(f"{name} {size:,}" for name, size in parts if size)
 
 
-def _pools(estimate: Estimate) -> list[str]:
-    if not estimate.pools:
+def pool_lines(pools: Sequence[Pool], banks: Sequence[BankUsage]) -> list[str]:
+    if not pools:
         return []
     rows = [
         (pool.name, pool.device, pool.required, "unlimited" if pool.available is None else pool.available, pool.excess)
-        for pool in estimate.pools
+        for pool in pools
     ]
     head, *lines = table([("Pool", "device", "required", "available", "excess"), *rows], "<<>>>", indent=0)
-    for place, bank in enumerate(estimate.banks):  # they are the first pools
+    for place, bank in enumerate(banks):  # they are the first pools
         lines[place] = f"{lines[place]}  {_contents(bank)}".rstrip()
     return [head, *lines]
 
@@ -241,12 +256,6 @@ def _verdict(estimate: Estimate, plan_command: str | None) -> list[str]:
         return [verdict, *_unchecked_gpus(estimate)]
     if estimate.fits:
         return ["Fits, by an estimate of XNNPACK's memory; leave some room." if estimate.xnnpack else "Fits."]
-    reasons = [
-        f"{plain(pool.name)}{'' if pool.device.is_cpu else f' on {pool.device}'} is over by {amount(pool.excess)}"
-        for pool in estimate.pools
-        if pool.excess
-    ]
-    reasons += map(plain, estimate.problems)
     hopeless = "Planning shrinks arenas, and the GPU's weights and overheads leave no room for any."
     advice = hopeless if plan_command is None else f"Try: {plain(plan_command)}"
     if estimate.what_if and plan_command:
@@ -256,6 +265,17 @@ def _verdict(estimate: Estimate, plan_command: str | None) -> list[str]:
             f"XNNPACK's packed weights alone take {amount(estimate.devices[0].delegate_parts.packed_weights)}, "
             "and planning does not make weights smaller. Export with fewer, or with quantized ones."
         )
+    if estimate.overlaps and not estimate.overlaps.cores:
+        advice = "Its overlaps do not suit this core. Plan the original again, with --overlap and this core's --cpu."
     if any(finding.kind not in _MENDED_BY_PLAN for finding in estimate.rejections):
         advice = "`snugfit verify` rejects this file for this target; export it again with that fault mended."
-    return ["Does not fit:", *(f"  {reason}" for reason in reasons), advice]
+    return [*misfit_lines(estimate.pools, estimate.problems), advice]
+
+
+def misfit_lines(pools: Sequence[Pool], problems: Sequence[str]) -> list[str]:
+    reasons = [
+        f"{pool.name}{'' if pool.device.is_cpu else f' on {pool.device}'} is over by {amount(pool.excess)}"
+        for pool in pools
+        if pool.excess
+    ]
+    return ["Does not fit:", *(f"  {plain(reason)}" for reason in (*reasons, *problems))]

@@ -9,6 +9,7 @@ from snugfit.footprint.labels import delegate_label
 from snugfit.footprint.limits import Limits
 from snugfit.footprint.timeline import PlannedTensor
 from snugfit.footprint.xnnpack.results import DelegateMemory
+from snugfit.report.firmware import overlap_lines, quantized_io_lines
 from snugfit.report.inside import delegate_table, peak_heading, peak_rows
 from snugfit.report.layout import amount, counted, table
 from snugfit.report.limits import cost_rows, duplicated_state_lines, limit_facts
@@ -25,6 +26,7 @@ def inspection_text(inspection: Inspection, top: int) -> str:
     for method, stored in zip(inspection.methods, program.methods, strict=True):
         blocks += _method(method, [delegate_label(program, delegate) for delegate in stored.delegates], top)
     blocks += [_limits(inspection.limits), duplicated_state_lines(inspection.duplicated_state)]
+    blocks += [quantized_io_lines(inspection.quantized_io), overlap_lines(inspection.overlaps, inspection._target.cpu)]
     return "\n\n".join("\n".join(block) for block in blocks if block)
 
 

@@ -2,21 +2,30 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from snugfit.footprint.breakdown import heap_parts
 from snugfit.footprint.limits import CONTEXT
 from snugfit.passes import DESCRIPTIONS
 from snugfit.planner.result import FastBank, PlanResult
 from snugfit.report.check import check_lines, rounding_cause
+from snugfit.report.firmware import operator_lines, overlap_lines, quantized_io_lines, scratch_room_lines
 from snugfit.report.layout import counted, table
 from snugfit.report.limits import duplicated_state_lines, narrowed_lines
 from snugfit.report.text import plain
 from snugfit.sizes import format_size
 
 _REGIONS_SHOWN = 8
-_SAVED_BY = DESCRIPTIONS | {"max-shape": "inputs' bounds lowered", "context": "context shortened"}
+_SAVED_BY = {
+    "max-shape": "inputs' bounds lowered",
+    "context": "context shortened",
+    "int8-io": "integers taken and given in place of floats",
+    "overlap": "results laid over their operands",
+    **DESCRIPTIONS,
+}
 
 
-def plan_text(result: PlanResult, written_to: str | None) -> str:
+def plan_text(result: PlanResult, written_to: str | None, also_written: Sequence[object] = ()) -> str:
     sections = [
         _totals(result),
         _floor(result),
@@ -26,10 +35,14 @@ def plan_text(result: PlanResult, written_to: str | None) -> str:
         _section("Arenas", _arenas(result)),
         _section("Banks", [*_banks(result), *_fast_bank(result.fast_bank)]),
         _section("Cut", _cuts(result)),
+        quantized_io_lines(result.quantized_io),
+        overlap_lines(result.overlaps, result.cpu),
+        scratch_room_lines(result.scratch_room),
         _section("Repaired", _listed(result.repairs)),
         _section(
             "New operators, which the firmware must link", _listed((*result.new_operators, *result.new_element_types))
         ),
+        operator_lines(result.operators, result.cpu),
         _section("Left alone", _listed((*result.left_alone, *_costs(result)))),
         duplicated_state_lines(result.duplicated_state),
         _section("Assumed", _listed(result.assumptions)),
@@ -38,6 +51,7 @@ def plan_text(result: PlanResult, written_to: str | None) -> str:
             *narrowed_lines(result.narrowed),
             *check_lines(result.check),
             f"Wrote {plain(written_to)}." if written_to else "Nothing was written; give -o OUT.pte.",
+            *(f"Wrote {plain(path)}." for path in also_written),
         ],
     ]
     return "\n\n".join("\n".join(lines) for lines in sections if lines)

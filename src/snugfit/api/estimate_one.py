@@ -1,0 +1,259 @@
+"""The estimate of one program."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+from snugfit.api.limits import MaxShapes, context_of, parse_context, parse_max_shapes
+from snugfit.api.overlaps import CPUS_OF, find_overlaps
+from snugfit.api.source import ProgramSource, open_and_read
+from snugfit.device import CPU, Device
+from snugfit.errors import InputError, SnugfitError
+from snugfit.footprint.banks import BankUsage, bank_usage
+from snugfit.footprint.breakdown import allocators_and_delegates
+from snugfit.footprint.devices import DeviceEstimate, estimate_devices
+from snugfit.footprint.duplicates import DuplicatedState, find_duplicated_state
+from snugfit.footprint.hazards import find_hazards
+from snugfit.footprint.limits import STATED_CONTEXT, InputBound, LimitChange, input_bounds, stated_lengths
+from snugfit.footprint.methods import MethodEstimate, MethodEstimator
+from snugfit.footprint.operators import LinkedOperator, linked_operators, select_ops_list
+from snugfit.footprint.overlaps import Overlaps
+from snugfit.footprint.scratch_room import ScratchRoom, find_scratch_room
+from snugfit.footprint.uncounted import Uncounted, find_uncounted
+from snugfit.footprint.weights import StoredWeights, Weights, stored_weights
+from snugfit.formats.program import Program
+from snugfit.formats.quantized_io import QuantizedTensor, quantized_io
+from snugfit.formats.reader import Source
+from snugfit.formats.weights import find_weights
+from snugfit.ops.sharing import shared_state_bytes
+from snugfit.target import Target, Xnnpack
+from snugfit.verifier.findings import Finding
+
+GPU_MEMORY = "gpu memory"  # the name of a pool
+LOADING_TEMP = "the temp allocator's use while a method loads"
+POINTER_LIMIT = 2**32
+_REASONS_SHOWN = 5
+
+
+@dataclass(frozen=True)
+class Pool:
+    """A limit that was checked: a bank's size, the budget on one device, or a GPU's memory."""
+
+    name: str
+    device: Device
+    required: int
+    available: int | None  # None is unlimited
+    excess: int
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """RAM is arenas, the method allocator, known scratch and delegates' known memory, with all methods loaded."""
+
+    fits: bool | None  # None if there is no limit and no fault. True speaks only of what is counted: see `uncounted`
+    ram_bytes: int  # over all devices
+    methods: tuple[MethodEstimate, ...]
+    devices: tuple[DeviceEstimate, ...]
+    pools: tuple[Pool, ...]
+    problems: tuple[str, ...]  # why it does not fit, other than a pool's size
+    uncounted: tuple[Uncounted, ...]
+    banks: tuple[BankUsage, ...]
+    weights: StoredWeights
+    weights_bank: str | None  # None is flash, or a mapped file
+    file_bytes: int
+    can_share_arenas: bool | None  # without one method overwriting another's state; None if that cannot be told
+    pointer_bits: int
+    has_temp_allocator: bool
+    share_arenas: bool
+    warnings: tuple[str, ...]
+    verified: bool = False  # were the checks of `verify` run?
+    rejections: tuple[Finding, ...] = ()  # the errors that they found
+    xnnpack: Xnnpack | None = None  # the build that was assumed; None if no XNNPACK delegate is counted
+    what_if: bool = False  # the figures are those of a plan with lower limits, which was not written
+    limits: tuple[LimitChange, ...] = ()  # that such a plan lowers
+    input_bounds: tuple[InputBound, ...] = ()
+    context_tokens: int | None = None  # None if no context is known
+    duplicated_state: tuple[DuplicatedState, ...] = ()
+    cpu: str | None = None
+    overlaps: Overlaps | None = None  # None if no result lies on its operand
+    quantized_io: tuple[QuantizedTensor, ...] = ()  # inputs and outputs that `int8_io` turned into integers
+    operators: tuple[LinkedOperator, ...] = ()
+    select_ops_list: str = ""  # their names, as EXECUTORCH_SELECT_OPS_LIST takes them
+    temp_allocator_bytes: int = 0  # for running and for loading
+    scratch_room: ScratchRoom | None = None  # where the temp allocator lies, if in an arena
+
+
+def estimate_one(
+    program: ProgramSource,
+    board: Target,
+    *,
+    limit: int | None,
+    card: int | None,
+    data: Source | Sequence[Source] | None,
+    query_gpu: bool,
+    verify: bool,
+    max_shape: MaxShapes,
+    context: int | str | None,
+    progress: Callable[[str], None] | None,
+) -> Estimate:
+    """`limit` is the budget, and `card` each GPU's memory."""
+    file, parsed = open_and_read(program)
+    weights, file_bytes = find_weights(program, data), file.size
+    shapes, tokens, what_if = parse_max_shapes(max_shape, parsed), parse_context(context), None
+    if shapes or tokens:
+        from snugfit.planner.file_growth import file_growth
+        from snugfit.planner.options import Options
+        from snugfit.planner.planner import Planner
+
+        options = Options(
+            target=board,
+            budget=limit,
+            file_growth=file_growth(None, parsed, file_bytes),
+            progress=progress or (lambda _: None),
+            max_shapes=shapes,
+            context=tokens,
+        )
+        what_if = Planner(parsed, file_bytes, options, weights, None).attempt()
+        parsed, file_bytes = what_if.outcome.best.program, what_if.outcome.best.file.size
+
+    estimator = MethodEstimator(parsed, board, weights, shared_state_bytes(parsed))
+    needs = zip(parsed.methods, allocators_and_delegates(parsed, board), strict=True)
+    methods = tuple(estimator.estimate(method, allocator, xnnpack) for method, (allocator, xnnpack) in needs)
+    devices = estimate_devices(parsed, board, weights, methods, _free_bytes if query_gpu else lambda _: None)
+    banks = bank_usage(parsed, board, weights)
+    stored = stored_weights(parsed, weights)
+
+    pools = [Pool(bank.name, bank.device, bank.required, bank.available, bank.excess) for bank in banks]
+    if limit is not None:
+        pools += (Pool("budget", d.device, d.ram_bytes, limit, max(0, d.ram_bytes - limit)) for d in devices)
+    if card is not None:
+        if not (totals := {d.device: d.cuda.total_bytes for d in devices if d.cuda}):
+            raise InputError("nothing in this program is on a GPU; move it there first, with plan --device cuda:0")
+        pools += (Pool(GPU_MEMORY, device, total, card, max(0, total - card)) for device, total in totals.items())
+    problems = [bank.problem for bank in banks if bank.problem]
+    warnings = [f"method {m.name!r} is not understood: {m.not_understood}" for m in methods if m.not_understood]
+    clash = estimator.overwritten_state()
+    if clash and board.share_arenas:
+        message = f"in shared arenas, method {clash[1]!r} would overwrite the state of {clash[0]!r}"
+        (problems if pools else warnings).append(message)
+    if board.pointer_bits == 32 and devices[0].ram_bytes >= POINTER_LIMIT:
+        (problems if pools else warnings).append("it needs more RAM than 32-bit pointers can address")
+    if stored.missing:
+        more = f" and {len(stored.missing) - 1} more" if len(stored.missing) > 1 else ""
+        warnings.append(f"external weights were not found: {stored.missing[0]!r}{more}; name their .ptd with --data")
+
+    room, why_no_room = find_scratch_room(parsed, board)
+    warnings += [why_no_room] if why_no_room else []
+    warnings += map(str, find_hazards(parsed))
+    verified = verify or bool(pools)
+    overlaps = find_overlaps(parsed, board.cpu)
+    if overlaps and not overlaps.cores and not verified:
+        warnings.append("results overlap their operands in a way that is not known to be safe on any core")
+    rejections, doubts = _verified(parsed, board, weights, overlaps) if verified else ((), ())
+    problems += _reasons(rejections, banks_say_why=any(bank.problem for bank in banks))
+    warnings += (str(finding) for finding in doubts if finding.kind != "unchecked")
+    fails = bool(problems or rejections or any(pool.excess for pool in pools))
+
+    # Recognising caches takes longer than all the rest of a bare estimate.
+    tokens_held = context_of(parsed) if verified else stated_lengths(parsed).get(STATED_CONTEXT)
+    tokens_held = (what_if.tokens if what_if else None) or tokens_held
+
+    uncounted = list(find_uncounted(parsed, board, devices))
+    uncounted += (_beyond_gpu_arenas(d, d.cuda.total_bytes, card) for d in devices if d.cuda)
+    uncounted += _outside_banks(board, devices[0], file_bytes - stored.in_file)
+    if (resident := devices[0].resident_bytes) and not board.weights:
+        what = "the rest of the file, if all of it is put in RAM with its delegate data"
+        uncounted.append(Uncounted(what, CPU, max(0, file_bytes - resident)))
+    scratch = max((method.scratch_bytes for method in methods), default=0)
+    temp = max([scratch, *(method.loading_temp_bytes for method in methods)])
+    uncounted += [] if room else loading_temp(board, temp - scratch, pools)
+    operators = linked_operators(parsed)
+    return Estimate(
+        fits=not fails if pools or fails else None,
+        ram_bytes=sum(device.ram_bytes for device in devices),
+        methods=methods,
+        devices=devices,
+        pools=tuple(pools),
+        problems=tuple(problems),
+        uncounted=tuple(uncounted),
+        banks=banks,
+        weights=stored,
+        weights_bank=board.bank(board.weights).name if board.weights else None,
+        file_bytes=file_bytes,
+        can_share_arenas=False if clash else None if any(m.not_understood for m in methods) else True,
+        pointer_bits=board.pointer_bits,
+        has_temp_allocator=board.has_temp_allocator,
+        share_arenas=board.share_arenas,
+        warnings=tuple(dict.fromkeys(warnings)),
+        verified=verified,
+        rejections=rejections,
+        xnnpack=board.xnnpack if devices[0].delegate_bytes else None,
+        what_if=what_if is not None,
+        limits=what_if.narrowed.changes() if what_if else (),
+        input_bounds=input_bounds(parsed),
+        context_tokens=tokens_held,
+        duplicated_state=find_duplicated_state(parsed, board),
+        cpu=board.cpu,
+        overlaps=overlaps,
+        quantized_io=quantized_io(parsed),
+        operators=operators,
+        select_ops_list=select_ops_list(operators),
+        temp_allocator_bytes=temp,
+        scratch_room=room,
+    )
+
+
+def _verified(
+    program: Program, board: Target, weights: Weights, overlaps: Overlaps | None
+) -> tuple[tuple[Finding, ...], tuple[Finding, ...]]:
+    """Errors, and warnings. The verifier is imported late, as a bare estimate has no use for it."""
+    from snugfit.audit.verify import verify_program
+    from snugfit.verifier.examine import examine
+
+    # With no cpu, overlaps are judged on a kind of core that they suit. The header holds the firmware to that.
+    cpu = board.cpu or (CPUS_OF[overlaps.cores[0]][0] if overlaps and overlaps.cores else None)
+    verification = verify_program(examine(program, replace(board, cpu=cpu)), None, board, weights)
+    return verification.errors, verification.warnings
+
+
+def _reasons(rejections: Sequence[Finding], *, banks_say_why: bool) -> list[str]:
+    told = ("capacity", "bank") if banks_say_why else ("capacity",)
+    reasons = [str(finding) for finding in rejections if finding.kind not in told]
+    if (more := len(reasons) - _REASONS_SHOWN) > 0:
+        reasons[_REASONS_SHOWN:] = [f"and {more:,} more, which snugfit verify lists"]
+    return reasons
+
+
+def _beyond_gpu_arenas(gpu: DeviceEstimate, total: int, gpu_memory: int | None) -> Uncounted:
+    if gpu_memory is not None:
+        return Uncounted("whatever the context and the kernels' workspaces take beyond their allowances", gpu.device)
+    what = "weights, allocation granularity and the allowances for context and workspaces"
+    return Uncounted(what, gpu.device, total - gpu.arena_bytes)
+
+
+def _outside_banks(board: Target, host: DeviceEstimate, structure_bytes: int) -> list[Uncounted]:
+    if board.weights and structure_bytes > 0:
+        return [Uncounted("the rest of the file, if it is loaded with its weights", CPU, structure_bytes)]
+    if board.banks and not board.host_bank(None):
+        allocators = host.method_allocator_bytes + host.scratch_bytes + host.resident_bytes + host.delegate_bytes
+        return [Uncounted("the allocators, as the target has no bank on the host", CPU, allocators)]
+    return []
+
+
+def loading_temp(board: Target, need: int, pools: Sequence[Pool]) -> list[Uncounted]:
+    """It is needed only while loading, so it may be on the stack; it is named where a pool has no room for it."""
+    bank = board.host_bank(board.temp_allocator)
+    paying = (pool for pool in pools if pool.device == CPU and pool.name in ("budget", bank and bank.name))
+    if any(pool.available is not None and 0 <= pool.available - pool.required < need for pool in paying):
+        return [Uncounted(LOADING_TEMP, CPU, need)]
+    return []
+
+
+def _free_bytes(device: Device) -> int | None:
+    from snugfit.runtime.backends.registry import get_backend
+
+    try:
+        return get_backend(device).memory_info().free
+    except SnugfitError:  # no bindings, no driver, or no such GPU
+        return None
