@@ -13,7 +13,7 @@ from snugfit.api.estimate_one import GPU_MEMORY, Estimate, Pool, estimate_one
 from snugfit.api.limits import MaxShapes
 from snugfit.api.source import ProgramSource
 from snugfit.api.turns import SharedEstimate, program_names, taking_turns
-from snugfit.errors import InputError
+from snugfit.errors import InputError, UnsupportedError
 from snugfit.formats.blob import Span
 from snugfit.formats.reader import Source
 from snugfit.sizes import parse_size
@@ -86,4 +86,10 @@ def estimate(
         raise InputError("--max-shape and --context are for one program; plan each with its limits, and give the plans")
     if card is not None:
         raise InputError("--gpu-memory is for one program; --budget limits the arenas of several")
-    return taking_turns(program_names(program), [one(each) for each in program], board, limit)
+    names, estimates = program_names(program), []
+    for name, each in zip(names, program, strict=True):
+        try:
+            estimates.append(one(each))
+        except (InputError, UnsupportedError) as error:
+            raise type(error)(f"{name}: {str(error).removeprefix(f'{name}: ')}") from None
+    return taking_turns(names, estimates, board, limit)

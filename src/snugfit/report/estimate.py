@@ -265,10 +265,10 @@ def _verdict(estimate: Estimate, plan_command: str | None) -> list[str]:
             f"XNNPACK's packed weights alone take {amount(estimate.devices[0].delegate_parts.packed_weights)}, "
             "and planning does not make weights smaller. Export with fewer, or with quantized ones."
         )
-    if estimate.overlaps and not estimate.overlaps.cores:
-        advice = "Its overlaps do not suit this core. Plan the original again, with --overlap and this core's --cpu."
     if any(finding.kind not in _MENDED_BY_PLAN for finding in estimate.rejections):
         advice = "`snugfit verify` rejects this file for this target; export it again with that fault mended."
+    if estimate.overlaps and not estimate.overlaps.cores:
+        advice = "Its overlaps are not safe here. Export for your core, and plan that with --overlap and its --cpu."
     return [*misfit_lines(estimate.pools, estimate.problems), advice]
 
 

@@ -20,7 +20,6 @@ _SAVED_BY = {
     "max-shape": "inputs' bounds lowered",
     "context": "context shortened",
     "int8-io": "integers taken and given in place of floats",
-    "overlap": "results laid over their operands",
     **DESCRIPTIONS,
 }
 
