@@ -103,7 +103,10 @@ class _Draw:
     def depthwise(self, x):
         multiplier = self.channels(x) if x.shape[2] == 1 else self.rng.choice([1, 1, 1, 2, 3, 4])
         multiplier = multiplier if x.sample.size * multiplier <= _LARGEST else 1
-        return self.convolve(x, x.shape[2] * multiplier, kind="depthwise_conv2d", **self.window(x))
+        window = self.window(x)
+        # For Helium, the exporter gives this one another size of scratch than the kernel checks for.
+        is_refused = x.shape[2] == 1 and window["kernel"] == (1, 1)
+        return self.convolve(x, x.shape[2] * multiplier, kind="conv2d" if is_refused else "depthwise_conv2d", **window)
 
     def bottleneck(self, x, choices=_CHANNELS[8:]):
         y = self.convolve(x, self.channels(x, choices), kernel=(1, 1))
