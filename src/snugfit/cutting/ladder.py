@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from snugfit.cutting.bands import Bands
 from snugfit.cutting.options import Option
 from snugfit.cutting.streaming import Choice
 
@@ -18,13 +19,13 @@ Floats = NDArray[np.float64]
 _RUNGS = 48
 _BEYOND = (0.92, 0.84)  # of the lowest estimate, in case what holds that is smaller than it seems
 _MAX_REPEATED_WORK = 0.08
-_WORK_PRICE = 0.5  # 1% more work is worth it for 0.5% less memory
+WORK_PRICE = 0.5  # 1% more work is worth it for 0.5% less memory
 _BATCH = 2048  # options that are priced together
 
 
 @dataclass(frozen=True)
 class Rung:
-    choices: tuple[Choice, ...]
+    choices: tuple[Choice | Bands, ...]
     peak: float  # estimated
     price: float  # estimated method-allocator bytes
 
@@ -116,7 +117,7 @@ class _Paths:
         pieces = np.ceil(rows / np.clip(step, np.ceil(rows / most_pieces), np.ceil(rows / 2)))
         peaks = np.maximum(floor, fixed + working * np.ceil(rows / pieces) / rows)
         prices = price * (pieces - 1) + setup
-        penalties = repeated_work / self._work * goals * _WORK_PRICE + np.maximum(peaks - goals, 0)
+        penalties = repeated_work / self._work * goals * WORK_PRICE + np.maximum(peaks - goals, 0)
         return _Offers(pieces, peaks, prices, np.where(peaks <= limits + 1, prices + penalties, np.inf))
 
     def rungs(self) -> Iterator[Rung]:

@@ -25,6 +25,7 @@ class Permissions:
     in_place: bool = True
     reorders: bool = True
     xnnpack: Xnnpack = field(default_factory=Xnnpack)
+    overlaps_on: str | None = None  # the kind of core for which results will slide over their operands
 
     def allows(self, nodes: Iterable[Node]) -> bool:
         return not any((node.name, node.operands[0].view.tensor.dtype) in self.forbidden for node in nodes)

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
+from typing import Any
 
-from snugfit.cutting.regions import FEW_PERIODS, period_of, row_elements
+from snugfit.cutting.regions import FEW_PERIODS, Member, period_of, row_elements
 from snugfit.formats.program import Tensor, TensorList
-from snugfit.ir.model import Graph, Home, Items, Node, Storage, View, described, fresh, kernel, literal
+from snugfit.ir.model import Arg, Graph, Home, Items, Node, Storage, View, described, fresh, kernel, literal, substitute
 from snugfit.ir.units import unit_call
+from snugfit.ops import facts as s
 from snugfit.ops.facts import is_contiguous
 from snugfit.ops.xnnpack.unit import Unit
 
@@ -94,6 +96,27 @@ class Pieces:
         filled = self.new(with_rows(operand.tensor, axis, stop - first), operand)
         self.groups.append([unit_call(filler(above, below), [rows], [filled], reader.origins)])
         return filled
+
+    def call(self, member: Member, args: list[Arg], literals: Mapping[int, Any], made: View) -> Node:
+        """One piece of a member. `args` already have its operands; it gets further results and scratch of its own."""
+        node, axis = member.node, member.axis
+        for position, value in literals.items():
+            args[position] = self.literal(value)
+        swaps = {member.result: made}
+        for view in node.results[1:]:
+            rows = view.nbytes and view.tensor.sizes[axis] * made.tensor.sizes[axis] // member.rows
+            swaps[view] = self.new(with_rows(view.tensor, axis, rows), view) if rows else view
+        for position, role in enumerate(node.signature.roles):
+            if role == s.WRITE or role == s.UNUSED:
+                args[position] = substitute(args[position], swaps.__getitem__)
+            elif role == s.SHAPE:
+                args[position] = made
+        piece = Node(node.kind, node.name, node.signature, tuple(args), node.origins)
+        if sizer := member.cut.scratch:
+            for view, _, position in (operand for operand in node.operands if operand.role == s.SCRATCH):
+                args[position] = self.new(described(view.tensor, (sizer(piece.plain_args()[:-1]),)), view)
+            piece.rebind(tuple(args))
+        return piece
 
     def finish(self, result: View, axis: int, writer: Node) -> None:
         """Put the whole of a tensor together."""

@@ -9,7 +9,6 @@ floor    what no k lowers: joining y from its pieces, and the nodes that run bef
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -80,7 +79,7 @@ class Estimate:
         self._joined = 0  # the largest of them that must be put together from its pieces
         self._halos = 0.0  # rows that are held from one piece to the next
         self._filled = 0.0  # the most that a window with rows of padding adds to its piece
-        self._working = 0
+        self._working = self._scratch = 0
         self._workspace = self._least_workspace = 0
         self._price = 0.0
         self._setup = 0.0
@@ -110,6 +109,7 @@ class Estimate:
 
         fresh = results[1:] if is_made_in_whole or self._loads.overwrites[time] else results
         self._working = max(self._working, self.inputs.flowing + max(sum([view.nbytes for view in fresh]), windows))
+        self._scratch = max(self._scratch, member.scratch)
         self._workspace = max(self._workspace, self._loads.workspace[time])
         if member.wholes:  # each call packs such an operand anew
             self._least_workspace = max(self._least_workspace, self._loads.workspace[time])
@@ -122,9 +122,10 @@ class Estimate:
     def cost(self) -> Cost:
         inputs, after = self.inputs, self._loads.after[self._end]
         reading = inputs.slices * self._prices.copy + inputs.drains * FEW_PERIODS * self._prices.own_tensor
+        ends = after - self._kept + inputs.steady + max(inputs.draining, self._kept)
         return Cost(
             floor=max([after + self._joined, *(node.load for node in self._early)]),
-            fixed=after - self._kept + inputs.steady + max(inputs.draining, self._kept) + self._halos + self._filled,
+            fixed=ends + self._halos + self._filled + self._scratch,
             working=self._working,
             most_pieces=self._most_pieces,
             price=self._price + reading,
@@ -175,9 +176,8 @@ class Estimate:
         if member.cut.filler:
             self._setup += 2 * self._prices.copy
             self._filled = max(self._filled, view.nbytes * (follow.span - follow.stride) / rows)
-        elif follow.padding:
-            row = math.prod(member.result.tensor.sizes) / member.rows
-            self._repeated_work += 2 * follow.padding / follow.stride * row * member.cut.work
+        elif follow.padding and member.is_padded:
+            self._repeated_work += 2 * follow.padding / follow.stride * member.row_work
             self._setup += 2 * self._prices.copy
         if follow.span == follow.stride and not follow.padding:
             return 0

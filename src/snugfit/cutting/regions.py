@@ -11,7 +11,7 @@ from __future__ import annotations
 import math
 from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from snugfit.cutting.dynamic import at_every_size, has_only_dynamic_operands
@@ -62,7 +62,25 @@ class Member:
 
     @property
     def is_padded(self) -> bool:
-        return not self.cut.filler and any(follower.follow.padding for follower in self.followers)
+        """On both sides, so that a piece at an edge makes rows that are wrong."""
+        is_exact = self.cut.filler or self.cut.padding_above
+        return not is_exact and any(follower.follow.padding for follower in self.followers)
+
+    @property
+    def scratch(self) -> int:
+        return sum(view.nbytes for view, role, _ in self.node.operands if role == s.SCRATCH)
+
+    @property
+    def row_work(self) -> int:
+        return math.prod(self.result.tensor.sizes) // self.rows * self.cut.work
+
+
+@dataclass
+class CutRegion:
+    members: list[Member]
+    pieces: int
+    nodes: list[Node] = field(default_factory=list)
+    repeated_work: int = 0
 
 
 class Regions:

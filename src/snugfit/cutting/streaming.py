@@ -1,24 +1,25 @@
 """Run regions piece by piece.
 
 In each step, every node makes just the rows that the last node's next piece needs and that it has not made yet.
-Rows that two bands share are kept, not computed again. Kernels pad both ends alike, so a band at an edge keeps
-the padding and drops the row or so that comes out wrong at its other end; that is the only work done twice.
+Rows that two bands share are kept, not computed again. Most kernels pad both ends alike, so a band at an edge
+keeps the padding and drops the row or so that comes out wrong at its other end; that is the only work done twice.
 """
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 from itertools import count, islice, takewhile
 from typing import NamedTuple
 
+from snugfit.cutting.bands import Bands, in_bands
 from snugfit.cutting.dynamic_pieces import DynamicPieces, UnevenPiecesError
 from snugfit.cutting.permissions import Permissions
 from snugfit.cutting.pieces import Chunk, with_rows
-from snugfit.cutting.regions import Member, Regions, row_elements
+from snugfit.cutting.regions import CutRegion, Member, Regions, row_elements
 from snugfit.cutting.walk import End, Walk, is_view
-from snugfit.ir.model import Arg, Graph, Home, Node, Storage, View, described, substitute
+from snugfit.ir.model import Arg, Graph, Home, Node, Storage, View, substitute
 from snugfit.ops import facts as s
 from snugfit.ops.cut_rule import Follow
 from snugfit.sizes import align_up
@@ -33,23 +34,20 @@ class Choice:
     step: int
 
 
-@dataclass
-class CutRegion:
-    members: list[Member]
-    pieces: int
-    nodes: list[Node] = field(default_factory=list)
-    repeated_work: int = 0
-
-
-def cut_regions(graph: Graph, choices: Sequence[Choice], permissions: Permissions) -> list[CutRegion]:
+def cut_regions(graph: Graph, choices: Sequence[Choice | Bands], permissions: Permissions) -> list[CutRegion]:
     """Choices are in order and do not overlap. One that would need a forbidden kernel is left whole."""
     regions = Regions(graph, permissions.rules)
     nodes: list[Node] = []
     done, at = [], 0
     for choice in choices:
         walk = list(islice(Walk(regions, choice.end), choice.end.time - choice.first + 1))[::-1]
+        members = [member for _, member in walk if member]
         try:
-            region = _Streamer(regions, [member for _, member in walk if member], choice).run()
+            region = (
+                in_bands(regions, members, choice)
+                if isinstance(choice, Bands)
+                else _Streamer(regions, members, choice).run()
+            )
         except UnevenPiecesError:
             continue
         if not permissions.allows(region.nodes):
@@ -83,7 +81,7 @@ class _Band(NamedTuple):
 
 def _band(member: Member, first: int, stop: int) -> _Band:
     cut = member.cut
-    for view, follow, *_ in () if cut.filler else member.followers:
+    for view, follow, *_ in () if cut.filler or cut.padding_above else member.followers:
         (low, high), size = _needed(follow, first // cut.grain, stop // cut.grain), view.tensor.sizes[follow.axis]
         if low < 0 or high > size or cut.always_pads:
             start = max(low // follow.stride, 0)
@@ -156,35 +154,21 @@ class _Streamer:
         node, cut, result, pieces = member.node, member.cut, member.result, self._pieces
         band, row = _band(member, first, stop), member.period // member.rows
         args: list[Arg] = list(node.args)
+        above = 0
         for position, follow in cut.follows.items():
             low, high = _needed(follow, first // cut.grain, stop // cut.grain)
             low = band.start // cut.grain * follow.stride if band.keeps_padding else low
+            above = max(-low, 0) if cut.padding_above else 0
             take = partial(pieces.filled_rows, cut.filler) if cut.filler else pieces.rows
-            args[position] = substitute(args[position], partial(take, follow.axis, low, high, node))
-        for position, value in cut.literals(band.rows, band.keeps_padding).items():
-            args[position] = pieces.literal(value)
+            args[position] = substitute(args[position], partial(take, follow.axis, low + above, high, node))
+        literals = cut.literals(band.rows, True) if band.keeps_padding else cut.literals_below(above, band.rows)
 
         tensor = with_rows(result.tensor, member.axis, band.rows)
         offset = band.start * row * tensor.dtype.itemsize
         made = result.storage.view(tensor, offset) if in_place else pieces.new(tensor, result)
-        swaps = {result: made}
-        for view in node.results[1:]:
-            rows = view.nbytes and view.tensor.sizes[member.axis] * band.rows // member.rows
-            swaps[view] = pieces.new(with_rows(view.tensor, member.axis, rows), view) if rows else view
-        for position, role in enumerate(node.signature.roles):
-            if role == s.WRITE or role == s.UNUSED:
-                args[position] = substitute(args[position], swaps.__getitem__)
-            elif role == s.SHAPE:
-                args[position] = made
-        piece = Node(node.kind, node.name, node.signature, tuple(args), node.origins)
-        if cut.scratch:
-            for view, _, position in (operand for operand in node.operands if operand.role == s.SCRATCH):
-                args[position] = pieces.new(described(view.tensor, (cut.scratch(piece.plain_args()[:-1]),)), view)
-            piece.rebind(tuple(args))
-
+        piece = pieces.call(member, args, literals, made)
         pieces.groups.append([piece])
         extent = (band.start * row, (band.start + band.rows) * row)
         chunk = Chunk(made, *extent, (first * row, stop * row), pieces.groups[-1], member.axis)
         pieces.chunks[result.storage].append(chunk)
-        wasted_rows = band.rows - (stop - first)
-        self._region.repeated_work += wasted_rows * result.nbytes // tensor.dtype.itemsize // member.rows * cut.work
+        self._region.repeated_work += (band.rows - (stop - first)) * member.row_work

@@ -7,6 +7,8 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
+from snugfit.cutting.band_ladder import band_ladder
+from snugfit.cutting.bands import Bands
 from snugfit.cutting.ladder import Rung
 from snugfit.cutting.loads import Loads, work_of
 from snugfit.cutting.on_demand import on_demand
@@ -29,7 +31,7 @@ class Cuts(NamedTuple):
     """Regions of a graph that has these nodes, in this order."""
 
     nodes: list[Node]
-    choices: tuple[Choice, ...]
+    choices: tuple[Choice | Bands, ...]
 
 
 @dataclass(frozen=True)
@@ -48,10 +50,16 @@ def survey(graph: Graph, permissions: Permissions, pointer_bits: int) -> Menu:
     """The graph is left as it is."""
 
     def menu_of(regions: Regions) -> Menu:
-        loads, work = Loads(regions, in_place=permissions.in_place, xnnpack=permissions.xnnpack), work_of(regions)
+        loads = Loads(
+            regions, in_place=permissions.in_place, xnnpack=permissions.xnnpack, overlaps_on=permissions.overlaps_on
+        )
+        work, prices = work_of(regions), Prices(pointer_bits)
         uncopied = frozenset(dtype for name, dtype in permissions.forbidden if name in (SLICE, JOIN))
-        options = [] if why_not_cut(graph) else list(find_options(regions, loads, Prices(pointer_bits), uncopied))
-        return Menu(work, regions.graph.nodes, ladder_with_workspace(loads, options, work))
+        options = [] if why_not_cut(graph) else list(find_options(regions, loads, prices, uncopied))
+        rungs = ladder_with_workspace(loads, options, work)
+        if banded := [] if why_not_cut(graph) else band_ladder(regions, loads, prices, work):
+            rungs[1:] = sorted([*banded, *rungs[1:]], key=lambda rung: rung.price)
+        return Menu(work, regions.graph.nodes, rungs)
 
     regions = Regions(graph, permissions.rules)
     best = first = menu_of(regions)

@@ -38,6 +38,12 @@ class _Cut(Generic[Key]):
     # Makes a unit that adds so many rows above and below. Pieces then never keep the padding.
     filler: Callable[[int, int], Unit] | None = None
     always_pads: bool = False  # every piece keeps the padding, and drops the rows that come out wrong at its ends
+    # New literal arguments for so many rows of padding above. The kernel pads below as far as the result needs.
+    padding_above: Callable[[int], Mapping[Key, Any]] | None = None
+
+    def literals_below(self, padding: int, rows: int) -> Mapping[Key, Any]:
+        """For a piece that has so many rows of padding above it, and does not keep the whole's."""
+        return self.padding_above(padding) if self.padding_above else self.literals(rows, False)
 
     def rows_from(self, rows: int, follow: Follow) -> int:
         """How many rows the operator makes of so many, padded at both ends."""

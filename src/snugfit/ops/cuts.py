@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -50,11 +50,17 @@ def own_cut(record: Operator, args: Sequence[Any], axis: int) -> Cut | None:
         return None
     positions = record.arguments.positions
 
-    def literals(rows: int, padded: bool) -> dict[int, Any]:
-        return {positions[name]: value for name, value in named.literals(rows, padded).items()}
+    def by_position(rule: Callable[..., Mapping[str, Any]]) -> Callable[..., dict[int, Any]]:
+        return lambda *given: {positions[name]: value for name, value in rule(*given).items()}
 
-    follows = {positions[name]: follow for name, follow in named.follows.items()}
-    return Cut(**{**vars(named), "follows": follows, "literals": literals})
+    return Cut(
+        **vars(named)
+        | {
+            "follows": {positions[name]: follow for name, follow in named.follows.items()},
+            "literals": by_position(named.literals),
+            "padding_above": named.padding_above and by_position(named.padding_above),
+        }
+    )
 
 
 def _is_consistent(cut: Cut, inputs: Sequence[Any], rows: int) -> bool:

@@ -7,6 +7,7 @@ from typing import Any
 from snugfit.formats.program import Tensor
 from snugfit.ops.cut_rule import Cut, Rule
 from snugfit.ops.cuts import own_cut
+from snugfit.ops.facts import core_kind
 from snugfit.ops.records import OPERATORS
 from snugfit.ops.table import scratch_sizers
 
@@ -17,6 +18,8 @@ def cortex_m_rules(cpu: str) -> dict[str, Rule]:
     def rule(name: str, axis: int, result: Tensor, *inputs: Any) -> Cut | None:
         record, args, sizer = OPERATORS[name], (*inputs, result), sizers.get(name)
         cut = own_cut(record, args, axis)
+        if cut and not core_kind(cpu):
+            cut = replace(cut, padding_above=None)  # the plain C paths have not been tried with it
         if not cut or not sizer:
             return cut
         is_for_this_core = sizer(args) <= args[record.arguments.positions["scratch"]].nbytes

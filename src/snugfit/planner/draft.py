@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from snugfit.cutting.streaming import CutRegion
+from snugfit.cutting.regions import CutRegion
 from snugfit.formats.constants import ConstantPool
 from snugfit.formats.program import Program
 from snugfit.formats.xnnpack.pool import DelegatePool

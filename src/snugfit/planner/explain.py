@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 
-from snugfit.cutting.streaming import CutRegion
+from snugfit.cutting.regions import CutRegion
 from snugfit.footprint.breakdown import allocator_pool, delegates_by_reason
 from snugfit.footprint.method_allocator import table_bytes
 from snugfit.footprint.ram import measure_ram

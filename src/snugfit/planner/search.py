@@ -62,7 +62,8 @@ class Search:
     @cached_property
     def permissions(self) -> Permissions:
         options = self.options
-        return permissions_for(self.program, options.target, new_operators=options.new_operators, skip=options.skip)
+        found = permissions_for(self.program, options.target, new_operators=options.new_operators, skip=options.skip)
+        return replace(found, overlaps_on=self.first.overlaps_on)
 
     def simplified(self, recipe: Recipe) -> Draft:
         """Every recipe starts from a copy of one of these."""

@@ -9,6 +9,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 
+from snugfit.cutting.bands import Bands
 from snugfit.cutting.few_rows import compute_only_rows_read
 from snugfit.cutting.permissions import Permissions
 from snugfit.cutting.streaming import cut_regions
@@ -140,7 +141,9 @@ def merged(draft: Draft, recipe: Recipe) -> Draft:
     _remove_copies(draft, recipe)
     if recipe.cuts is not None:
         draft.run("cut", separate_storages)
-    if _reorder(draft, recipe):
+    # Bands were sized for the order that they have.
+    choices = (choice for cuts in (recipe.cuts or {}).values() for choice in cuts.choices)
+    if not any(isinstance(choice, Bands) for choice in choices) and _reorder(draft, recipe):
         _remove_copies(draft, recipe)
     draft.run("pack", share_branch_results)
     if recipe.runs("in-place"):

@@ -36,6 +36,15 @@ def _band(axis: int, inputs: dict[str, Any], summed: slice) -> NamedCut | None:
     return cut and replace(cut, work=math.prod(weight.sizes[summed]))
 
 
+def _padded_on_one_side(cut: NamedCut, inputs: dict[str, Any]) -> NamedCut:
+    """The kernel makes as many rows as its result has, and takes those beyond its operand for padding."""
+    padding, is_dilated_pool = inputs["padding"], "weight" not in inputs and inputs["dilation"] != (1, 1)
+    is_tried = inputs["input"].sizes[0] == 1 and inputs["input"].dtype.name == "int8" and len(padding) == 2
+    if not is_tried or not padding[0] or cut.rounds_up or is_dilated_pool:
+        return cut
+    return replace(cut, padding_above=lambda rows: {"padding": (rows, padding[1])})
+
+
 def _is_convolution(stride: Ints, padding: Ints, dilation: Ints, **rest: Any) -> bool:
     numbers = (*stride, *padding, *dilation, *(arg for arg in rest.values() if isinstance(arg, int)))
     return len(stride) == len(padding) == len(dilation) == 2 and all(abs(number) < 2**31 for number in numbers)
@@ -97,14 +106,15 @@ def _kernel(inputs: str, result: str = "out") -> Operator:
 
 
 def _in_both_layouts(
-    stem: str, record: Operator, rows: Callable[[int, dict[str, Any]], NamedCut | None]
+    stem: str, record: Operator, rows: Callable[[int, dict[str, Any]], NamedCut | None], *, trusts_height: bool = True
 ) -> dict[str, Operator]:
     """An operator on images, which is cut in bands of rows."""
 
     def cut_for(order: Sequence[int]) -> CutRule:
         def along(axis: int, result: Tensor, **inputs: Any) -> NamedCut | None:
             is_in_rows = axis == order[1] and result.dim_order == inputs["input"].dim_order == order
-            return rows(axis, inputs) if is_in_rows else None
+            cut = rows(axis, inputs) if is_in_rows else None
+            return _padded_on_one_side(cut, inputs) if cut and trusts_height and order == CHANNELS_LAST else cut
 
         return CutRule(along, any_dim_order=True)
 
@@ -197,6 +207,7 @@ _RECORDS = {
         "quantized_avg_pool2d",
         replace(_kernel(_AVERAGE, "out: 4d"), valid=is_pool, scratch=_average_scratch, slide=slides.average_pool),
         lambda axis, inputs: pool(axis, 0, inputs),
+        trusts_height=False,
     ),
     **_in_both_layouts(
         "quantized_max_pool2d",
