@@ -6,7 +6,7 @@ import functools
 import importlib
 import logging
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
@@ -17,6 +17,7 @@ from snugfit.ops.table import SIGNATURES
 from snugfit.runtime.executor import direct
 from snugfit.runtime.executor.bridge import dtype_argument
 from snugfit.runtime.executor.direct import Arguments, Bind, Compute
+from snugfit.runtime.executor.one_sided import TRUSTS_HEIGHT, to_the_results_height
 
 # Importing one of these registers the reference implementations of a namespace with torch.
 _PROVIDERS = {
@@ -80,7 +81,9 @@ def find_kernel(operator: Operator) -> Kernel:
         except Exception as error:  # other people's modules fail in their own ways
             reason = f"importing {provider} failed: {error}"
             continue
-        if kernel := _from_torch(operator):
+        if (kernel := _from_torch(operator)) and str(operator) in TRUSTS_HEIGHT:
+            return replace(kernel, compute=to_the_results_height(str(operator), kernel.compute), bind=None)
+        if kernel:
             return kernel
     raise MissingKernelError(reason)
 
