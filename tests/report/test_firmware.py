@@ -155,6 +155,22 @@ def test_planning_again_keeps_the_scales_and_changes_no_interface():
     assert second.quantized_io == first.quantized_io and not second.interface_changed
 
 
+def test_diff_names_a_scale_that_changed():
+    old, new = (snugfit.plan(with_float_ends(scale), int8_io=True).to_bytes() for scale in (0.25, 0.5))
+    [change] = snugfit.diff(old, new).interface
+    assert change.startswith("input:0 of forward: from int8 with scale 0.25 ") and "to int8 with scale 0.5 " in change
+    assert len(snugfit.diff(with_float_ends(), new).interface) == 2
+
+
+def test_the_plan_that_is_advised_keeps_the_overlaps(model):
+    Path(model).write_bytes(ON_HELIUM)
+    assert run("estimate", model, "--budget", 100).stdout.endswith(f"--cpu {M55} --overlap --budget 100\n")
+
+
+def test_scratch_without_a_temp_allocator_is_said_to_come_from_the_heap():
+    assert "7,184 bytes of scratch come from the heap" in snugfit.estimate(ETHOS_U, temp_allocator=False).warnings[0]
+
+
 def test_overlap_for_a_core_whose_loops_are_unknown_is_a_warning():
     result = snugfit.plan(with_float_ends(), cpu="cortex-m0+", overlap=True)
     assert result.overlaps is None and "not known on cortex-m0plus" in result.warnings[0]

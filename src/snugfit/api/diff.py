@@ -16,6 +16,8 @@ from snugfit.footprint.limits import LimitChange, limit_changes
 from snugfit.footprint.ram import measure_ram
 from snugfit.footprint.timeline import trace_timeline
 from snugfit.footprint.weights import stored_weights
+from snugfit.formats.program import Program
+from snugfit.formats.quantized_io import quantized_io
 from snugfit.formats.reader import Source
 from snugfit.formats.weights import find_weights
 from snugfit.sizes import parse_growth
@@ -48,6 +50,7 @@ class Diff:
     warnings: tuple[str, ...]
     estimated: bool = False  # do the totals include XNNPACK's memory, which is an estimate?
     limits: tuple[LimitChange, ...] = ()  # that were lowered or raised
+    interface: tuple[str, ...] = ()  # how the inputs and outputs that `int8_io` made integers changed
 
 
 @collecting_rarely()
@@ -96,7 +99,24 @@ def diff(
         warnings=tuple(warnings),
         estimated=before.is_estimated or after.is_estimated,
         limits=tuple(limit_changes(before.program, after.program, (before.context, after.context))),
+        interface=tuple(_interface_changes(before.program, after.program)),
     )
+
+
+def _interface_changes(old: Program, new: Program) -> Iterator[str]:
+    """A firmware that keeps an old scale computes wrong answers, with no error."""
+    was, now = (
+        {
+            f"{each.kind}:{each.index} of {each.method}": (
+                f"{each.dtype} with scale {each.scale:.9g} and zero point {each.zero_point}"
+            )
+            for each in quantized_io(program)
+        }
+        for program in (old, new)
+    )
+    for name in was | now:
+        if was.get(name) != now.get(name):
+            yield f"{name}: from {was.get(name, 'the exported type')} to {now.get(name, 'the exported type')}"
 
 
 _ByMethod = dict[str | None, list[Item]]

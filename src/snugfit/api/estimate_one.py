@@ -168,6 +168,8 @@ def estimate_one(
     scratch = max((method.scratch_bytes for method in methods), default=0)
     temp = max([scratch, *(method.loading_temp_bytes for method in methods)])
     uncounted += [] if room else loading_temp(board, temp - scratch, pools)
+    if scratch and not board.has_temp_allocator:
+        warnings.append(f"with no temp allocator, {scratch:,} bytes of scratch come from the heap, by et_pal_allocate")
     operators = linked_operators(parsed)
     return Estimate(
         fits=not fails if pools or fails else None,

@@ -29,6 +29,7 @@ from snugfit.errors import InputError
 
 if TYPE_CHECKING:
     from snugfit.api.estimate import Estimate
+    from snugfit.footprint.overlaps import Overlaps
 
 
 def estimate(
@@ -58,17 +59,20 @@ def estimate(
 ) -> None:
     """Say how large each pool must be, and whether the program fits. With a lower limit, it is a what-if."""
     from snugfit.api.estimate import SharedEstimate, estimate
+    from snugfit.api.overlaps import CPUS_OF
     from snugfit.report.estimate import estimate_text
     from snugfit.report.save import require_not_an_input
     from snugfit.report.turns import turns_text
 
     model, for_firmware = models[0], [path for path in (header, *(operators or ())) if path]
 
-    def command(budget: str | None, context: object) -> str:
-        options: list[tuple[str, object]] = [("--target", target), ("--pointer-bits", pointer_bits), ("--cpu", cpu)]
+    def command(budget: str | None, context: object, overlaps: Overlaps | None = None) -> str:
+        core = cpu or (CPUS_OF[overlaps.cores[0]][0] if overlaps and overlaps.cores and not target else None)
+        options: list[tuple[str, object]] = [("--target", target), ("--pointer-bits", pointer_bits), ("--cpu", core)]
         options += [
             ("--no-temp-allocator", no_temp_allocator or None),
             ("--scratch-in-arena", scratch_in_arena or None),
+            ("--overlap", True if overlaps else None),
         ]
         options += [("--budget", budget), *(("--max-shape", shape) for shape in max_shape or ())]
         options += [("--context", context), *(("--data", path) for path in data or ())]
@@ -78,6 +82,10 @@ def estimate(
         raise InputError(
             "a header would describe a program that has not been written; write that first, and give "
             f"{_planned(model)} to estimate --header: {command(budget, context)}"
+        )
+    if operators and len(models) == 1 and (max_shape or context is not None):
+        raise InputError(
+            f"a what-if has no operators to link; give --operators to its plan: {command(budget, context)}"
         )
     for number, path in enumerate(for_firmware):
         require_not_an_input(path, [*models, target, *(data or ())])
@@ -110,7 +118,7 @@ def estimate(
         print(turns_text(result))
     else:
         room = _room_for_gpu_arenas(result)
-        advised = command(budget if room is None else str(room), context and result.context_tokens)
+        advised = command(budget if room is None else str(room), context and result.context_tokens, result.overlaps)
         print(estimate_text(result, advised if room is None or room > 0 else None))
     if result.fits is False:
         raise typer.Exit(1)

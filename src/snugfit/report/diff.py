@@ -18,6 +18,7 @@ def diff_text(diff: Diff, top: int) -> str:
     blocks = [
         table([("Bytes", "old", "new", "change", ""), *totals], "<>>>>", indent=0),
         ["Limits that changed", *(f"  {plain(limit)}" for limit in diff.limits)] if diff.limits else [],
+        ["The interface changed", *(f"  {plain(change)}" for change in diff.interface)] if diff.interface else [],
         _changes("Pools that changed", diff.pools),
         _grown("Tensors", "tensor", diff.tensors, top),
         _grown("Delegates", "part", diff.delegates, top),
