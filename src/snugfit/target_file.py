@@ -216,7 +216,7 @@ _TARGET: _Readers = {
 def _target(document: dict[str, Any], pointer_bits: int) -> Target:
     if not document:
         raise InputError("it is empty, so nothing would be checked")
-    fields = {"pointer_bits": pointer_bits} | _fields(document, _TARGET)
+    fields: dict[str, Any] = {"pointer_bits": pointer_bits} | _fields(document, _TARGET)
     if isinstance(fields.get("temp_allocator"), bool):
         fields["has_temp_allocator"] = fields.pop("temp_allocator")
     return Target(fields.pop("bank", ()), fields.pop("pin", ()), fields.pop("rule", ()), **fields)

@@ -14,7 +14,6 @@ from snugfit.api.limits import MaxShapes
 from snugfit.api.source import ProgramSource
 from snugfit.api.turns import SharedEstimate, program_names, taking_turns
 from snugfit.errors import InputError, UnsupportedError
-from snugfit.formats.blob import Span
 from snugfit.formats.reader import Source
 from snugfit.sizes import parse_size
 from snugfit.target_file import TargetSource
@@ -25,12 +24,12 @@ Several = list[Any] | tuple[ProgramSource, ...]  # bytes are a Sequence too, and
 
 
 @overload
-def estimate(program: ProgramSource | Span, **options: Any) -> Estimate: ...
+def estimate(program: ProgramSource, **options: Any) -> Estimate: ...
 @overload
 def estimate(program: Several, **options: Any) -> SharedEstimate: ...
-@collecting_rarely()
+@collecting_rarely()  # type: ignore[misc]  # the overloads do not repeat the options
 def estimate(
-    program: ProgramSource | Span | Several,
+    program: ProgramSource | Several,
     *,
     target: TargetSource = None,
     budget: int | str | None = None,

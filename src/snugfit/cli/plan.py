@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, cast
 
 import typer
 
@@ -29,6 +29,7 @@ from snugfit.errors import CheckError, DoesNotFitError, InputError, ProofError
 from snugfit.passes import OPTIONAL
 
 if TYPE_CHECKING:
+    from snugfit.api.source import ProgramSource
     from snugfit.formats.program import Program
     from snugfit.planner.result import PlanResult
     from snugfit.target import Target
@@ -146,7 +147,12 @@ def plan(
             )
             if for_firmware:
                 pools = estimate(
-                    result._file, target=target, data=data_sources(data, model), query_gpu=False, verify=True, **board
+                    cast("ProgramSource", result._file),  # a mapped file, which need not be copied
+                    target=target,
+                    data=data_sources(data, model),
+                    query_gpu=False,
+                    verify=True,
+                    **board,
                 )
                 write_firmware_files(pools, header, header_prefix, operators)
             if html and before:
