@@ -90,6 +90,7 @@ def test_a_real_ethos_u_program_pays_for_its_scratch_once():
     assert (apart.after.scratch, result.after.scratch, room.bytes, room.over_inputs) == (7184, 0, 7184, True)
     assert result.after.arenas == 7184 + 3 * 24 * 24 + 496  # with the call's input and output
     assert snugfit.estimate(file, target=IN_ARENA).ram_bytes == result.after.ram < apart.after.ram - 6000
+    assert {saving.name: saving.bytes for saving in result.savings}["scratch"] == 8640 + 7184 - result.after.arenas
     verification = snugfit.verify(file, against=ETHOS_U, target=IN_ARENA)
     assert verification.ok and any(f"7,184 bytes at offset {room.offset:,} " in a for a in verification.assumptions)
 

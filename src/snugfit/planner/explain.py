@@ -61,7 +61,11 @@ def savings(candidate: Candidate, narrowed: Narrowed, before: Sizes, after: Size
     start = sizes(narrowed.program, target, before.file) if narrowed.steps else before
     found = [*narrowed.savings(target), *_saved_by_passes(candidate, start, after, target)]
     yield from found
-    yield Saving("pack", before.ram - after.ram - sum(saving.bytes for saving in found))
+    rest = before.ram - after.ram - sum(saving.bytes for saving in found)
+    if candidate.ram.scratch_room and (scratch := min(before.scratch, rest)) > 0:
+        yield Saving("scratch", scratch)
+        rest -= scratch
+    yield Saving("pack", rest)
 
 
 def _saved_by_passes(candidate: Candidate, before: Sizes, after: Sizes, target: Target) -> list[Saving]:

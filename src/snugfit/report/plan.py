@@ -19,6 +19,7 @@ _REGIONS_SHOWN = 8
 _SAVED_BY = {
     "max-shape": "inputs' bounds lowered",
     "context": "context shortened",
+    "scratch": "the temp allocator laid in an arena",
     "int8-io": "integers taken and given in place of floats",
     **DESCRIPTIONS,
 }
