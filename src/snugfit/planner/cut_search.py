@@ -19,7 +19,7 @@ from snugfit.ir.liveness import peak
 from snugfit.planner.candidate import Candidate, with_fewer_entries
 from snugfit.planner.search import Search
 
-_QUICK = 0.05  # of the solver's usual effort; enough to rank candidates
+QUICK = 0.05  # of the solver's usual effort; enough to rank candidates
 _MOST_LEVELS = 3  # that are built for the smallest plan
 _MOST_BUILT = 12_000  # instructions, after which no further level is started
 _FEW_BUILT = 600  # instructions, up to which more levels are built, since some pack far better than others
@@ -38,7 +38,7 @@ _CLEARLY_LONGER = 1.25
 _CALL_WORK = 300_000  # multiplications that XNNPACK does in the time that one more call takes, on several threads
 _TIME_PRICE = 0.25  # 4% more time is worth it for 1% less memory
 
-_MAX_FILE_GROWTH = 1.5  # times what folding may add
+MAX_FILE_GROWTH = 1.5  # times what folding may add
 
 
 @dataclass(frozen=True)
@@ -240,17 +240,17 @@ class _Cutter:
         """With the aliases that served `like`."""
         self._search.report("cutting", 0.4 + 0.35 * self._built / (self._built + _MOST_BUILT / 4))
         recipe = replace(self._search.cutting, cuts=cuts, unaliased=like.recipe.unaliased)
-        candidate = self._search.build(recipe, effort=_QUICK)
+        candidate = self._search.build(recipe, effort=QUICK)
         self._built += candidate.draft.instructions
         return candidate
 
     def _share_that_fits_the_file(self, candidate: Candidate) -> float:
         """Of its cuts, which add to the file about as they do to the method allocator."""
         uncut = min(self._plain.file.size, self._search.largest_file(0))
-        return (self._search.largest_file(_MAX_FILE_GROWTH) - uncut) / (candidate.file.size - uncut)
+        return (self._search.largest_file(MAX_FILE_GROWTH) - uncut) / (candidate.file.size - uncut)
 
     def _is_within_file_cap(self, candidate: Candidate) -> bool:
-        if candidate.file.size <= self._search.largest_file(_MAX_FILE_GROWTH):
+        if candidate.file.size <= self._search.largest_file(MAX_FILE_GROWTH):
             return True
         self.uncapped_ram = min(self.uncapped_ram or candidate.ram.total, candidate.ram.total)
         return False

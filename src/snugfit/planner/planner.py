@@ -28,12 +28,13 @@ from snugfit.planner.attempt import Attempt
 from snugfit.planner.candidate import Candidate
 from snugfit.planner.cut_search import Outcome
 from snugfit.planner.delegates import has_xnnpack
+from snugfit.planner.fast_bank import Filler, fast_bank_hint
 from snugfit.planner.longest import Trial, longest_that_fits
 from snugfit.planner.narrowed import Narrowed
 from snugfit.planner.options import Options
 from snugfit.planner.refusal import refusal
 from snugfit.planner.repair import repair
-from snugfit.planner.result import BankFill, PlanResult
+from snugfit.planner.result import BankFill, FastBank, PlanResult
 from snugfit.planner.search import Search
 from snugfit.progress import Progress
 from snugfit.target import Target
@@ -74,22 +75,36 @@ class Planner:
 
     def run(self) -> PlanResult:
         attempt, failure = self.attempt(), None
+        for outcome, fast_bank in self._in_order_of_preference(attempt):
+            self._require_linked(outcome.best.program)
+            attempt.search.report("writing and proving", 0.85, outcome.best)
+            file = self._written(outcome.best.file)
+            verification = self._proof(file)
+            if verification and verification.ok:
+                return replace(self._result(attempt, outcome, file, verification), fast_bank=fast_bank)
+            reason = str(verification.errors[0]) if verification else "the proof ran out of memory"
+            failure = failure or reason
+            self._warnings.append(f"a smaller plan was dropped because it could not be proved: {reason}")
+        raise ProofError(f"no plan could be proved, so nothing was written: {failure}")
+
+    def _in_order_of_preference(self, attempt: Attempt) -> Iterator[tuple[Outcome, FastBank | None]]:
+        """Plans that fit. Each is only worked out if the one before could not be proved."""
         search, outcome = attempt.search, attempt.outcome
+        if self._options.fill_fast_bank and search.fits(outcome.best):
+            filler = Filler(search, outcome.best)
+            if filled := filler.filled():
+                best = max(filled, self._in_the_time_left(search, filled), key=filler.share)
+                yield Outcome(best, filler.work), filler.describe(best)
         if outcome.best is not attempt.untouched:
             outcome = replace(outcome, best=self._in_the_time_left(search, outcome.best))
         if not search.fits(outcome.best):
             raise refusal(search, outcome, attempt.tokens)
         for candidate in attempt.ever_more_cautious(outcome.best):
-            self._require_linked(candidate.program)
-            search.report("writing and proving", 0.85, candidate)
-            file = self._written(candidate.file)
-            verification = self._proof(file)
-            if verification and verification.ok:
-                return self._result(attempt, replace(outcome, best=candidate), file, verification)
-            reason = str(verification.errors[0]) if verification else "the proof ran out of memory"
-            failure = failure or reason
-            self._warnings.append(f"a smaller plan was dropped because it could not be proved: {reason}")
-        raise ProofError(f"no plan could be proved, so nothing was written: {failure}")
+            if self._options.fill_fast_bank:
+                fast_bank: FastBank | None = Filler(search, candidate).describe(candidate)
+            else:
+                fast_bank = fast_bank_hint(search, candidate) if candidate is outcome.best else None
+            yield replace(outcome, best=candidate), fast_bank
 
     def attempt(self) -> Attempt:
         """The best plan within the limits, not yet proved. It may not fit."""
