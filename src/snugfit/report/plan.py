@@ -139,7 +139,7 @@ def _fast_bank(fast: FastBank | None) -> list[str]:
         return [f"  {now}. With cuts that add {added}, it would get {fast.share_with_cuts:.0%}: give --fill-fast-bank"]
     if fast.share <= fast.share_before:
         return [f"  {now}, and no cut was found that moves more into it"]
-    return [f"  {now}, against {fast.share_before:.0%} without the cuts for that, which add {added}"]
+    return [f"  {now}, net of copies, against {fast.share_before:.0%} without the cuts for that, which add {added}"]
 
 
 def _stretch(instructions: tuple[int, ...]) -> str:
