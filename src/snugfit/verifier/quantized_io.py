@@ -245,9 +245,22 @@ class _Boundary:
         return struct.unpack(layout, self._program.constant(tensor).read())[0] if layout else arg
 
     def _retype(self, floats: _Floats) -> None:
+        self._add_views(floats)
         self._require_unseen(floats)
         for index in floats.values:
             self._values[index] = replace(self._tensor(index), dtype=BY_NAME[floats.claim.dtype])
+
+    def _add_views(self, floats: _Floats) -> None:
+        """A view reads no bytes, so it is found by the tensors that it names. Both ends must keep one type."""
+        pending = [call for call in self._trace.applications if call.name == s.VIEW]
+        while found := [c for c in pending if floats.values & {c.operands[0].value, c.operands[-1].value}]:
+            pending = [call for call in pending if call not in found]
+            for call in found:
+                source, result = call.operands[0], call.operands[-1]
+                self._require_plain(floats, call)
+                if not (source.tensor and result.tensor and source.tensor.dtype == result.tensor.dtype):
+                    raise floats.refusal(f"{call.label} changes their type")
+                floats.values.update((source.value, result.value))
 
     def _require_unseen(self, floats: _Floats) -> None:
         """By a value's number, by its name, by the next call or by another method."""

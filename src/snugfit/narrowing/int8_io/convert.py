@@ -86,7 +86,8 @@ class _Converter:
         view = regions.graph.outputs[position]
         assert isinstance(view, View)
         writers = regions.writers(view.storage)
-        raise Left(f"it comes from {regions.describe(writers[-1])}" if writers else "no dequantize writes it")
+        calls = [node for node in writers if node.origins]
+        raise Left(f"it comes from {regions.describe(calls[-1])}" if calls else "no dequantize writes it")
 
     def _convert(self, region: Region, kind: str, positions: list[int]) -> None:
         regions, shares_state = self._regions(), bool(shared_state_bytes(self._program))

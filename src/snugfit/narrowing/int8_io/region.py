@@ -115,6 +115,8 @@ class Regions:
                 if node is self.graph.nodes[-1] and not is_input:
                     self._note_outputs(region, node)
                     seen.remove(node)
+                elif node is self.graph.nodes[-1]:
+                    region.obstacle = region.obstacle or "it is also an output"
                 elif reads_it and node.name in _SIZES:
                     pass
                 elif reads_it and is_input and node.name in QUANTIZE and len(node.results) == 1:

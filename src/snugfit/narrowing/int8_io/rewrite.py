@@ -32,6 +32,8 @@ class Rewrite:
         links = self._region.links
         for link in links:
             self._require_first(link)
+            if link.real.redirected and _number(link.integer) in self._method.outputs:
+                raise Left("its integers are an output, and would be a view that is made at run time")
             self._renamed[_number(link.integer)] = _number(link.real)
         for storage in self._region.storages:
             own = [link for link in links if link.real.storage is storage]
@@ -46,7 +48,11 @@ class Rewrite:
             raise Left("its integers are in the caller's memory")
         if later := [node for node in writers if self._order[node] > self._order[link.node]]:
             raise Left(f"{self._regions.describe(later[0])} may write over its integers")
-        self._renamed[_number(link.real)] = _number(link.integer)
+        # A view made at run time has no place in the arena, so as an output it would seem to be the caller's memory.
+        if not link.integer.redirected:
+            self._renamed[_number(link.real)] = _number(link.integer)
+        elif not link.real.tensor.is_static:
+            raise Left("its integers are a view whose shape is set at run time")
         if link.real.storage.home is Home.ARENA:
             self._join(link.real.storage, [link])
             return self._finished()
