@@ -1,7 +1,7 @@
 """Fuzz one reader with atheris: python -m fuzz KIND [CORPUS_FOLDER] [libFuzzer's options, such as -max_total_time=300]
 
-KIND is pte, ptd, delegate, csv or target. A failing input is saved as crash-*, timeout-* or oom-*; give that file in
-place of the folder to run it again.
+KIND is pte, bpte, c, ptd, delegate, csv or target. A failing input is saved as crash-*, timeout-* or oom-*; give that
+file in place of the folder to run it again.
 """
 
 import importlib
@@ -28,6 +28,8 @@ def main():
 
     kinds = {
         "pte": (checks.check_program, seeds.programs),
+        "bpte": (checks.check_wrapped, seeds.bundles),
+        "c": (checks.check_wrapped, seeds.c_arrays),
         "ptd": (checks.check_weights, seeds.weights),
         "delegate": (checks.check_delegate, seeds.delegates),
         "csv": (checks.check_problem, seeds.problems),

@@ -7,7 +7,7 @@ import zlib
 import snugfit
 from snugfit.cli.common import _jsonable
 from snugfit.errors import SnugfitError
-from snugfit.formats.reader import read_program
+from snugfit.formats.reader import read_program, read_wrapped
 from snugfit.formats.writer import encode_program
 from snugfit.report.diff import diff_text
 from snugfit.report.estimate import estimate_text
@@ -67,6 +67,18 @@ def check_program(data, original=None):
             verify_text(verification)
     if difference := _attempt(snugfit.diff, other, data):
         diff_text(difference, 10)
+    return True
+
+
+def check_wrapped(data):
+    """A bundle or a C array. Returns whether a plan was written, which must read back as that plan."""
+    if not (plan := _attempt(snugfit.plan, data, int8_io=bool(zlib.crc32(data) % 2))):
+        return False
+    try:
+        written = plan.to_bytes()
+    except SnugfitError:
+        return False
+    assert read_wrapped(written)[0].read() == plan.to_bytes(".pte")
     return True
 
 

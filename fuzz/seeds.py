@@ -7,6 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from snugfit.formats import program as p
+from snugfit.formats.blob import Span
+from snugfit.formats.bundle import Bundle, Case, CaseTensor, Suite, encode_bundle
 from snugfit.formats.reader import read_program
 from tests.support.builder import Builder, Data, floats
 
@@ -122,6 +124,48 @@ def programs():
     built += [_transfers(), delegated("CudaBackend", b"", specs=(("target_device", b"cuda:0"),))]
     drawn = [random_program(seed, calls=0)[0] for seed in range(40)]
     return [*built, *drawn, *(path.read_bytes() for path in _fixtures())]
+
+
+def bundled(program):
+    """With one test case for each method, of zeros."""
+
+    def example(value):
+        if not isinstance(value, p.Tensor):
+            return value if isinstance(value, p.Int | p.Bool | p.Double) else p.Int(0)
+        return CaseTensor(value.dtype, value.sizes, Span.of(bytes(value.nbytes)), value.dim_order)
+
+    def suite(method):
+        values = (tuple(example(method.values[index]) for index in each) for each in (method.inputs, method.outputs))
+        return Suite(method.name, (Case(*values),))
+
+    return encode_bundle(Bundle(2, tuple(map(suite, read_program(program).methods)), Span.of(program))).read()
+
+
+def _quantized():
+    b = Builder()
+    numbers = (0.5, 0, -128, 127, 1)
+    q = b.op("cortex_m::quantize_per_tensor.out", b.input([2, 4], dynamic=True), *numbers, dtype="int8")
+    return b.build(b.op("cortex_m::dequantize_per_tensor.out", b.op("neg.out", q), *numbers, dtype="float32"))
+
+
+def bundles():
+    return [bundled(program) for program in (_quantized(), program_with_state(), _two_methods())]
+
+
+def c_arrays():
+    templates = (
+        "unsigned char a_pte[] = {{\n  {numbers}\n}};\nunsigned int a_pte_len = {size};\n",
+        '/* {size} bytes */\r\n#define N ({size}U)\r\nchar *s[] = {{"}}"}};\r\nchar m[N] = {{ // x\r\n{numbers},}};',
+        "std::array<uint8_t, {size}> m = {{{{{numbers}}}}};",
+        "{numbers},\n",
+    )
+    return [
+        template.format(
+            size=len(data), numbers=",".join(f"{byte:#x}" + "\n" * (at % 16 == 15) for at, byte in enumerate(data))
+        ).encode()
+        for data in (_quantized(), bundles()[0])
+        for template in templates
+    ]
 
 
 def weights():

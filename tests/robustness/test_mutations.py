@@ -31,6 +31,14 @@ def test_weights_and_delegate_data(check, sound):
         check(mutate_bytes(files[seed % len(files)], Random(seed)))
 
 
+@pytest.mark.parametrize("sound", [seeds.bundles, seeds.c_arrays])
+def test_bundles_and_c_arrays(sound):
+    files = sound()
+    assert all(map(checks.check_wrapped, files))
+    for seed in numbers(80):
+        checks.check_wrapped(mutate_bytes(files[seed % len(files)], Random(seed)))
+
+
 def copy_into_a_list(b, x):
     b.emit("copy_", [x], x, False, b.like(x))
 

@@ -6,7 +6,7 @@ import re
 from dataclasses import dataclass
 
 from snugfit.errors import InputError
-from snugfit.formats.c_array.syntax import COMMENT, NAME, QUOTED, integer, respelled
+from snugfit.formats.c_array.syntax import COMMENT, NAME, QUOTED, integer
 
 _NUMBER = rb"(\d[\w']*)(?![\w.'])"
 _PROSE = re.compile(COMMENT + rb"|" + QUOTED)
@@ -16,6 +16,7 @@ _CONSTANT = re.compile(rb"\b(" + NAME + rb")[ \t]*(?:=|\{|(?<=[ \t])(?=[(\d\\])\
 _ENDS = re.compile(rb"[ \t)}]*(?:[;,\r\n]|\Z)")
 _BRACKETS = re.compile(rb"\b(" + NAME + rb")\s*\[([^][]*)\]")
 _TEMPLATE = re.compile(rb"\barray\s*<[^<>,]*,([^<>]*)>\s*(" + NAME + rb")")
+_UNRELATED = re.compile(rb"\{[-+.\s\dA-Fa-fXxUu]*,[-+.,\s\dA-Fa-fXxUu]*\}|(?i:align(?:as|ed)?)\s*\(\s*\w+")
 _WORDS = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+")
 _DECLARATION_BYTES = 2048
 
@@ -31,11 +32,6 @@ class Lengths:
     places: tuple[tuple[int, int], ...] = ()  # where each literal starts and stops
     doubt: str | None = None  # why the length cannot be changed safely
     digests: tuple[str, ...] = ()  # names that may hold a checksum of the array
-
-    def restated(self, text: bytes, length: int) -> bytes:
-        for start, stop in reversed(self.places):
-            text = text[:start] + respelled(text[start:stop], length) + text[stop:]
-        return text
 
 
 def _code(text: bytes) -> bytes:
@@ -55,6 +51,13 @@ def array_name(before: bytes) -> str:
     if not names:
         raise InputError("it holds a program's bytes, but not in an array that is declared as in `uint8_t name[] = {`")
     return max(names)[1].decode()
+
+
+def _other_uses(code: bytes, length: int, known: set[tuple[int, int]]) -> list[tuple[int, int]]:
+    """Numbers equal to the length, but for those of other arrays and of alignments."""
+    code = _UNRELATED.sub(lambda unrelated: b" " * len(unrelated[0]), code)
+    spans = (number.span(1) for number in re.finditer(rb"(?<![\w.'])" + _NUMBER, code) if integer(number[1]) == length)
+    return [span for span in spans if span not in known]
 
 
 def find_lengths(before: bytes, after: bytes, name: str | None, length: int) -> Lengths:
@@ -80,6 +83,7 @@ def find_lengths(before: bytes, after: bytes, name: str | None, length: int) -> 
         elif symbol := code[start:stop].strip(b"() \t\r\n").decode(errors="replace"):
             symbols.add(symbol)
     unresolved = set(symbols)
+    labels: dict[tuple[int, int], str | None] = {}  # None if it is plainly the size of something else
     for constant in _CONSTANT.finditer(code):
         label, words = constant[1].decode(), _words(constant[1].decode())
         is_whole = bool(_ENDS.match(code, constant.end()))
@@ -87,14 +91,18 @@ def find_lengths(before: bytes, after: bytes, name: str | None, length: int) -> 
         if (is_whole and label in symbols) or (is_length and own and words - _LENGTH_WORDS == own != {"model"}):
             add(label, *constant.span(2))
             unresolved.discard(label)
-        elif integer(constant[2]) != length or (words - own) & _OTHER_WORDS:
-            continue
-        elif is_length and words <= own | _LENGTH_WORDS | _PROGRAM_WORDS | _IDLE_WORDS:
-            places.add(constant.span(2))
-        else:
-            doubt = f"{label} has the array's length, {length}, which may be chance; if it is not, use sizeof({name})"
+        elif integer(constant[2]) == length:
+            if is_length and words <= own | _LENGTH_WORDS | _PROGRAM_WORDS | _IDLE_WORDS:
+                places.add(constant.span(2))
+            labels[constant.span(2)] = None if (words - own) & _OTHER_WORDS else label
+    for span in _other_uses(code, length, places):
+        if user := labels.get(span, "a number in the code"):
+            doubt = (
+                f"{user} has the array's length, {length}; write that as sizeof({name or 'the array'}) "
+                f"or, if it is chance, as {length - 1} + 1"
+            )
     if unresolved:
         doubt = f"the length of {name} is {min(unresolved)[:60]}, which is not a number in this file; declare {name}[]"
-    names = dict.fromkeys(each.decode() for each in re.findall(NAME, code))
+    names = dict.fromkeys(each.decode() for each in re.findall(rb"\b" + NAME, code))
     digests = tuple(each for each in names if each != name and (_words(each) - own) & _DIGEST_WORDS)
     return Lengths(tuple(sorted(places)), doubt, digests)

@@ -9,6 +9,7 @@ from snugfit.errors import UnsupportedError
 from snugfit.formats.blob import Blob
 from snugfit.formats.c_array.lengths import Lengths, find_lengths
 from snugfit.formats.c_array.reader import CArray
+from snugfit.formats.c_array.syntax import respelled
 
 _NUMBER = re.compile(rb"-?\w+")
 _NEW_BEFORE = b"#pragma once\n\n__attribute__((aligned(16))) static const unsigned char model_pte[] = {\n    "
@@ -34,13 +35,19 @@ def require_writable(array: CArray) -> None:
 
 def array_source(array: CArray, data: Blob) -> Iterator[bytes]:
     require_writable(array)
-    later = sum(start >= len(array.before) for start, _ in array.lengths.places)
-    cut = len(array.lengths.places) - later
-    shifted = tuple((start - len(array.before), stop - len(array.before)) for start, stop in array.lengths.places[cut:])
-    before = Lengths(array.lengths.places[:cut]).restated(array.before, data.size)
-    after = Lengths(shifted).restated(array.after, data.size)
-    for pieces in ([before], _numbers(array, data), [after]):
+    before = _restated(array.before, 0, array.lengths, data.size)
+    after = _restated(array.after, len(array.before), array.lengths, data.size)
+    for pieces in (before, _numbers(array, data), after):
         yield from (piece.decode().encode(array.encoding) if array.encoding else piece for piece in pieces)
+
+
+def _restated(text: bytes, offset: int, lengths: Lengths, length: int) -> Iterator[bytes]:
+    done = 0
+    for start, stop in ((start - offset, stop - offset) for start, stop in lengths.places):
+        if 0 <= start < len(text):
+            yield text[done:start] + respelled(text[start:stop], length)
+            done = stop
+    yield text[done:]
 
 
 def _numbers(array: CArray, data: Blob) -> Iterator[bytes]:
