@@ -60,9 +60,12 @@ def test_a_bank_that_holds_everything_or_nothing_gets_no_hint_and_no_cuts(size):
     assert filled.fast_bank.share == filled.fast_bank.share_before == (size != 16)
 
 
-def test_the_cap_on_the_file_holds():
+def test_the_cap_on_the_file_holds_and_its_cost_is_named():
     result = snugfit.plan(program(), target=BOARD, fill_fast_bank=True, max_file_growth=0)
     assert result.after.file <= result.before.file
+    [warning] = result.warnings
+    allowed = snugfit.plan(program(), target=BOARD, fill_fast_bank=True, max_file_growth=warning.split()[-1])
+    assert allowed.fast_bank.share > result.fast_bank.share + 0.5
 
 
 def test_a_budget_that_needs_cuts_of_its_own_and_pins_hold():

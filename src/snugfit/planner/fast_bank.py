@@ -24,6 +24,7 @@ _DELEGATE_CALL_BYTES = 32 * 1024
 _CALLS_FOR_ALL = 10_000  # as many calls as this are never worth it, even if they move all the traffic
 _DEARER = (1, 2, 4, 8, 16)  # times that price, until the file and the method allocator have room for the calls
 _LEAST_GAIN = 0.01
+_NOTABLE_GAIN = 0.1  # that the cap on the file prevents
 
 _HINT_GAIN = 0.2
 _HINT_MOST_INSTRUCTIONS = 2000  # of a plan that is looked at for a hint
@@ -99,7 +100,7 @@ class Filler:
         return {regions.graph.name: regions.select(fill, dearer * self._call_bytes) for regions in self._regions}
 
     def build(self, selections: Mapping[str, Selection]) -> Candidate | None:
-        """None if it breaks a limit."""
+        """None if it breaks a limit, or does not help."""
         key = tuple(selection.choices for selection in selections.values())
         if any(key) and key not in self._built:
             self._built[key], search = None, self._search
@@ -111,9 +112,21 @@ class Filler:
             # A whole chain of in-place operators would follow its last result into a slow bank.
             recipe = replace(search.cutting, cuts=cuts, whole_chains=False)
             with contextlib.suppress(DoesNotFitError, UnsupportedError):
-                candidate = search.build(recipe, effort=QUICK)
-                self._built[key] = candidate if self._is_allowed(candidate) else None
-        return self._built.get(key)
+                self._built[key] = search.build(recipe, effort=QUICK)
+        found = self._built.get(key)
+        return found if found and self._is_allowed(found) and self.share(found) > self.share(self._base) else None
+
+    def forgone(self, chosen: Candidate) -> str | None:
+        """A warning, if only the cap on the file ruled out a much better plan."""
+        search = self._search
+        too_large = (each for each in self._built.values() if each and search.fits(each) and not self._is_allowed(each))
+        best = max(too_large, key=self.share, default=None)
+        if not best or self.share(best) < self.share(chosen) + _NOTABLE_GAIN:
+            return None
+        return (
+            f"{self._bank.name} could get {self.share(best):.0%} of the traffic in a larger file; "
+            f"give --max-file-growth {best.file.size - search.largest_file(0):.0f}"
+        )
 
     def _with_most_cuts(self, fill: float) -> Candidate | None:
         return next(filter(None, (self.build(self.select(fill, dearer)) for dearer in _DEARER)), None)

@@ -92,7 +92,9 @@ class Planner:
         search, outcome = attempt.search, attempt.outcome
         if self._options.fill_fast_bank and search.fits(outcome.best):
             filler = Filler(search, outcome.best)
-            if filled := filler.filled():
+            filled = filler.filled()
+            self._warnings += filter(None, [filler.forgone(filled or outcome.best)])
+            if filled:
                 best = max(filled, self._in_the_time_left(search, filled), key=filler.share)
                 yield Outcome(best, filler.work), filler.describe(best)
         if outcome.best is not attempt.untouched:
