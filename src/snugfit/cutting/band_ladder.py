@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from snugfit.cutting.band_options import BandOption, find_band_options, growing
+from snugfit.cutting.band_options import BandOption, find_band_options, growing, time_of
 from snugfit.cutting.bands import Bands
 from snugfit.cutting.ladder import WORK_PRICE, Rung
 from snugfit.cutting.loads import Loads
@@ -17,23 +17,23 @@ from snugfit.cutting.walk import End
 from snugfit.ops.records import record_of
 
 _MOST_GOALS = 400
-_MAX_REPEATED_WORK = 0.06
+_MAX_ADDED_TIME = 0.065
 _MOST_RISES = 3
 _MOST_BANDS_IN_A_RISE = 4
 
 
-def band_ladder(regions: Regions, loads: Loads, prices: Prices, work: int) -> list[Rung]:
+def band_ladder(regions: Regions, loads: Loads, prices: Prices) -> list[Rung]:
     """From the fewest cuts on, without the uncut graph. Only Cortex-M kernels can pad on one side."""
     if not any(record_of(node.name).needs_core for node in regions.graph.nodes):
         return []
-    found = find_band_options(regions, loads, prices)
-    options = [option for option in found if option.repeated_work <= _MAX_REPEATED_WORK * work]
-    rungs = list({rung.choices: rung for rung in _rungs(loads.during, options, work)}.values())
+    found, duration = find_band_options(regions, loads, prices), time_of(regions)
+    options = [option for option in found if option.added_time <= _MAX_ADDED_TIME * duration]
+    rungs = list({rung.choices: rung for rung in _rungs(loads.during, options, duration)}.values())
     best = min([Rung((), max(loads.during), 0), *rungs], key=lambda rung: rung.bytes)
     return [*rungs, *_with_a_rise(best, regions, loads, prices)]
 
 
-def _rungs(loads: Sequence[int], options: list[BandOption], work: int) -> Iterator[Rung]:
+def _rungs(loads: Sequence[int], options: list[BandOption], duration: int) -> Iterator[Rung]:
     """A shortest path over the nodes, for all goals at once.
 
     Bands work in the gap between an input that drains and a result that fills, which lie at the two ends of the
@@ -50,7 +50,7 @@ def _rungs(loads: Sequence[int], options: list[BandOption], work: int) -> Iterat
         while pending and pending[-1][1].bands.end.time == time:
             number, option = pending.pop()
             way = int(option.bands.backwards)
-            through = costs[option.bands.first, way] + option.price + option.repeated_work / work * goals * WORK_PRICE
+            through = costs[option.bands.first, way] + option.price + option.added_time / duration * goals * WORK_PRICE
             is_better = (option.peak <= goals) & (through < costs[time + 1, 1 - way])
             costs[time + 1, 1 - way, is_better], taken[time, 1 - way, is_better] = through[is_better], number
     for goal in np.flatnonzero(np.isfinite(costs[-1].min(axis=0))).tolist():
@@ -62,7 +62,7 @@ def _rungs(loads: Sequence[int], options: list[BandOption], work: int) -> Iterat
             else:
                 chosen.insert(0, option := options[taken[time, way, goal]])
                 peak, way, time = max(peak, option.peak), int(option.bands.backwards), option.bands.first - 1
-        if sum(option.repeated_work for option in chosen) <= _MAX_REPEATED_WORK * work:
+        if sum(option.added_time for option in chosen) <= _MAX_ADDED_TIME * duration:
             yield Rung(tuple(option.bands for option in chosen), peak, sum(option.price for option in chosen))
 
 

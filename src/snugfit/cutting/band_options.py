@@ -25,14 +25,26 @@ _MOST_MEMBERS = 10
 _MOST_EDGES = 72
 _MOST_BANDS = 32
 _OWN_ENTRIES = 0.8  # of the value table, for each tensor between two members; some are shared with another band
+# Time is counted in multiplications of a dense convolution. These are from instructions executed on a Cortex-M55.
+_ELEMENT_TIME = 32
+_CALL_TIME = 4000
 
 
 class BandOption(NamedTuple):
     bands: Bands
     peak: float
     price: float  # method-allocator bytes
-    repeated_work: float
-    calls: int  # that it adds
+    added_time: float
+
+
+def _row_time(member: Member) -> int:
+    return member.period // member.rows * (member.cut.work * member.cut.slowness + _ELEMENT_TIME)
+
+
+def time_of(regions: Regions) -> int:
+    """Of the nodes that could be cut, which is no more than that of the whole."""
+    times = ([member.rows * _row_time(member) for member in regions.members(at)] for at in range(len(regions.results)))
+    return max(sum(max(each, default=0) + _CALL_TIME for each in times), 1)
 
 
 def find_band_options(regions: Regions, loads: Loads, prices: Prices) -> Iterator[BandOption]:
@@ -92,9 +104,10 @@ class BandedRegion:
         calls = sum(prices.call(len(member.node.args), tensors=0) for member in members)
         halos = ((spans.stops[each.result.storage] - spans.starts[each.result.storage]) for each in members)
         repeated = sum(
-            max(int(rows[inner].sum()), 0) * each.row_work for rows, each in zip(halos, members, strict=True)
+            max(int(rows[inner].sum()), 0) * _row_time(each) for rows, each in zip(halos, members, strict=True)
         )
-        return BandOption(bands, peak, (calls + tensors) * len(inner) + tensors, repeated, len(inner) * len(members))
+        added_time = repeated + _CALL_TIME * len(inner) * len(members)
+        return BandOption(bands, peak, (calls + tensors) * len(inner) + tensors, added_time)
 
     def _peaks(self, backwards: bool) -> Floats:
         """Of a band, by the edges at which it starts and stops."""

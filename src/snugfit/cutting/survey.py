@@ -57,7 +57,7 @@ def survey(graph: Graph, permissions: Permissions, pointer_bits: int) -> Menu:
         uncopied = frozenset(dtype for name, dtype in permissions.forbidden if name in (SLICE, JOIN))
         options = [] if why_not_cut(graph) else list(find_options(regions, loads, prices, uncopied))
         rungs = ladder_with_workspace(loads, options, work)
-        if banded := [] if why_not_cut(graph) else band_ladder(regions, loads, prices, work):
+        if banded := [] if why_not_cut(graph) else band_ladder(regions, loads, prices):
             rungs[1:] = sorted([*banded, *rungs[1:]], key=lambda rung: rung.price)
         return Menu(work, regions.graph.nodes, rungs)
 

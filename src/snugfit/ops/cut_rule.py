@@ -34,6 +34,7 @@ class _Cut(Generic[Key]):
     fewest_rows: int = 1  # that are worth a call
     multiple: int = 1  # the kernel takes the whole's path if pieces start at multiples of this, and are no shorter
     work: int = 1  # multiplications for each element of the result
+    slowness: int = 1  # the time that each takes, beside one in a dense convolution
     scratch: Callable[[Sequence[Any]], int] | None = None  # bytes, given the arguments of the piece
     # Makes a unit that adds so many rows above and below. Pieces then never keep the padding.
     filler: Callable[[int, int], Unit] | None = None

@@ -30,10 +30,15 @@ def _cut_outermost(axis: int, result: Tensor, **inputs: Any) -> NamedCut | None:
     return NamedCut(broadcast_follows(axis, result, inputs)) if alike and is_outermost else None
 
 
-def _band(axis: int, inputs: dict[str, Any], summed: slice) -> NamedCut | None:
+def _band(axis: int, inputs: dict[str, Any], summed: slice, slowness: int = 1) -> NamedCut | None:
     weight = inputs["weight"]
     cut = band(axis, 0, weight.sizes[1:3], inputs["stride"], inputs["padding"], inputs["dilation"])
-    return cut and replace(cut, work=math.prod(weight.sizes[summed]))
+    return cut and replace(cut, work=math.prod(weight.sizes[summed]), slowness=slowness)
+
+
+def _depthwise_band(axis: int, inputs: dict[str, Any]) -> NamedCut | None:
+    is_vectorised = inputs["depth_multiplier"] == 1 and set(inputs["dilation"]) == {1}
+    return _band(axis, inputs, slice(1, 3), 2 if is_vectorised or 1 in inputs["input"].sizes[1::2] else 16)
 
 
 def _padded_on_one_side(cut: NamedCut, inputs: dict[str, Any]) -> NamedCut:
@@ -198,7 +203,7 @@ _RECORDS = {
             scratch=_depthwise_scratch,
             slide=slides.depthwise,
         ),
-        lambda axis, inputs: _band(axis, inputs, slice(1, 3)),
+        _depthwise_band,
     ),
     "quantized_transpose_conv2d.out quantized_transpose_conv2d_nhwc.out": _convolution(
         "output_padding: ints, dilation: positives", "scratch: scratch, output_scratch: scratch"

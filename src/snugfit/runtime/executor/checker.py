@@ -6,7 +6,7 @@ One file cannot show that its plan computes what its model did; `snugfit verify 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -23,6 +23,7 @@ from snugfit.runtime.frame import Frame
 from snugfit.runtime.operand import Operand
 from snugfit.runtime.storage import Storage
 from snugfit.runtime.tensor import Tensor
+from snugfit.verifier.cortex_m.overlap import SLIDES_OVER, is_safe
 
 GUARD_BYTES = 256
 # Repeated, these bytes are a NaN in each float of 16 bits or more, and one that no arithmetic produces by itself.
@@ -191,13 +192,28 @@ class Checker:
             ours, theirs = written.operand, read.operand
             is_exact = (ours.storage.address, ours.nbytes) == (theirs.storage.address, theirs.nbytes)
             allows = (is_first and read.position in call.signature.in_place) or call.name == s.COPY_INTO
-            if ours.overlaps(theirs) and not (is_exact and allows):
+            if ours.overlaps(theirs) and not (is_exact and allows) and not self._may_slide(call, written, read):
                 raise self._violation(f"wrote tensor {written.value} over tensor {read.value} while reading it")
+
+    def _may_slide(self, call: Call, written: Use, read: Use) -> bool:
+        """On some kind of Cortex-M core. `verify` says whether it may on the target's."""
+        if read.position not in SLIDES_OVER.get(call.name, ()) or written.role != s.WRITE:
+            return False
+        args = [_plain(self._frame.method.values, index) for index in call.args[: written.position + 1]]
+        distance = read.operand.storage.address - written.operand.storage.address
+        return any(is_safe(call.name, args, read.position, distance, cpu) for cpu in ("cortex-m55", "cortex-m4"))
 
     def _violation(self, what: str) -> PlanViolationError:
         at_exit = self._position == len(self._frame.instructions)
         who = "the return" if at_exit else self._frame.describe(self._position)
         return PlanViolationError(f"method {self._frame.method.name!r}: {who} {what}")
+
+
+def _plain(values: Sequence[p.Value], index: int) -> object:
+    value = values[index]
+    if isinstance(value, p.IntList):
+        return tuple(_plain(values, item) for item in value.items)
+    return value if isinstance(value, p.Tensor) else getattr(value, "value", None)
 
 
 def _range_of(used: Occupied) -> tuple[int, int, int]:
