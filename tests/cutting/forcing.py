@@ -45,7 +45,7 @@ def cut_at_random(program, seed, *, rules=None, target=None, **options):
             last_operands_first(graph)
         return list(_random_choices(Regions(graph, rules or {}), random.Random(seed)))[::-1]
 
-    return _built(program, choose, rules, Options(target or Target(), **options))
+    return built_with(program, choose, rules, Options(target or Target(), **options))
 
 
 def cut_last_call(program, axis, step, rules=None):
@@ -55,11 +55,11 @@ def cut_last_call(program, axis, step, rules=None):
         last = len(graph.nodes) - 2
         return [Choice(last, End(last, axis), step)] if Regions(graph, rules or {}).member(last, axis) else []
 
-    cut, regions = _built(program, choose, rules, Options())
+    cut, regions = built_with(program, choose, rules, Options())
     return cut if regions else None
 
 
-def _built(program, choose, rules, options):
+def built_with(program, choose, rules, options):
     parsed, cuts = read_program(program), {}
     search = Search(parsed, find_pinned(parsed, options.target.pins), options, {}, len(program))
     search.permissions = Permissions(rules or {})

@@ -18,12 +18,12 @@ def find_overlaps(program: Program, cpu: str | None) -> Overlaps | None:
     if not any(op.name.startswith("cortex_m::") for method in program.methods for op in method.operators):
         return None
     from snugfit.audit.overlaps import count_overlaps  # late, as it loads the verifier
-    from snugfit.verifier.cortex_m.cores import TRIED_WITH
+    from snugfit.ops.facts import CORES_TRIED_WITH
 
     if not (calls := count_overlaps(program)):
         return None
     kinds = (kind for kind in CPUS_OF if not cpu or kind == core_kind(cpu))
-    return Overlaps(calls, tuple(kind for kind in kinds if _is_safe_on(program, kind)), TRIED_WITH)
+    return Overlaps(calls, tuple(kind for kind in kinds if _is_safe_on(program, kind)), CORES_TRIED_WITH)
 
 
 def why_none(cpu: str | None) -> str:

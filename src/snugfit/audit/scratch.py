@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 from snugfit.errors import MissingExtraError
-from snugfit.formats import program as p
+from snugfit.formats.methods import plain_value
 from snugfit.ops import facts as s
 from snugfit.ops.table import Sizer, scratch_sizers
 from snugfit.verifier.findings import Finding
-from snugfit.verifier.roles import Call
 from snugfit.verifier.trace import Trace
 
 
@@ -33,7 +31,7 @@ def _too_small(trace: Trace, sizers: dict[str, Sizer], cpu: str) -> Iterator[Fin
     for number, call in enumerate(trace.calls):
         if not call or call.name not in sizers or s.SCRATCH not in call.signature.roles:
             continue
-        args = _plain_arguments(trace.method, call)
+        args = [plain_value(trace.method.values, arg) for arg in call.args[:-1]]
         try:
             needed, given = sizers[call.name](args), args[-2].nbytes
         except (AttributeError, IndexError, RuntimeError, TypeError, ValueError):
@@ -44,12 +42,3 @@ def _too_small(trace: Trace, sizers: dict[str, Sizer], cpu: str) -> Iterator[Fin
             problem = f"has {given:,} bytes of scratch and needs {needed:,} on {cpu}; export it for that core"
         message = f"instruction {number} ({call.name}) {problem}"
         yield Finding("scratch", trace.method.name, message, number, (call.args[-3],))
-
-
-def _plain_arguments(method: p.Method, call: Call) -> list[Any]:
-    def plain(value: p.Value) -> Any:
-        if isinstance(value, p.IntList):
-            return [plain(method.values[item]) for item in value.items]
-        return value if isinstance(value, p.Tensor) else getattr(value, "value", None)
-
-    return [plain(method.values[arg]) for arg in call.args[:-1]]

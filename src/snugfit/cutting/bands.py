@@ -88,7 +88,7 @@ class Spans:
         return np.maximum(low, 0), np.clip(high, 0, follower.view.tensor.sizes[follow.axis])
 
     def aligned(self) -> NDArray[np.bool_]:
-        usable = self.usable.copy()
+        usable: NDArray[np.bool_] = self.usable.copy()
         for member in self.members:
             for follower in member.followers:
                 view = follower.view

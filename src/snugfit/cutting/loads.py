@@ -53,8 +53,8 @@ class Loads:
                 self.during[time] -= sum(arena_bytes(view.storage) for view in results)
         self.apart = list(self.during)  # if no result slides
         for time, distances in enumerate(self.distances):
-            spent = (view for view in distances if not regions.outlives(view.storage, time))
-            shared = [min(regions.results[time][0].nbytes - distances[view], view.nbytes) for view in spent]
+            ending = (view for view in distances if not regions.outlives(view.storage, time))
+            shared = [min(regions.results[time][0].nbytes - distances[view], view.nbytes) for view in ending]
             self.during[time] -= 0 if self.overwrites[time] else max([0, *shared])
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 from snugfit.formats import program as p
 
@@ -30,3 +31,11 @@ def members(values: Sequence[p.Value], index: int) -> tuple[int, ...]:
 
 def arena_size(method: p.Method, mem_id: int) -> int:
     return method.arena_sizes[mem_id] if mem_id in method.mem_ids else 0
+
+
+def plain_value(values: Sequence[p.Value], index: int) -> Any:
+    """As operators' rules take an argument: a tensor's description, a number, a tuple of integers or None."""
+    value = values[index]
+    if isinstance(value, p.IntList):
+        return tuple(plain_value(values, item) for item in value.items)
+    return value if isinstance(value, p.Tensor) else getattr(value, "value", None)

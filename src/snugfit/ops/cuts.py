@@ -53,14 +53,9 @@ def own_cut(record: Operator, args: Sequence[Any], axis: int) -> Cut | None:
     def by_position(rule: Callable[..., Mapping[str, Any]]) -> Callable[..., dict[int, Any]]:
         return lambda *given: {positions[name]: value for name, value in rule(*given).items()}
 
-    return Cut(
-        **vars(named)
-        | {
-            "follows": {positions[name]: follow for name, follow in named.follows.items()},
-            "literals": by_position(named.literals),
-            "padding_above": named.padding_above and by_position(named.padding_above),
-        }
-    )
+    follows = {positions[name]: follow for name, follow in named.follows.items()}
+    literals, above = by_position(named.literals), named.padding_above and by_position(named.padding_above)
+    return Cut(**{**vars(named), "follows": follows, "literals": literals, "padding_above": above})
 
 
 def _is_consistent(cut: Cut, inputs: Sequence[Any], rows: int) -> bool:

@@ -39,6 +39,7 @@ DMA_STARTS = ("cadence::idma_copy.out", "cadence::idma_load.out", "cadence::idma
 _CORES_WITHOUT_HELIUM = ("0", "0plus", "0+", "3", "4", "7", "23", "33", "35p")
 # The kinds of core whose paths through CMSIS-NN have been tried.
 HELIUM, DSP = "Helium", "DSP"
+CORES_TRIED_WITH = "ExecuTorch cff6f4d and CMSIS-NN dbf45db"
 _CORE_KINDS = {**dict.fromkeys(("m52", "m55", "m85"), HELIUM), **dict.fromkeys(("m4", "m7", "m33", "m35p"), DSP)}
 
 

@@ -6,12 +6,11 @@ from collections.abc import Iterator
 
 from snugfit.formats import program as p
 from snugfit.ops import facts as s
-from snugfit.ops.facts import has_dynamic_inner_size
+from snugfit.ops.facts import CORES_TRIED_WITH, core_kind, has_dynamic_inner_size
 from snugfit.target import Target
 from snugfit.verifier import layout
 from snugfit.verifier.comparison import Comparison
 from snugfit.verifier.cortex_m.bands import has_one_sided_bands
-from snugfit.verifier.cortex_m.cores import TRIED_WITH, core_kind
 from snugfit.verifier.examine import Examined
 from snugfit.verifier.trace import Trace
 
@@ -23,10 +22,10 @@ def assumptions_of(new: Examined, comparison: Comparison, target: Target, *, aga
     if (core := core_kind(new.target.cpu)) and any(trace.sliding for trace in new.traces.values()):
         yield (
             f"results overlap operands, so the kernels are built for a {core} core such as {new.target.cpu}, "
-            f"and loop as in {TRIED_WITH}"
+            f"and loop as in {CORES_TRIED_WITH}"
         )
     if any(map(has_one_sided_bands, new.traces.values())):
-        yield f"Cortex-M kernels take a band's height from its result, and pad below it to suit, as in {TRIED_WITH}"
+        yield f"Cortex-M kernels take a band's height from its result, and pad below it, as in {CORES_TRIED_WITH}"
     for name, places in comparison.state.items():
         if size := sum(place.stop - place.start for place in places):
             yield f"{name}: {size:,} bytes are state, being named or read before they are written"

@@ -283,7 +283,12 @@ def _cortex_m_rules(*, nhwc: bool) -> dict[str, Rule]:
         require(len(padding) == 2)
         return averaged(result, source, kernel, stride, padding, ceil)
 
-    rules = {"conv2d": convolution, "depthwise_conv2d": convolution, "max_pool2d": largest, "avg_pool2d": mean}
+    rules: dict[str, Rule] = {
+        "conv2d": convolution,
+        "depthwise_conv2d": convolution,
+        "max_pool2d": largest,
+        "avg_pool2d": mean,
+    }
     return {f"cortex_m::quantized_{name}{'_nhwc' if nhwc else ''}.out": rule for name, rule in rules.items()}
 
 

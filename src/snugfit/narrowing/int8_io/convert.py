@@ -99,5 +99,6 @@ class _Converter:
         for position in positions:
             tensor = self.method.values[self._listed(kind)[position]]
             assert isinstance(tensor, p.Tensor)
-            fields = found._asdict() | {"dtype": found.dtype.name, "shape": tensor.sizes, "dim_order": tensor.dim_order}
+            fields = found._asdict()
+            fields.update(dtype=found.dtype.name, shape=tensor.sizes, dim_order=tensor.dim_order)
             self.tensors.append(QuantizedTensor(self.method.name, kind, position, **fields))

@@ -47,7 +47,7 @@ def _padded_on_one_side(cut: NamedCut, inputs: dict[str, Any]) -> NamedCut:
     is_tried = inputs["input"].sizes[0] == 1 and inputs["input"].dtype.name == "int8" and len(padding) == 2
     if not is_tried or not padding[0] or cut.rounds_up or is_dilated_pool:
         return cut
-    return replace(cut, padding_above=lambda rows: {"padding": (rows, padding[1])})
+    return NamedCut(**{**vars(cut), "padding_above": lambda rows: {"padding": (rows, padding[1])}})
 
 
 def _is_convolution(stride: Ints, padding: Ints, dilation: Ints, **rest: Any) -> bool:

@@ -77,8 +77,10 @@ def _steps(conflicts: Conflicts) -> list[_Step]:
         from_ceiling = {-size, *(-conflicts.sizes[b] - high for b, (_, high) in ahead)}
         columns.append(number)
         kept = [at for at, other in enumerate(columns) if later[other] and later[other][-1] > number]
-        tried = (np.array(sorted(offsets), np.int64) for offsets in (from_floor, from_ceiling))
-        steps.append(_Step(size, ranges(conflicts.forbidden), ranges(conflicts.sliding), *tried, np.array(kept, int)))
+        floor, ceiling = (np.array(sorted(offsets), np.int64) for offsets in (from_floor, from_ceiling))
+        steps.append(
+            _Step(size, ranges(conflicts.forbidden), ranges(conflicts.sliding), floor, ceiling, np.array(kept, int))
+        )
         columns = [columns[at] for at in kept]
     return steps
 
@@ -113,7 +115,7 @@ def _survivors(states: Ints, slides: Ints, mixer: Ints, width: int) -> Ints:
     """One of each state, by the way that slid least. Of too many, an even sample, from the lowest to the highest."""
     keys = states @ mixer[: states.shape[1]]
     order = np.lexsort((slides, keys))
-    unique = order[np.concatenate([[True], keys[order][1:] != keys[order][:-1]])]
+    unique: Ints = order[np.concatenate([[True], keys[order][1:] != keys[order][:-1]])]
     if len(unique) <= width:
         return unique
-    return unique[np.lexsort(states[unique].T)][np.linspace(0, len(unique) - 1, width).astype(int)]
+    return np.take(unique[np.lexsort(states[unique].T)], np.linspace(0, len(unique) - 1, width).astype(np.int64))

@@ -6,12 +6,13 @@ One file cannot show that its plan computes what its model did; `snugfit verify 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import torch
 
 from snugfit.formats import program as p
+from snugfit.formats.methods import plain_value
 from snugfit.ir.occupancy import Occupied, occupancy
 from snugfit.ops import facts as s
 from snugfit.ops.calls import Call, operands, resolve_calls
@@ -199,7 +200,7 @@ class Checker:
         """On some kind of Cortex-M core. `verify` says whether it may on the target's."""
         if read.position not in SLIDES_OVER.get(call.name, ()) or written.role != s.WRITE:
             return False
-        args = [_plain(self._frame.method.values, index) for index in call.args[: written.position + 1]]
+        args = [plain_value(self._frame.method.values, index) for index in call.args[: written.position + 1]]
         distance = read.operand.storage.address - written.operand.storage.address
         return any(is_safe(call.name, args, read.position, distance, cpu) for cpu in ("cortex-m55", "cortex-m4"))
 
@@ -207,13 +208,6 @@ class Checker:
         at_exit = self._position == len(self._frame.instructions)
         who = "the return" if at_exit else self._frame.describe(self._position)
         return PlanViolationError(f"method {self._frame.method.name!r}: {who} {what}")
-
-
-def _plain(values: Sequence[p.Value], index: int) -> object:
-    value = values[index]
-    if isinstance(value, p.IntList):
-        return tuple(_plain(values, item) for item in value.items)
-    return value if isinstance(value, p.Tensor) else getattr(value, "value", None)
 
 
 def _range_of(used: Occupied) -> tuple[int, int, int]:

@@ -21,7 +21,7 @@ class Slide(NamedTuple):
     """A window that moves along the rows, or along the columns."""
 
     size: int  # of the operand
-    count: int  # of the result
+    windows: int  # the size of the result
     kernel: int
     stride: int
     padding: int
@@ -34,7 +34,7 @@ class Slide(NamedTuple):
     @property
     def overhang(self) -> int:
         """How far the last window reaches beyond the operand."""
-        return (self.count - 1) * self.stride - self.padding + self.span - self.size
+        return (self.windows - 1) * self.stride - self.padding + self.span - self.size
 
     @property
     def is_padded_evenly(self) -> bool:
@@ -47,12 +47,12 @@ class Slide(NamedTuple):
 
         With a kernel of one row, some paths go by the operand's height. A window of padding alone overruns scratch.
         """
-        return self.kernel > 1 and self.count > 0 and max(self.padding, self.overhang) < self.span
+        return self.kernel > 1 and self.windows > 0 and max(self.padding, self.overhang) < self.span
 
     def last_readers(self) -> list[int | None]:
         """For each index of the operand, the last window that reads it."""
         readers: list[int | None] = [None] * self.size
-        for window in range(self.count):
+        for window in range(self.windows):
             start = window * self.stride - self.padding
             for index in range(start, min(start + self.span, self.size), self.dilation):
                 if index >= 0:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import NamedTuple
 
-from snugfit.verifier.cortex_m.cores import HELIUM
+from snugfit.ops.facts import HELIUM
 from snugfit.verifier.cortex_m.geometry import AVERAGE_POOL, CONVOLUTION, DEPTHWISE, Geometry
 from snugfit.verifier.rules import require
 
@@ -44,12 +44,12 @@ def _convolution(shape: Geometry, core: str) -> Loop:
     rows, columns = shape.rows, shape.columns
     if all((each.kernel, each.padding, each.dilation) == (1, 0, 1) for each in (rows, columns)):
         # One matrix product, or one for each row if there is a stride. Without Helium, its outer loop is on channels.
-        length = columns.count * (rows.count if rows.stride == columns.stride == 1 else 1)
+        length = columns.windows * (rows.windows if rows.stride == columns.stride == 1 else 1)
         return Loop(lambda pixel: pixel - pixel % length % 4) if core == HELIUM else direct(length)
     if core != HELIUM:
         return gathering(2)
     if rows.size == rows.kernel == columns.dilation == 1 and not columns.stride * shape.channels_in % 4:
-        require(columns.stride == 1 and rows.count == 1)
+        require(columns.stride == 1 and rows.windows == 1)
         return Loop(lambda pixel: pixel - 3)  # four at once, counted from where the left padding ends
     return gathering(4)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 
 from snugfit.formats.program import Tensor
-from snugfit.verifier.cortex_m.cores import HELIUM, core_kind
+from snugfit.ops.facts import HELIUM, core_kind
 from snugfit.verifier.cortex_m.geometry import AVERAGE_POOL, CONVOLUTION, DEPTHWISE, MAX_POOL, Geometry, geometry_of
 from snugfit.verifier.cortex_m.loops import Loop, loops_of
 from snugfit.verifier.rules import Unfit, require
@@ -67,7 +67,7 @@ def _can_widen(count: int, distance: int, core: str) -> bool:
 def _can_slide(shape: Geometry, loop: Loop, distance: int) -> bool:
     if loop.in_passes and distance % shape.channels_in:
         return False  # one pass would write on the channels of a later one
-    return _is_read_first(_reads(shape, distance), loop, shape.rows.count * shape.columns.count, shape.channels_out)
+    return _is_read_first(_reads(shape, distance), loop, shape.rows.windows * shape.columns.windows, shape.channels_out)
 
 
 def _reads(shape: Geometry, distance: int) -> Iterator[tuple[int, int]]:
@@ -75,7 +75,7 @@ def _reads(shape: Geometry, distance: int) -> Iterator[tuple[int, int]]:
     for y, row in enumerate(shape.rows.last_readers()):
         if row is not None:
             for x, column in columns:
-                yield distance + (y * shape.columns.size + x) * shape.channels_in, row * shape.columns.count + column
+                yield distance + (y * shape.columns.size + x) * shape.channels_in, row * shape.columns.windows + column
 
 
 def _is_read_first(reads: Iterable[tuple[int, int]], loop: Loop, pixels: int, pixel_bytes: int) -> bool:
