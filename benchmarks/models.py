@@ -31,6 +31,13 @@ def tiny(name: str, **options) -> Case:
     return simple(source.get_eager_model(), draw, **options)
 
 
+def small_mobilenet_v2() -> Case:
+    import torchvision
+
+    model = torchvision.models.mobilenet_v2(width_mult=0.35, num_classes=10)
+    return simple(model, lambda: (image(144)()[0].to(memory_format=torch.channels_last),), quantize="cortex_m")
+
+
 def vit() -> Case:
     import timm
 
@@ -224,6 +231,8 @@ CASES = {
     "xnnpack_int8_mobilenet_v2": lambda: vision("mobilenet_v2", quantize="xnnpack", partitioners=xnnpack()),
     "cortex_m_ds_cnn": lambda: tiny("DSCNNKWSModel", quantize="cortex_m"),
     "cortex_m_resnet8": lambda: tiny("ResNet8Model", quantize="cortex_m"),
+    "m_mobilenet_v1_025": lambda: tiny("MobileNetV1025Model", quantize="cortex_m"),
+    "m_mobilenet_v2_035": small_mobilenet_v2,
     "cond": lambda: branches(Branches()),
     "two_conds": lambda: branches(TwoBranches(), stock_is_wrong=True),
     "map": lambda: simple(Mapped(), lambda: (torch.randn(6, 32, 32), torch.randn(32, 32))),
