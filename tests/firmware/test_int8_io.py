@@ -22,6 +22,7 @@ from tests.firmware.quantized import (
     simple,
 )
 from tests.support.builder import Builder, Data, floats
+from tests.support.int8_layers import Network, convolution
 from tests.support.programs import method_of, operators_of, with_method
 from tests.support.random_programs import seeds
 from tests.support.stock import run_stock
@@ -150,6 +151,19 @@ def test_planning_the_result_again_keeps_the_record(again):
     second = snugfit.plan(first, int8_io=again).to_bytes()
     assert quantized_io(read_program(second)) == quantized_io(read_program(first))
     assert snugfit.verify(second, against=simple()).ok
+
+
+def test_conversions_that_slide_over_their_operands_can_be_dropped():
+    net = Network("cortex-m55")
+    x = net.apply(convolution(4, 4), net.input(16, 16, 4, "float32"))
+    original = net.builder.build(net.dequantized(x))
+    first = snugfit.plan(original, cpu="cortex-m55", overlap=True)
+    assert first.overlaps.calls >= 2
+    second = snugfit.plan(first.to_bytes(), cpu="cortex-m55", int8_io=True).to_bytes()
+    assert ends(second) == BOTH
+    assert snugfit.verify(second, against=original, cpu="cortex-m55").ok
+    # Without the core, nothing says what the overlapped file computes.
+    assert not snugfit.verify(second, against=first.to_bytes()).ok
 
 
 def test_run_and_diff():

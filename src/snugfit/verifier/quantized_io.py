@@ -135,11 +135,13 @@ class _Boundary:
         before, after = self._values[index], new.values[new.inputs[claim.index]]
         if isinstance(before, p.Tensor) and isinstance(after, p.Tensor) and after.allocation and not before.allocation:
             # The runtime copies what the caller would have lent it, which the caller cannot tell.
-            mem_id = 1
-            self._arenas += [0] * (mem_id + 1 - len(self._arenas))
-            start = align_up(self._arenas[mem_id], 16)
-            self._values[index] = before.placed(p.Allocation(mem_id, start), 0)
-            self._arenas[mem_id] = start + before.nbytes + 64
+            self._values[index] = before.placed(self._unused_bytes(1, before.nbytes), 0)
+
+    def _unused_bytes(self, mem_id: int, size: int) -> p.Allocation:
+        self._arenas += [0] * (mem_id + 1 - len(self._arenas))
+        start = align_up(self._arenas[mem_id], 16)
+        self._arenas[mem_id] = start + size + 64
+        return p.Allocation(mem_id, start)
 
     def _outputs(self, claims: dict[int, QuantizedTensor]) -> None:
         """Those that come from one dequantize, which are taken out of `claims`."""
@@ -249,6 +251,22 @@ class _Boundary:
         self._require_unseen(floats)
         for index in floats.values:
             self._values[index] = replace(self._tensor(index), dtype=BY_NAME[floats.claim.dtype])
+        if sliding := floats.calls & self._trace.sliding:
+            self._move_apart(floats, sliding)
+
+    def _move_apart(self, floats: _Floats, sliding: set[int]) -> None:
+        """A conversion may slide over its operand, but the copy that stands for it may not."""
+        for finding in self._trace.tensors.findings.values():
+            if finding.kind == "overlap" and finding.instruction in sliding:
+                raise floats.refusal(finding.message)
+        tensors = {index: self._tensor(index) for index in sorted(floats.values)}
+        size, dtype = max(tensor.nbytes for tensor in tensors.values()), BY_NAME[floats.claim.dtype]
+        moved: dict[p.Allocation, p.Allocation] = {}
+        for index, tensor in tensors.items():
+            if tensor.allocation:
+                if tensor.allocation not in moved:
+                    moved[tensor.allocation] = self._unused_bytes(tensor.allocation.mem_id, size)
+                self._values[index] = replace(tensor, dtype=dtype, allocation=moved[tensor.allocation])
 
     def _add_views(self, floats: _Floats) -> None:
         """A view reads no bytes, so it is found by the tensors that it names. Both ends must keep one type."""
