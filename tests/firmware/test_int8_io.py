@@ -116,6 +116,23 @@ def test_an_output_whose_integers_are_a_view_stays_in_the_arena(dynamic):
     require_same_answers(result, program)
 
 
+@pytest.mark.parametrize("inside", [False, True])
+def test_branches(inside):
+    b = Builder()
+    x, flag = b.input([4, 4]), b.input([1], "bool")
+    outside = None if inside else quantize(b, x)
+
+    def branch(operator):
+        return lambda: [b.op(operator, quantize(b, x) if inside else outside)]
+
+    [chosen] = b.cond(flag, branch("neg.out"), branch("abs.out"))
+    program = b.build(dequantize(b, layer(b, chosen)))
+    result = planned(program).to_bytes()
+    assert ends(result) == (BOTH[1:] if inside else BOTH)
+    calls = [("forward", [torch.tensor(floats(4, 4)), torch.tensor([taken])]) for taken in (True, False)]
+    require_same_answers(result, program, calls)
+
+
 def test_random_programs():
     converted = 0
     for seed in seeds(24):

@@ -36,7 +36,8 @@ def fitted_suites(suites: Sequence[Suite], old: p.Program, new: p.Program, conte
             try:
                 yield _fitted(value, was, now, ends.get((name, kind, index)))
             except UnsupportedError as error:
-                raise UnsupportedError(f"{'expected ' * (kind == 'output')}{kind} {index} {error}") from None
+                what = "expected output" if kind == "output" else kind
+                raise UnsupportedError(f"{what} {index} {error}") from None
 
     def cases(suite: Suite) -> Iterator[Case]:
         for number, case in enumerate(suite.cases):

@@ -72,9 +72,8 @@ def _numbers(array: CArray, data: Blob) -> Iterator[bytes]:
 
 def _line_end(gap: bytes) -> bytes:
     """The comma, one line break and the indentation."""
-    first, *_, last = gap.splitlines(keepends=True) + [b""] * gap.endswith((b"\r", b"\n"))
-    newline = first[len(first.rstrip(b"\r\n")) :]
-    return (b", " if first.rstrip(b"\r\n") == b", " else b",") + newline + last.replace(b",", b"")
+    first, newline, *_, indentation = re.split(rb"(\r\n|\r|\n)", gap)
+    return (first if first == b", " else b",") + newline + indentation.replace(b",", b"")
 
 
 def _spellings(array: CArray) -> list[bytes]:
