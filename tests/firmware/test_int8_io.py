@@ -53,7 +53,7 @@ def test_nothing_changes_without_such_an_operator():
     program = b.build(b.op("relu.out", b.input([8])))
     result = planned(program)
     assert result.to_bytes() == snugfit.plan(program).to_bytes()
-    assert "input:0 stays float32" in result.left_alone[0]
+    assert "--int8-io changed nothing" in result.left_alone[0]
 
 
 def test_each_end_of_each_method_has_its_own_numbers():
