@@ -95,6 +95,13 @@ def test_a_real_ethos_u_program_pays_for_its_scratch_once():
     assert verification.ok and any(f"7,184 bytes at offset {room.offset:,} " in a for a in verification.assumptions)
 
 
+def test_integer_ends_are_not_credited_with_the_scratch():
+    apart = snugfit.plan(ETHOS_U, pointer_bits=32, int8_io=True)
+    result = snugfit.plan(ETHOS_U, target=IN_ARENA, int8_io=True)
+    assert result.savings[0] == apart.savings[0]
+    assert all(saving.bytes >= 0 for saving in result.savings)
+
+
 def test_a_file_without_room_counts_scratch_on_top_and_says_so():
     assert snugfit.estimate(ETHOS_U, target=IN_ARENA).ram_bytes == snugfit.estimate(ETHOS_U, pointer_bits=32).ram_bytes
     [warning] = snugfit.verify(ETHOS_U, target=IN_ARENA).warnings

@@ -65,7 +65,7 @@ class Narrowed:
 
 
 def _in_use(program: Program, target: Target) -> int:
-    """Its RAM if the arenas had no gaps."""
+    """Its RAM if the arenas had no gaps, which leaves none for scratch to lie in."""
     shared, pool, own = shared_state_bytes(program), ConstantPool(program), []
     for method in program.methods:
         try:
@@ -74,4 +74,4 @@ def _in_use(program: Program, target: Target) -> int:
             continue
         own.append(peak(graph) - sum(storage.size for storage in graph.storages() if storage.shared))
     arenas = max(own, default=0) if target.share_arenas else sum(own)
-    return shared + arenas + measure_ram(program, target).outside_arenas
+    return shared + arenas + measure_ram(program, replace(target, scratch_in_arena=False)).outside_arenas
