@@ -29,7 +29,10 @@ def find_overlaps(program: Program, cpu: str | None) -> Overlaps | None:
 def why_none(cpu: str | None) -> str:
     """For a plan that was allowed to overlap, and does not."""
     if core_kind(cpu):
-        return "--overlap laid no result on its operand: no Cortex-M operator was found where that saves RAM"
+        return (
+            "--overlap laid no result on its operand: no Cortex-M operator was found where that saves RAM. "
+            "It takes int8 tensors of a fixed size, images with a batch of 1, and a method with no branch or loop"
+        )
     known = "; ".join(f"{kind}: {', '.join(cpus)}" for kind, cpus in CPUS_OF.items())
     return f"--overlap laid no result on its operand: the kernels' loops are not known on {cpu}, only with {known}"
 
