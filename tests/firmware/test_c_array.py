@@ -128,10 +128,12 @@ def test_bad_input_is_named(kind):
         (XXD.replace("[]", "[ELSEWHERE]"), "ELSEWHERE, which is not a number in this file"),
         (XXD.replace("a_pte_len", "wav_count"), "wav_count has the array's length"),
         (XXD.replace(f"= {len(PROGRAM)};", f"= {len(PROGRAM)} + 16;"), "a_pte_len has the array's length"),
+        (XXD.replace(f"= {len(PROGRAM)};", f"= {len(PROGRAM) // 2} * 2;"), "a_pte_len is worked out from numbers"),
+        (XXD + f"const int model_size = {len(PROGRAM) - 4};", "model_size may be the array's length without"),
         (XXD + f"struct Model it = {{a_pte, {len(PROGRAM)}}};", "array's length"),
         (XXD + f"void f() {{ load(a_pte, {len(PROGRAM)}); }}", "array's length"),
     ],
-    ids=["macro", "other name", "sum", "field", "argument"],
+    ids=["macro", "other name", "sum", "product", "unpadded", "field", "argument"],
 )
 def test_a_length_in_doubt_is_not_written(text, message, tmp_path):
     (tmp_path / "model.h").write_text(text)

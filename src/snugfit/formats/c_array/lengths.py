@@ -14,11 +14,13 @@ _IN_PROSE = re.compile(rb"(?<![\w.,])(\d+)(?= ?(?:bytes|B)\b)")
 _WRAPPING = rb"(?:[\s({]|(?:" + NAME + rb"[ \t]+){0,3}" + NAME + rb"\s*\)){0,64}"  # brackets and casts
 _CONSTANT = re.compile(rb"\b(" + NAME + rb")[ \t]*(?:=|\{|(?<=[ \t])(?=[(\d\\])\\?)" + _WRAPPING + _NUMBER)
 _ENDS = re.compile(rb"[ \t)}]*(?:[;,\r\n]|\Z)")
+_ARITHMETIC = re.compile(rb"[-+*/<>|() \t\dA-Fa-fXxUuLl]{1,200}(?:[;,}\r\n]|\Z)")
 _BRACKETS = re.compile(rb"\b(" + NAME + rb")\s*\[([^][]*)\]")
 _TEMPLATE = re.compile(rb"\barray\s*<[^<>,]*,([^<>]*)>\s*(" + NAME + rb")")
 _UNRELATED = re.compile(rb"\{[-+.\s\dA-Fa-fXxUu]*,[-+.,\s\dA-Fa-fXxUu]*\}|(?i:align(?:as|ed)?)\s*\(\s*\w+")
 _WORDS = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+")
 _DECLARATION_BYTES = 2048
+_MOST_PADDING = 128
 
 _LENGTH_WORDS = {"len", "length", "size", "sz", "bytes", "nbytes"}
 _PROGRAM_WORDS = {"model", "pte", "bpte", "program", "network"}
@@ -88,13 +90,19 @@ def find_lengths(before: bytes, after: bytes, name: str | None, length: int) -> 
         label, words = constant[1].decode(), _words(constant[1].decode())
         is_whole = bool(_ENDS.match(code, constant.end()))
         is_length = is_whole and bool(words & _LENGTH_WORDS)
-        if (is_whole and label in symbols) or (is_length and own and words - _LENGTH_WORDS == own != {"model"}):
+        is_its_own = bool(own and words & _LENGTH_WORDS) and words - _LENGTH_WORDS == own != {"model"}
+        is_of_program = is_length and words <= own | _LENGTH_WORDS | _PROGRAM_WORDS | _IDLE_WORDS
+        if is_whole and (label in symbols or is_its_own):
             add(label, *constant.span(2))
             unresolved.discard(label)
-        elif integer(constant[2]) == length:
-            if is_length and words <= own | _LENGTH_WORDS | _PROGRAM_WORDS | _IDLE_WORDS:
+        elif (value := integer(constant[2]) or 0) == length:
+            if is_of_program:
                 places.add(constant.span(2))
             labels[constant.span(2)] = None if (words - own) & _OTHER_WORDS else label
+        elif is_its_own and _ARITHMETIC.match(code, constant.end()):
+            doubt = f"{label} is worked out from numbers; write it as sizeof({name})"
+        elif is_of_program and 0 < length - value < _MOST_PADDING:
+            doubt = f"{label} may be the array's length without its padding; write it as sizeof({name or 'the array'})"
     for span in _other_uses(code, length, places):
         if user := labels.get(span, "a number in the code"):
             doubt = (
