@@ -69,6 +69,13 @@ def attention(tokens=192, *, dynamic=False):
     return b.build(*g.call(g.linear(g.node("BatchMatrixMultiply", g.input(weights), g.input(values)), 32)))
 
 
+def test_a_vector_that_is_reshaped_has_no_rows_to_cut():
+    b = XnnBuilder()
+    g = b.graph()
+    [y] = g.call(g.linear(g.reshape(g.input(b.input([32])), 4, 8), 8))
+    plan_and_compare(b.build(y), image(32), smallest=True)
+
+
 def test_a_plan_moves_indirection_buffers_into_the_workspace():
     result = plan_and_compare(network(), IMAGES)
     convolutions = [node for graph in graphs(result.to_bytes()) for node in graph.nodes if node.kind == "Conv2d"]

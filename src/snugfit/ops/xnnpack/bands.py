@@ -34,11 +34,11 @@ def band_of(unit: Unit, at: int, shapes: Sequence[Shape]) -> NamedCut | None:
     source, result = shapes[node.inputs[0]], shapes[node.outputs[0]]
     if node.kind in kinds.POOLS:
         return _of_pool(unit, at, source)
-    if result[ROWS] % source[ROWS]:
+    if node.kind not in ("StaticResizeBilinear2D", "ConvTranspose2d") or result[ROWS] % source[ROWS]:
         return None
     if node.kind == "StaticResizeBilinear2D":
         return _of_resize(unit, at, result[ROWS] // source[ROWS])
-    return _of_transposed(node, result[ROWS] // source[ROWS]) if node.kind == "ConvTranspose2d" else None
+    return _of_transposed(node, result[ROWS] // source[ROWS])
 
 
 def _window(node: Node, rows: int, above: int, below: int) -> Follow | None:
