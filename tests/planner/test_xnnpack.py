@@ -72,7 +72,8 @@ def attention(tokens=192, *, dynamic=False):
 def test_a_vector_that_is_reshaped_has_no_rows_to_cut():
     b = XnnBuilder()
     g = b.graph()
-    [y] = g.call(g.linear(g.reshape(g.input(b.input([32])), 4, 8), 8))
+    rows = g.quantize(g.reshape(g.input(b.input([32], planned=False)), 4, 8))
+    [y] = g.call(g.reshape(g.dequantize(g.linear(rows, 8)), 32), outs=[b.tensor([32], planned=False)])
     plan_and_compare(b.build(y), image(32), smallest=True)
 
 
