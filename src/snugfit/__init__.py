@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from snugfit import export as export
     from snugfit import runtime as runtime
     from snugfit import solver as solver
+    from snugfit.advice.result import Advice
     from snugfit.api.diff import Diff, diff
     from snugfit.api.estimate import Estimate, SharedEstimate, estimate
     from snugfit.api.inspect import Inspection, inspect
@@ -34,6 +35,7 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 __all__ = [
+    "Advice",
     "Bank",
     "Check",
     "CheckError",
@@ -70,6 +72,7 @@ __all__ = [
 
 # Imported on first use, so that one verb does not pay for the others.
 _HOMES = {
+    "Advice": "advice.result",
     "Check": "check.result",
     "Device": "device",
     "Diff": "api.diff",

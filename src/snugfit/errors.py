@@ -29,9 +29,14 @@ class MissingExtraError(SnugfitError, ImportError):
 
 
 class DoesNotFitError(SnugfitError):
-    """No plan was found that meets the budget or the target. `smallest_ram` is the least that was reached, if known."""
+    """No plan was found that meets the budget or the target. `smallest_ram` is the least that was reached, if known.
+
+    `advice` is the `Advice`, if that was asked for, and `summary` the message without what that says better.
+    """
 
     exit_code = 1
+    advice: Any = None
+    summary: str | None = None
 
     def __init__(self, message: str | None, smallest_ram: int | None = None) -> None:
         super().__init__(message)

@@ -221,6 +221,9 @@ class Target:
         hint = suggest(name, (bank.name for bank in self.banks)) or "; the target has no banks"
         raise InputError(f"unknown bank {name!r}{hint}")
 
+    def _without_bank_sizes(self) -> Target:
+        return replace(self, banks=tuple(replace(bank, size=None) for bank in self.banks))
+
     def bank_with_id(self, mem_id: int) -> Bank | None:
         return next((bank for bank in self.banks if bank.mem_id == mem_id), None)
 

@@ -34,6 +34,17 @@ _ARCHITECTURES = {"x86-64": "x86-64", "amd64": "x86-64", "x64": "x86-64", "aarch
 _Readers = Mapping[str, Callable[[Any], Any]]
 
 
+class NamedTarget(bytes):
+    """The bytes of a target file that only names a preset. It prints as it was typed."""
+
+    @property
+    def name(self) -> str:
+        return self.decode().split('"')[1]
+
+    def __str__(self) -> str:
+        return self.name
+
+
 def load_target(source: TargetSource) -> Target:
     """Read a target from a path or from the bytes of its file. None gives the default target."""
     return read_target(source, Target())

@@ -17,6 +17,7 @@ from tests.versions.make_planned import PLANNED
 EXPORTED = [getattr(module, name) for module in map(importlib.import_module, MODULES) for name in module.__all__]
 # Public without being in an __all__, since results hold them. Adding one is a promise: list it in public_api.txt.
 RECORDS = {
+    "advice.result": "Floor Way",
     "api.diff": "Total",
     "api.estimate_one": "Pool",
     "api.inspect": "MethodInspection",
@@ -30,6 +31,7 @@ RECORDS = {
     "footprint.cuda": "CudaEstimate",
     "footprint.devices": "DeviceEstimate",
     "footprint.duplicates": "DuplicatedState",
+    "footprint.holders": "Holder",
     "footprint.limits": "DynamicInput InputBound LimitChange LimitCost Limits",
     "footprint.methods": "ArenaEstimate CallerTensor Certainty MethodEstimate",
     "footprint.operators": "LinkedOperator",

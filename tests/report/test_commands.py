@@ -25,7 +25,7 @@ def test_what_does_not_fit_exits_with_1_and_says_what_to_try(model, tmp_path):
     done = snugfit("estimate", model, "--target", board, "--header", tmp_path / "pools.h")
     assert done.returncode == 1 and not (tmp_path / "pools.h").exists() and "not written" in done.stderr
     assert ["dtcm", "cpu", "3,088", "2,048", "1,040"] in [line.split()[:5] for line in done.stdout.splitlines()]
-    assert f"Try: snugfit plan '{model}' -o " in done.stdout and done.stdout.endswith(f"--target {board}\n")
+    assert f"snugfit plan '{model}' -o " in done.stdout and done.stdout.endswith(f"--target {board}\n")
 
 
 def test_inspect_prints_json_and_writes_its_page(model, tmp_path):

@@ -84,19 +84,16 @@ def test_every_verb_gives_the_same_figures():
     assert sum(figures([part])[0] for part in row.split("  ")[-1].split(" + ")) == bank.required
 
 
-def test_a_budget_holds_it_and_planning_is_not_offered_below_the_floor():
+def test_a_budget_holds_it():
     data = widening()
     [host] = snugfit.estimate(data).devices
     assert [snugfit.estimate(data, budget=host.ram_bytes - less).fits for less in (0, 1)] == [True, False]
-    floor = host.delegate_parts.packed_weights
-    above, below = (estimate_text(snugfit.estimate(data, budget=size), "PLAN") for size in (floor + 1, floor - 1))
-    assert "Try: PLAN" in above and "PLAN" not in below and "packed weights alone" in below
 
 
 def test_missing_padding_is_for_plan_to_mend():
     result = snugfit.estimate(many(1), budget="1GiB")
     assert [finding.kind for finding in result.rejections] == ["padding"]
-    assert "Try: PLAN" in estimate_text(result, "PLAN")
+    assert snugfit.estimate(many(1), budget="1GiB", advice=True).advice.ways[0].fits
     assert snugfit.estimate(snugfit.plan(many(1)).to_bytes(), budget="1GiB").fits
 
 

@@ -18,6 +18,7 @@ def board_of(
     cpu: str | None = None,
     temp_allocator: bool | None = None,
     scratch_in_arena: bool | None = None,
+    share_arenas: bool | None = None,
 ) -> Target:
     """Whatever is not None overrides the target. With `cpu`, pointers are 32 bits unless something says otherwise."""
     board = read_target(target, Target() if cpu is None else Target(pointer_bits=32))
@@ -31,6 +32,8 @@ def board_of(
         board = replace(board, has_temp_allocator=False, temp_allocator=None, scratch_in_arena=False)
     elif temp_allocator:
         board = replace(board, has_temp_allocator=True)
+    if share_arenas is not None:
+        board = replace(board, share_arenas=share_arenas)
     return board if scratch_in_arena is None else replace(board, scratch_in_arena=scratch_in_arena)
 
 

@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, overload
 
+from snugfit.api.advice import Adviser, why_no_plan_helps
 from snugfit.api.board import board_of
 from snugfit.api.collector import collecting_rarely
 from snugfit.api.estimate_one import GPU_MEMORY, Estimate, Pool, estimate_one
@@ -45,6 +46,7 @@ def estimate(
     cpu: str | None = None,
     temp_allocator: bool | None = None,
     scratch_in_arena: bool | None = None,
+    advice: bool = False,
 ) -> Estimate | SharedEstimate:
     """What a .pte, given as a path or bytes, needs in each pool and on each device. It loads no weights.
 
@@ -58,12 +60,18 @@ def estimate(
     With `max_shape` or `context`, as `plan` takes them, it is a what-if: the estimate is of the program that `plan`
     would write with those, the target and the budget. That plan is made, but neither proved nor written.
 
+    With `advice`, a program that does not fit is planned in several ways, which takes seconds, and the result's
+    `advice` says what each reaches.
+
     A list or tuple of programs gives a SharedEstimate: they all stay loaded, and take turns in the same arenas.
     """
-    board = board_of(
-        target, pointer_bits=pointer_bits, cpu=cpu, temp_allocator=temp_allocator, scratch_in_arena=scratch_in_arena
-    )
-    board = board if share_arenas is None else replace(board, share_arenas=share_arenas)
+    overrides: dict[str, Any] = {
+        "pointer_bits": pointer_bits,
+        "cpu": cpu,
+        "temp_allocator": temp_allocator,
+        "scratch_in_arena": scratch_in_arena,
+    }
+    board = board_of(target, share_arenas=share_arenas, **overrides)
     limit, card = (None if size is None else parse_size(size) for size in (budget, gpu_memory))
     one = partial(
         estimate_one,
@@ -78,7 +86,12 @@ def estimate(
         progress=progress,
     )
     if not isinstance(program, list | tuple):
-        return one(program)
+        result = one(program)
+        if not advice or result.fits is not False or why_no_plan_helps(result):
+            return result
+        adviser = Adviser(program, target, data, **overrides)
+        options = adviser.options_for(result, board, limit, max_shape, context, progress)
+        return replace(result, advice=adviser.advise(options))
     if not program:
         raise InputError("the list of programs is empty")
     if max_shape or context is not None:

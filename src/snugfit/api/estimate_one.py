@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
+from snugfit.advice.result import Advice
 from snugfit.api.limits import MaxShapes, context_of, parse_context, parse_max_shapes
 from snugfit.api.overlaps import CPUS_OF, find_overlaps
 from snugfit.api.source import ProgramSource, open_and_read
@@ -82,6 +83,7 @@ class Estimate:
     select_ops_list: str = ""  # their names, as EXECUTORCH_SELECT_OPS_LIST takes them
     temp_allocator_bytes: int = 0  # for running and for loading
     scratch_room: ScratchRoom | None = None  # where the temp allocator lies, if in an arena
+    advice: Advice | None = None  # None unless it was asked for, and the program does not fit
 
 
 def estimate_one(

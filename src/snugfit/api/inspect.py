@@ -2,17 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
+from snugfit.advice.result import Advice
+from snugfit.api.advice import Adviser, why_no_plan_helps
 from snugfit.api.board import board_of
 from snugfit.api.collector import collecting_rarely
+from snugfit.api.estimate import estimate
 from snugfit.api.overlaps import find_overlaps
 from snugfit.api.source import ProgramSource, open_and_read
 from snugfit.footprint import causes
 from snugfit.footprint.breakdown import allocators_and_delegates, uncounted_backends
 from snugfit.footprint.causes import ArenaInspection, DelegateBoundary, DynamicBound, InputFate
 from snugfit.footprint.duplicates import DuplicatedState, find_duplicated_state
+from snugfit.footprint.holders import find_holders
 from snugfit.footprint.limits import Limits, find_dynamic_inputs
 from snugfit.footprint.overlaps import Overlaps
 from snugfit.footprint.ram import Ram, measure_ram
@@ -24,6 +29,7 @@ from snugfit.formats.quantized_io import QuantizedTensor, quantized_io
 from snugfit.formats.reader import Source
 from snugfit.formats.weights import find_weights
 from snugfit.narrowing.context import find_context
+from snugfit.sizes import parse_size
 from snugfit.target import Target
 from snugfit.target_file import TargetSource
 
@@ -61,6 +67,8 @@ class Inspection:
     duplicated_state: tuple[DuplicatedState, ...] = ()
     overlaps: Overlaps | None = None
     quantized_io: tuple[QuantizedTensor, ...] = ()
+    fits: bool | None = None  # as `estimate` says it; None unless there is advice or a budget
+    advice: Advice | None = None
 
 
 @collecting_rarely()
@@ -74,20 +82,36 @@ def inspect(
     cpu: str | None = None,
     temp_allocator: bool | None = None,
     scratch_in_arena: bool | None = None,
+    budget: int | str | None = None,
+    advice: bool = False,
+    progress: Callable[[str], None] | None = None,
 ) -> Inspection:
     """Why a .pte, given as a path or bytes, needs the memory that it does. A target names the arenas' banks.
 
     With `plans`, a program that has dynamic inputs or a context is planned at a few lower limits, which takes seconds.
+    With `advice`, it is also planned in several ways to see what each reaches, unless it fits `budget` and the banks.
     """
-    board = board_of(
-        target, pointer_bits=pointer_bits, cpu=cpu, temp_allocator=temp_allocator, scratch_in_arena=scratch_in_arena
-    )
+    overrides: dict[str, Any] = {
+        "pointer_bits": pointer_bits,
+        "cpu": cpu,
+        "temp_allocator": temp_allocator,
+        "scratch_in_arena": scratch_in_arena,
+    }
+    board, limit = board_of(target, **overrides), None if budget is None else parse_size(budget)
     file, parsed = open_and_read(program)
     weights = find_weights(program, data)
     timelines = tuple(trace_timeline(parsed, method) for method in parsed.methods)
     needs = zip(timelines, allocators_and_delegates(parsed, board), strict=True)
     methods = tuple(_inspect_method(timeline, board, allocator, xnnpack) for timeline, (allocator, xnnpack) in needs)
     ram = measure_ram(parsed, board)
+    fits, advised = None, None
+    if advice or limit is not None:
+        needed = estimate(program, target=target, budget=limit, data=data, query_gpu=False, **overrides)
+        fits, obstacle = needed.fits, why_no_plan_helps(needed)
+        advised = Advice(ram.total, find_holders(parsed, board), (), limit, notes=(obstacle,) if obstacle else ())
+        if advice and not fits and not obstacle:
+            adviser = Adviser(program, target, data, **overrides)
+            advised = adviser.advise(adviser.options_for(needed, board, limit, progress=progress))
     return Inspection(
         ram_bytes=ram.total,
         weight_bytes=weight_bytes(parsed, weights),
@@ -102,6 +126,8 @@ def inspect(
         duplicated_state=find_duplicated_state(parsed, board),
         overlaps=find_overlaps(parsed, board.cpu),
         quantized_io=quantized_io(parsed),
+        fits=fits,
+        advice=advised,
     )
 
 

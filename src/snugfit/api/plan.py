@@ -7,7 +7,9 @@ import json
 import os
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
+from typing import Any
 
+from snugfit.api.advice import Adviser
 from snugfit.api.board import board_of
 from snugfit.api.check import Inputs, Subject, data_sources, input_files, read_calls, require_check_for, run_check
 from snugfit.api.collector import collecting_rarely
@@ -17,7 +19,7 @@ from snugfit.api.rewrap import rewrapped
 from snugfit.api.source import ProgramSource, open_wrapped
 from snugfit.check.result import Difference
 from snugfit.device import Device
-from snugfit.errors import CheckError, InputError
+from snugfit.errors import CheckError, DoesNotFitError, InputError
 from snugfit.files import PathLike, atomic_write
 from snugfit.footprint.operators import linked_operators, select_ops_list
 from snugfit.footprint.scratch_room import find_scratch_room
@@ -67,6 +69,9 @@ def plan(
     overlap: bool = False,
     int8_io: bool = False,
     fill_fast_bank: bool = False,
+    share_arenas: bool | None = None,
+    bank_sizes: bool = True,
+    advice: bool = False,
 ) -> PlanResult:
     """Rewrite a program to need less RAM, prove the result, and write it to `output` if one is given.
 
@@ -80,6 +85,9 @@ def plan(
     `pointer_bits`, `cpu` and `temp_allocator` override the target. `overlap` lets the results of Cortex-M operators
     slide over their operands, for that cpu's kind of core only. `int8_io` leaves it to the caller to quantize the
     inputs and dequantize the outputs. `fill_fast_bank` cuts operators to move traffic into the target's first bank.
+
+    Without `bank_sizes`, the target's banks count as unlimited, to see what a plan reaches. With `advice`, more plans
+    are made if this one does not fit, and the error's `advice` has the ways forward.
     """
     require_check_for(inputs, check)
     file, original, wrapping = open_wrapped(program)
@@ -88,10 +96,15 @@ def plan(
         for item in ([skip] if isinstance(skip, str) else skip)
         for name in item.split(",")
     )
+    overrides: dict[str, Any] = {
+        "pointer_bits": pointer_bits,
+        "cpu": cpu,
+        "temp_allocator": temp_allocator,
+        "scratch_in_arena": scratch_in_arena,
+    }
+    board = board_of(target, share_arenas=share_arenas, **overrides)
     options = Options(
-        target=board_of(
-            target, pointer_bits=pointer_bits, cpu=cpu, temp_allocator=temp_allocator, scratch_in_arena=scratch_in_arena
-        ),
+        target=board if bank_sizes else board._without_bank_sizes(),
         budget=None if budget is None else parse_size(budget),
         smallest=smallest,
         device=None if device is None else Device.parse(device),
@@ -116,7 +129,14 @@ def plan(
         Saver(wrapping).wrapping(suffix_of(output))  # fail before the work
     calls = read_calls(inputs, original)
     scratch = Path(os.path.realpath(output)).parent if output is not None else None
-    result = Planner(original, file.size, options, find_weights(program, data), scratch).run()
+    try:
+        result = Planner(original, file.size, options, find_weights(program, data), scratch).run()
+    except DoesNotFitError as error:
+        if advice and error.smallest_ram is not None:
+            error.advice = Adviser(program, target, data, output, **overrides).advise(options, error)
+        raise
+    if options.target != board:
+        result = dataclasses.replace(result, warnings=(*result.warnings, "the banks' sizes were ignored"))
     planned = read_program(result._file)
     result = rewrapped(_with_firmware_facts(result, original, planned, options), original, wrapping, output)
     if check:
@@ -134,7 +154,7 @@ def plan(
         if outcome.difference:
             raise CheckError(
                 f"the plan differs from the original on the stock runtime, so nothing was written: "
-                f"{outcome.difference}. {_advice(result, options, outcome.difference, has_inputs=bool(calls))}",
+                f"{outcome.difference}. {_remedy(result, options, outcome.difference, has_inputs=bool(calls))}",
                 outcome,
             )
         result = dataclasses.replace(result, check=outcome)
@@ -172,7 +192,7 @@ def _with_firmware_facts(result: PlanResult, original: Program, planned: Program
     )
 
 
-def _advice(result: PlanResult, options: Options, difference: Difference, *, has_inputs: bool) -> str:
+def _remedy(result: PlanResult, options: Options, difference: Difference, *, has_inputs: bool) -> str:
     if has_inputs and result.context_tokens and difference.call and difference.output is None:
         return f"Give --inputs whose positions lie within the new context of {result.context_tokens:,} tokens"
     if difference.shared_arenas and not options.target.share_arenas:

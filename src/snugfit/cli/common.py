@@ -18,23 +18,18 @@ from snugfit.report.text import plain
 _PHONES = ("android", "ios")
 
 
-class Phone(bytes):
-    """The bytes of a target file that only names a preset. It prints as it was typed."""
-
-    def __str__(self) -> str:
-        return self.decode().split('"')[1]
-
-
-def _target(word: str) -> Path | Phone:
+def _target(word: str) -> Path | bytes:
     """A file of that name comes first; a folder, as an app's project has, does not."""
+    from snugfit.target_file import NamedTarget
+
     is_phone = word.lower() in _PHONES and not os.path.isfile(word)
-    return Phone(f'xnnpack = "{word}"'.encode()) if is_phone else Path(word)
+    return NamedTarget(f'xnnpack = "{word}"'.encode()) if is_phone else Path(word)
 
 
 ModelArgument = Annotated[Path, typer.Argument(metavar="MODEL.pte", help="The program.", show_default=False)]
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 TargetOption = Annotated[
-    Any,  # a Path, a Phone or None; typer takes no unions
+    Any,  # a Path, a NamedTarget or None; typer takes no unions
     typer.Option(
         "--target",
         metavar="BOARD.toml",
@@ -54,6 +49,10 @@ NoTempAllocatorFlag = Annotated[
 ]
 ScratchInArenaFlag = Annotated[
     bool, typer.Option("--scratch-in-arena", help="The temp allocator, for Ethos-U's scratch, is a range of an arena.")
+]
+ShareArenasFlag = Annotated[bool, typer.Option("--share-arenas", help="All methods run in the same arenas.")]
+NoAdviceFlag = Annotated[
+    bool, typer.Option("--no-advice", help="If it does not fit, do not make plans to find the ways forward.")
 ]
 DataOption = Annotated[
     list[Path] | None,

@@ -30,8 +30,13 @@ def inspect(
     cpu: CpuOption = None,
     no_temp_allocator: NoTempAllocatorFlag = False,
     scratch_in_arena: ScratchInArenaFlag = False,
+    budget: Annotated[
+        str | None, typer.Option(metavar="SIZE", help="The most RAM on each device, to find the ways that fit it.")
+    ] = None,
     top: Annotated[int, typer.Option(metavar="N", min=1, help="How many entries each list shows.")] = 10,
-    no_plans: Annotated[bool, typer.Option("--no-plans", help="Do not plan at lower limits; it is quicker.")] = False,
+    no_plans: Annotated[
+        bool, typer.Option("--no-plans", help="Make no plans to see what they save; it is quicker.")
+    ] = False,
     data: DataOption = None,
     json: JsonFlag = False,
 ) -> None:
@@ -42,8 +47,11 @@ def inspect(
     from snugfit.report.save import save_report
 
     board = overrides(pointer_bits, cpu, no_temp_allocator=no_temp_allocator, scratch_in_arena=scratch_in_arena)
-    with showing_progress("inspecting"):
-        result = inspect(model, target=target, data=data, plans=not no_plans, **board)
+    with showing_progress("inspecting") as progress:
+        plans = not no_plans
+        result = inspect(
+            model, target=target, data=data, plans=plans, budget=budget, advice=plans, progress=progress, **board
+        )
         if html:
             save_report(html, inspection_page(result, title=model.name), inputs=[model, target, *(data or ())])
     if json:

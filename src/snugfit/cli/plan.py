@@ -15,9 +15,11 @@ from snugfit.cli.common import (
     JsonFlag,
     MaxShapeOption,
     ModelArgument,
+    NoAdviceFlag,
     NoTempAllocatorFlag,
     PointerBitsOption,
     ScratchInArenaFlag,
+    ShareArenasFlag,
     TargetOption,
     overrides,
     print_json,
@@ -45,6 +47,7 @@ def plan(
     cpu: CpuOption = None,
     no_temp_allocator: NoTempAllocatorFlag = False,
     scratch_in_arena: ScratchInArenaFlag = False,
+    share_arenas: ShareArenasFlag = False,
     budget: Annotated[
         str | None, typer.Option(metavar="SIZE", help="The most RAM on each device; cuts operators if it must.")
     ] = None,
@@ -97,6 +100,10 @@ def plan(
     data: DataOption = None,
     check: CheckFlag = False,
     inputs: InputsOption = None,
+    ignore_bank_sizes: Annotated[
+        bool, typer.Option("--ignore-bank-sizes", help="See what a plan reaches, even if the banks cannot hold it.")
+    ] = False,
+    no_advice: NoAdviceFlag = False,
     json: JsonFlag = False,
 ) -> None:
     """Rewrite a program to need less RAM, and prove the result."""
@@ -110,6 +117,8 @@ def plan(
 
     board = overrides(pointer_bits, cpu, no_temp_allocator=no_temp_allocator, scratch_in_arena=scratch_in_arena)
     calls = named_calls(inputs)
+    if header and ignore_bank_sizes:
+        raise InputError("a header is for banks that hold the program, so --ignore-bank-sizes cannot go with it")
     for_firmware = [path for path in (header, *(operators or ())) if path]
     if for_firmware and output is None:
         raise InputError(f"{for_firmware[0]} would describe a program that is not written; give -o OUT.pte too")
@@ -143,6 +152,9 @@ def plan(
                 overlap=overlap,
                 int8_io=int8_io,
                 fill_fast_bank=fill_fast_bank,
+                share_arenas=share_arenas or None,
+                bank_sizes=not ignore_bank_sizes,
+                advice=not no_advice,
                 **board,
             )
             if for_firmware:
@@ -152,16 +164,15 @@ def plan(
                     data=data_sources(data, model),
                     query_gpu=False,
                     verify=True,
+                    share_arenas=share_arenas or None,
                     **board,
                 )
                 write_firmware_files(pools, header, header_prefix, operators)
             if html and before:
                 progress("drawing")
-                _draw(html, before, result, board_of(target, **board), model.name)
+                _draw(html, before, result, board_of(target, share_arenas=share_arenas or None, **board), model.name)
     except (DoesNotFitError, ProofError) as error:
-        if json:
-            failure = {"error": str(error), "smallest_ram": getattr(error, "smallest_ram", None)}
-            print_json(failure | {"check": error.check} if isinstance(error, CheckError) else failure)
+        _explain(error, json=json)
         raise
     for warning in result.warnings:
         warn(warning)
@@ -169,6 +180,19 @@ def plan(
         print_json(result)
     else:
         print(plan_text(result, str(output) if output else None, for_firmware))
+
+
+def _explain(error: DoesNotFitError | ProofError, *, json: bool) -> None:
+    from snugfit.report.advice import advice_text
+
+    advice = getattr(error, "advice", None)
+    if json:
+        failure = {"error": str(error), "smallest_ram": getattr(error, "smallest_ram", None)}
+        failure |= {"check": error.check} if isinstance(error, CheckError) else {}
+        print_json(failure | {"advice": advice} if advice else failure)
+    elif advice and isinstance(error, DoesNotFitError):
+        print(advice_text(advice), end="\n\n", flush=True)
+        error.args = (error.summary,)
 
 
 def _draw(path: Path, before: Program, result: PlanResult, board: Target, title: str) -> None:

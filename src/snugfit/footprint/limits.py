@@ -71,6 +71,11 @@ def format_shape(shape: tuple[int, ...]) -> str:
     return "x".join(map(str, shape))
 
 
+def shape_option(bound: InputBound, *, named: bool) -> str:
+    method = f"{bound.method}:" if named else ""
+    return f"{method}input:{bound.input}={format_shape(bound.shape)}"
+
+
 def input_bounds(program: Program) -> tuple[InputBound, ...]:
     return tuple(
         InputBound(method.name, number, tensor.sizes)

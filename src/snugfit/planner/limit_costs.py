@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from snugfit.errors import SnugfitError
-from snugfit.footprint.limits import DynamicInput, InputBound, LimitCost, Limits, format_shape
+from snugfit.footprint.limits import DynamicInput, InputBound, LimitCost, Limits, shape_option
 from snugfit.footprint.weights import Weights
 from snugfit.formats.program import Program
 from snugfit.planner.attempt import Attempt
@@ -50,7 +50,7 @@ def with_costs(
                 break
             continue
         is_one_method = len({each.method for each in inputs}) == 1
-        words = tuple(_as_option(shape, named=not is_one_method) for shape in lowering.shapes)
+        words = tuple(shape_option(shape, named=not is_one_method) for shape in lowering.shapes)
         costs.append(LimitCost(words, lowering.tokens, attempt.outcome.best.ram.total))
     return replace(limits, costs=tuple(costs), notes=tuple(dict.fromkeys(notes)))
 
@@ -66,11 +66,6 @@ def _without_banks(target: Target) -> Target:
         method_allocator=None,
         temp_allocator=None,
     )
-
-
-def _as_option(bound: InputBound, *, named: bool) -> str:
-    method = f"{bound.method}:" if named else ""
-    return f"{method}input:{bound.input}={format_shape(bound.shape)}"
 
 
 def _lower_bounds(inputs: tuple[DynamicInput, ...]) -> Iterator[list[_Lowering]]:

@@ -25,9 +25,13 @@ def refusal(search: Search, outcome: Outcome, tokens: int | None) -> DoesNotFitE
         summary = f"even with the shortest context, of {tokens:,} tokens, {summary}"
     holders += _limits_to_lower(search)
     if smallest.misfit:
-        return DoesNotFitError(f"it does not fit the target: {smallest.misfit}; {summary}: {holders}", reached)
-    excess = f"{search.excess(smallest):,} too many"
-    return DoesNotFitError(f"it does not fit {options.budget:,} bytes: {summary}, {excess}; {holders}", reached)
+        error = DoesNotFitError(f"it does not fit the target: {smallest.misfit}; {summary}: {holders}", reached)
+        error.summary = f"it does not fit the target's banks: {summary}"
+    else:
+        summary = f"it does not fit {options.budget:,} bytes: {summary}, {search.excess(smallest):,} too many"
+        error = DoesNotFitError(f"{summary}; {holders}", reached)
+        error.summary = summary
+    return error
 
 
 def _limits_to_lower(search: Search) -> str:

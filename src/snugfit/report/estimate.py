@@ -4,23 +4,23 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from snugfit.api.advice import why_no_plan_helps
 from snugfit.api.estimate import GPU_MEMORY, Estimate, Pool
 from snugfit.footprint.banks import BankUsage
 from snugfit.footprint.breakdown import PACKED_WEIGHTS, TRANSIENT, WORKSPACE, heap_parts
 from snugfit.footprint.devices import DeviceEstimate
 from snugfit.footprint.methods import ArenaEstimate, Certainty, MethodEstimate, least_certain
 from snugfit.footprint.uncounted import Uncounted
+from snugfit.report.advice import advice_text
 from snugfit.report.firmware import operator_lines, overlap_lines, quantized_io_lines, scratch_room_lines
 from snugfit.report.layout import amount, counted, table
 from snugfit.report.limits import duplicated_state_lines
 from snugfit.report.text import plain
 from snugfit.sizes import format_size
 from snugfit.target import Xnnpack
-from snugfit.verifier.findings import EXPORTER_FAULTS
 
 _Row = tuple[str, str, str, str, str]
 _COLUMNS = "<>><<"
-_MENDED_BY_PLAN = ("bank", "capacity", "overlap", "padding", "pin", *EXPORTER_FAULTS)
 _HEAP_NOTES = {
     PACKED_WEIGHTS: "a copy on the heap, and the floor for plan",
     WORKSPACE: "intermediate tensors and scratch",
@@ -28,8 +28,8 @@ _HEAP_NOTES = {
 }
 
 
-def estimate_text(estimate: Estimate, plan_command: str | None) -> str:
-    """`plan_command` is suggested if the program does not fit; None means that no plan could help."""
+def estimate_text(estimate: Estimate, plan_command: str | None = None) -> str:
+    """`plan_command` writes the plan that a what-if is about."""
     sections = [(f"Method {plain(m.name)}", _method_rows(m)) for m in estimate.methods if not _is_trivial(m)]
     if trivial := [size_row(m.name, m.method_allocator_bytes) for m in estimate.methods if _is_trivial(m)]:
         sections.append(("Methods that need only the method allocator", trivial))
@@ -44,7 +44,7 @@ def estimate_text(estimate: Estimate, plan_command: str | None) -> str:
         duplicated_state_lines(estimate.duplicated_state),
         assumption_lines(estimate),
     ]
-    blocks += [pool_lines(estimate.pools, estimate.banks), _verdict(estimate, plan_command)]
+    blocks += [pool_lines(estimate.pools, estimate.banks), _verdict(estimate)]
     if estimate.what_if:
         blocks = [_what_if(estimate), *blocks, _way_there(estimate, plan_command)]
     return "\n\n".join("\n".join(block) for block in blocks if block)
@@ -241,14 +241,7 @@ def _unchecked_gpus(estimate: Estimate) -> list[str]:
     ]
 
 
-def _is_below_the_floor(estimate: Estimate) -> bool:
-    """Is there a limit that the packed weights alone exceed?"""
-    limits = [bank.available for bank in estimate.banks if bank.delegates]
-    limits += (pool.available for pool in estimate.pools[len(estimate.banks) :] if pool.device.is_cpu)
-    return any(limit is not None and limit < estimate.devices[0].delegate_parts.packed_weights for limit in limits)
-
-
-def _verdict(estimate: Estimate, plan_command: str | None) -> list[str]:
+def _verdict(estimate: Estimate) -> list[str]:
     if estimate.fits is None:
         return []
     if estimate.fits and estimate.uncounted:
@@ -256,20 +249,10 @@ def _verdict(estimate: Estimate, plan_command: str | None) -> list[str]:
         return [verdict, *_unchecked_gpus(estimate)]
     if estimate.fits:
         return ["Fits, by an estimate of XNNPACK's memory; leave some room." if estimate.xnnpack else "Fits."]
-    hopeless = "Planning shrinks arenas, and the GPU's weights and overheads leave no room for any."
-    advice = hopeless if plan_command is None else f"Try: {plain(plan_command)}"
-    if estimate.what_if and plan_command:
-        advice = "That is the least that plan reaches with these limits. Try lower ones, or give it more room."
-    if _is_below_the_floor(estimate):
-        advice = (
-            f"XNNPACK's packed weights alone take {amount(estimate.devices[0].delegate_parts.packed_weights)}, "
-            "and planning does not make weights smaller. Export with fewer, or with quantized ones."
-        )
-    if any(finding.kind not in _MENDED_BY_PLAN for finding in estimate.rejections):
-        advice = "`snugfit verify` rejects this file for this target; export it again with that fault mended."
-    if estimate.overlaps and not estimate.overlaps.cores:
-        advice = "Its overlaps are not safe here. Export for your core, and plan that with --overlap and its --cpu."
-    return [*misfit_lines(estimate.pools, estimate.problems), advice]
+    lines = misfit_lines(estimate.pools, estimate.problems)
+    if estimate.advice:
+        return [*lines, "", advice_text(estimate.advice)]
+    return [*lines, why_no_plan_helps(estimate) or "Without --no-advice, this shows the ways forward."]
 
 
 def misfit_lines(pools: Sequence[Pool], problems: Sequence[str]) -> list[str]:

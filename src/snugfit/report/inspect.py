@@ -9,6 +9,7 @@ from snugfit.footprint.labels import delegate_label
 from snugfit.footprint.limits import Limits
 from snugfit.footprint.timeline import PlannedTensor
 from snugfit.footprint.xnnpack.results import DelegateMemory
+from snugfit.report.advice import advice_blocks
 from snugfit.report.firmware import overlap_lines, quantized_io_lines
 from snugfit.report.inside import delegate_table, peak_heading, peak_rows
 from snugfit.report.layout import amount, counted, table
@@ -27,6 +28,9 @@ def inspection_text(inspection: Inspection, top: int) -> str:
         blocks += _method(method, [delegate_label(program, delegate) for delegate in stored.delegates], top)
     blocks += [_limits(inspection.limits), duplicated_state_lines(inspection.duplicated_state)]
     blocks += [quantized_io_lines(inspection.quantized_io), overlap_lines(inspection.overlaps, inspection._target.cpu)]
+    if inspection.fits is not None:
+        blocks.append(["It fits." if inspection.fits else "It does not fit; `snugfit estimate` says by how much."])
+    blocks += advice_blocks(inspection.advice) if inspection.advice else []
     return "\n\n".join("\n".join(block) for block in blocks if block)
 
 

@@ -1,0 +1,94 @@
+"""Plans made, proved and thrown away, to see what some options reach."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from snugfit.errors import DoesNotFitError, SnugfitError
+from snugfit.footprint.weights import Weights
+from snugfit.formats.program import Program
+from snugfit.planner.options import Options
+from snugfit.planner.planner import Planner
+from snugfit.planner.result import PlanResult
+from snugfit.progress import Progress
+
+
+class Reached(NamedTuple):
+    """`plan` with exactly these options gives this result."""
+
+    options: Options
+    result: PlanResult
+    fits: bool | None
+
+    @property
+    def ram(self) -> int:
+        return self.result.after.ram
+
+
+@dataclass(frozen=True)
+class Subject:
+    program: Program
+    file_bytes: int
+    weights: Weights
+
+
+def limit_of(options: Options) -> int | None:
+    sizes = [bank.size for bank in options.target.banks]
+    in_banks = None if not sizes or None in sizes else sum(filter(None, sizes))
+    return min((limit for limit in (options.budget, in_banks) if limit is not None), default=None)
+
+
+def has_limit(options: Options) -> bool:
+    return options.budget is not None or any(bank.size is not None for bank in options.target.banks)
+
+
+def without_limits(options: Options, *, smallest: bool) -> Options:
+    smallest = smallest and not options.offsets_only
+    target = options.target._without_bank_sizes()
+    return replace(options, target=target, budget=None, smallest=smallest, fill_fast_bank=False)
+
+
+class Trials:
+    def __init__(self, subject: Subject) -> None:
+        self._subject = subject
+        self._outcomes: dict[Options, PlanResult | SnugfitError] = {}
+        self.doing = "planning"
+
+    def remember(self, options: Options, error: DoesNotFitError) -> None:
+        self._outcomes[options] = error
+
+    def outcome(self, options: Options) -> PlanResult | SnugfitError:
+        if options not in self._outcomes:
+            subject, quiet = self._subject, replace(options, progress=lambda _: None)
+            options.progress(Progress(f"working out the ways forward: {self.doing}"))
+            try:
+                self._outcomes[options] = Planner(
+                    subject.program, subject.file_bytes, quiet, subject.weights, None
+                ).run()
+            except SnugfitError as error:
+                self._outcomes[options] = error
+        return self._outcomes[options]
+
+    def within_limits(self, options: Options) -> Reached | None:
+        found = self.outcome(options) if has_limit(options) else None
+        return Reached(options, found, True) if isinstance(found, PlanResult) else None
+
+    def unlimited(self, options: Options, *, smallest: bool) -> Reached | None:
+        """For options that are not known to fit."""
+        roomy = without_limits(options, smallest=smallest)
+        found = self.outcome(roomy)
+        return Reached(roomy, found, False if has_limit(options) else None) if isinstance(found, PlanResult) else None
+
+    def best(self, options: Options) -> Reached | None:
+        """The plan that fits with the fewest cuts, or else the smallest. None if the options are refused."""
+        least = self.unlimited(options, smallest=True)
+        return (self.within_limits(options) or least) if least and _may_fit(least, options) else least
+
+
+def _may_fit(least: Reached, options: Options) -> bool:
+    """A limit makes `plan` cut delegates further than `--smallest` does, and a budget is for each device."""
+    limit, after = limit_of(options), least.result.after
+    if limit is None or least.ram <= limit or any(not arena.device.is_cpu for arena in least.result.arenas):
+        return True
+    return bool(after.delegates) and after.delegate_parts.packed_weights < limit

@@ -1,0 +1,244 @@
+"""Try the ways forward in the order of what they cost the user."""
+
+from __future__ import annotations
+
+from bisect import bisect_left
+from collections.abc import Iterator
+from dataclasses import replace
+
+from snugfit.advice.bounds import ever_lower_bounds
+from snugfit.advice.command import Command
+from snugfit.advice.costs import cost_of, restrictions_of
+from snugfit.advice.result import Advice, Floor, Way
+from snugfit.advice.trials import Reached, Subject, Trials, has_limit, limit_of, without_limits
+from snugfit.errors import DoesNotFitError, SnugfitError
+from snugfit.footprint.holders import find_holders
+from snugfit.footprint.limits import LONGEST
+from snugfit.footprint.ram import measure_ram
+from snugfit.formats.reader import read_program
+from snugfit.narrowing.context import find_context
+from snugfit.narrowing.int8_io import convert_io
+from snugfit.ops.facts import core_kind
+from snugfit.ops.records import record_of
+from snugfit.planner.options import Options
+from snugfit.sizes import align_up
+
+_CORES_TO_TRY = ("cortex-m55", "cortex-m4")  # the exporter's default first
+_MODERATE_HALVINGS = 4  # of a bound, where no bound is enough by itself
+_MODERATE_CONTEXT = 4  # times shorter, likewise
+_AMPLE_GROWTH = 1 << 20  # or ten times the file
+_MOST_UNASKED = 3000  # instructions that are cut just to show what cuts reach
+
+
+def advise(subject: Subject, options: Options, command: Command, refusal: DoesNotFitError | None = None) -> Advice:
+    """`refusal` is what `plan` has already said to these options."""
+    trials = Trials(subject)
+    if refusal:
+        trials.remember(options, refusal)
+    options = replace(options, smallest=False, time_limit=None)
+    adviser = _Adviser(
+        subject, replace(options, context=None) if options.context == LONGEST else options, trials, command
+    )
+    floor = adviser.explore()
+    return Advice(
+        ram_bytes=measure_ram(subject.program, options.target).total,
+        holders=find_holders(subject.program, options.target),
+        ways=tuple(adviser.ways),
+        limit_bytes=limit_of(options),
+        floor=floor,
+        notes=tuple(adviser.notes),
+    )
+
+
+class _Adviser:
+    """`_so_far` has the options of every way that helped and was not enough; `_least` is what they reach."""
+
+    def __init__(self, subject: Subject, options: Options, trials: Trials, command: Command) -> None:
+        self._subject, self._program, self._trials, self._command = subject, subject.program, trials, command
+        self._given = self._so_far = options
+        self._least: Reached
+        self._extremes: dict[str, object] = {}  # the lowest limits that can be asked for
+        self.ways: list[Way] = []
+        self.notes: list[str] = []
+
+    def explore(self) -> Floor | None:
+        self._given = self._so_far = self._with_a_core(self._given)
+        plain = self._trials.unlimited(self._given, smallest=False)
+        if not plain:
+            self.notes.append(
+                f"No plan can be made: {self._trials.outcome(without_limits(self._given, smallest=False))}"
+            )
+            return None
+        self._least = plain
+        if self._plan_or_cuts(plain):
+            return None
+        self._without_narrowing()
+        if has_limit(self._given):
+            self._lower_bounds()
+            self._shorter_context()
+            self._larger_file()
+        floor = None if self._has_fit or not has_limit(self._given) else self._floor()
+        self.ways += self._at_export(floor)
+        return floor
+
+    @property
+    def _has_fit(self) -> bool:
+        return any(way.fits for way in self.ways)
+
+    def _list(self, name: str, reached: Reached) -> None:
+        cost = cost_of(name, reached, self._given)
+        self.ways.append(Way(name, cost, reached.ram, reached.fits, self._command.of(reached.options)))
+
+    def _plan_or_cuts(self, plain: Reached) -> bool:
+        """Is there nothing more to look for?"""
+        trials, limit = self._trials, limit_of(self._given)
+        is_on_host = all(arena.device.is_cpu for arena in plain.result.arenas)
+        fitting = None if limit is not None and is_on_host and plain.ram > limit else trials.within_limits(self._given)
+        if fitting and not (fitting.result.regions and not self._given.fill_fast_bank):
+            self._list("plan", fitting)
+            return True
+        self._list("plan", plain)
+        if not has_limit(self._given) and plain.result.after.instructions > _MOST_UNASKED:
+            self.notes.append("Cuts were not tried on so long a program; give --budget, or run plan --smallest.")
+            return True
+        trials.doing = "cuts"
+        cut = fitting or trials.best(self._given)
+        if cut and (cut.fits or cut.ram < plain.ram):
+            self._offer("cuts", self._given, cut)
+        return self._has_fit
+
+    def _with_a_core(self, options: Options) -> Options:
+        """Cortex-M operators are only cut for a named core, and their scratch shows which they were exported for."""
+        names = {str(operator) for method in self._program.methods for operator in method.operators}
+        if options.target.cpu or not any(record_of(name).needs_core for name in names):
+            return options
+        for cpu in _CORES_TO_TRY:
+            bits = self._command.target_with(cpu).pointer_bits
+            named = replace(options, target=replace(options.target, cpu=cpu, pointer_bits=bits))
+            if self._trials.unlimited(named, smallest=False):
+                self.notes.append(
+                    f"These ways are for a {cpu} with {bits}-bit pointers; give --cpu if yours is another."
+                )
+                return named
+        return options
+
+    def _offer(self, name: str, options: Options, reached: Reached | None) -> None:
+        """Even one that saves nothing by itself, since it may once a later one has lowered the peak."""
+        if reached and (reached.fits or reached.ram <= self._least.ram):
+            self._list(name, reached)
+            if not reached.fits:
+                self._so_far, self._least = options, reached
+
+    def _try(self, name: str, **changes: object) -> None:
+        """With the earlier ways, unless it fits without them."""
+        self._trials.doing = name
+        options, alone = (_changed(each, changes) for each in (self._so_far, self._given))
+        reached = self._trials.best(options)
+        if reached and reached.fits and alone != options and (simpler := self._trials.best(alone)) and simpler.fits:
+            reached = simpler
+        self._offer(name, options, reached)
+
+    def _without_narrowing(self) -> None:
+        given, program = self._given, self._program
+        if restrictions_of(given):
+            self._try("restrictions", offsets_only=False, new_operators=True, keep_inputs=False, skip=frozenset())
+        names = {str(operator) for method in program.methods for operator in method.operators}
+        if not given.overlap and core_kind(given.target.cpu) and any(record_of(name).slide for name in names):
+            self._try("overlap", overlap=True)
+        if not (given.int8_io or self._so_far.offsets_only) and _has_conversions(self._subject):
+            self._try("int8-io", int8_io=True)
+        if not given.target.share_arenas and sum(any(method.arena_sizes[1:]) for method in program.methods) > 1:
+            self._try("share-arenas", target=replace(given.target, share_arenas=True))
+
+    def _lower_bounds(self) -> None:
+        self._trials.doing = "max-shape"
+        if not (series := ever_lower_bounds(self._program, self._given.max_shapes)):
+            return
+
+        def fits(at: int) -> bool:
+            reached = self._trials.best(replace(self._so_far, max_shapes=series[at]))
+            return bool(reached and reached.fits)
+
+        moderate, last = min(_MODERATE_HALVINGS - 1, len(series) // 2), len(series) - 1
+        if fits(moderate):
+            moderate = bisect_left(range(moderate), True, key=fits)
+        elif fits(last):
+            moderate = bisect_left(range(last), True, lo=moderate, key=fits)
+        self._extremes["max_shapes"] = series[last]
+        self._try("max-shape", max_shapes=series[moderate])
+
+    def _shorter_context(self) -> None:
+        self._trials.doing, context = "context", find_context(self._program)
+        if not context.tokens:
+            self.notes += [f"The context cannot be shortened: {context.reason}."] if context.caches else []
+            return
+        self._extremes["context"] = context.shortest
+        tokens = self._given.context if isinstance(self._given.context, int) else context.tokens
+        if not self._longest_context(self._so_far) and tokens // _MODERATE_CONTEXT >= context.shortest:
+            self._try("context", context=tokens // _MODERATE_CONTEXT)
+
+    def _longest_context(self, options: Options) -> bool:
+        shortest = self._trials.best(_changed(options, {"context": self._extremes["context"]}))
+        longest = shortest and shortest.fits and self._trials.within_limits(replace(options, context=LONGEST))
+        if longest:  # the same plan, without the search
+            self._list("context", longest._replace(options=replace(options, context=longest.result.context_tokens)))
+        return bool(longest)
+
+    def _larger_file(self) -> None:
+        """Twice the size, or else far more."""
+        size = align_up(self._subject.file_bytes, 1024)
+        self._trials.doing, ample = "file-growth", max(10 * size, _AMPLE_GROWTH)
+        if not self._least.result.file_cap_cost or ample <= self._so_far.file_growth:
+            return
+        doubled = size > self._so_far.file_growth and self._trials.best(replace(self._so_far, file_growth=size))
+        is_enough = doubled and (doubled.fits or not doubled.result.file_cap_cost)
+        self._try("file-growth", file_growth=size if is_enough else ample)
+
+    def _floor(self) -> Floor | None:
+        """None if it fits after all."""
+        self._trials.doing, options = "the floor", _changed(self._so_far, self._extremes)
+        lowest = self._trials.best(options)
+        if lowest and lowest.fits:
+            if "context" not in self._extremes or not self._longest_context(options):
+                self._list("max-shape", lowest)
+            return None
+        lowest = min(filter(None, (lowest, self._least)), key=lambda reached: reached.ram)
+        refused = self._trials.outcome(options) if lowest.result.after.delegates else None
+        if isinstance(refused, DoesNotFitError) and refused.smallest_ram and refused.smallest_ram < lowest.ram:
+            deeper = replace(without_limits(options, smallest=False), budget=refused.smallest_ram)
+            lowest = self._trials.within_limits(deeper) or lowest
+        self.notes += [f"Left alone: {line}." for line in lowest.result.left_alone if line.endswith("of the peak")]
+        holders = find_holders(read_program(lowest.result._file), lowest.options.target)
+        return Floor(lowest.ram, self._command.of(lowest.options), holders)
+
+    def _at_export(self, floor: Floor | None) -> Iterator[Way]:
+        limit, least = limit_of(self._given), self._least
+        if extra := sum(state.extra_bytes for state in least.result.duplicated_state):
+            cost = "with the options so far, and MemoryPlanningPass(share_mutable_buffers=True): one copy of the state"
+            yield Way("export", cost, least.ram - extra, None if limit is None else least.ram - extra <= limit, None)
+        if floor and limit is not None and floor.ram_bytes > limit:
+            largest, excess = floor.holders[0], floor.ram_bytes - limit
+            remedy = _REMEDIES.get(largest.name) or _REMEDIES.get(largest.kind, "fewer or narrower layers")
+            yield Way("export", f"a model that needs {excess:,} bytes less: {remedy}", None, None, None)
+
+
+_REMEDIES = {  # by what holds the most
+    "XNNPACK packed weights": "quantize the weights, or have fewer",
+    "method allocator": "fewer operators, or delegate them",
+    "delegate data in RAM": "a memory mode that leaves the weights in flash",
+    "input": "a smaller input, or an int8 one",
+    "output": "a smaller output",
+    "activation": "a smaller input, narrower layers, or int8",
+    "state": "a smaller or a quantized cache",
+}
+
+
+def _changed(options: Options, changes: dict[str, object]) -> Options:
+    return replace(options, **changes)  # type: ignore[arg-type]
+
+
+def _has_conversions(subject: Subject) -> bool:
+    try:
+        return convert_io(subject.program).program is not subject.program
+    except SnugfitError:
+        return False

@@ -1,0 +1,183 @@
+"""Each way forward is run as it is printed, and must reach the RAM that it promised."""
+
+import json
+import shlex
+from pathlib import Path
+
+import pytest
+from typer.testing import CliRunner
+
+import snugfit
+from snugfit.cli.app import app
+from snugfit.footprint.holders import find_holders
+from snugfit.formats.reader import read_program
+from tests.footprint.programs import HOSTILE, hostile, not_understood, pte
+from tests.footprint.programs import snugfit as command
+from tests.planner.test_limits import LLAMA, layers
+from tests.report.test_xnnpack import widening
+from tests.support.builder import Builder, Data, floats
+from tests.support.int8_layers import Network, convolution
+from tests.support.random_programs import random_program
+
+
+@pytest.fixture
+def saved(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def save(program, name="my model.pte"):
+        Path(name).write_bytes(program)
+        return name
+
+    return save
+
+
+def followed(advice):
+    """The ways by name and verdict, once each command has been seen to do what it says."""
+    assert sum(holder.bytes for holder in advice.holders) == advice.ram_bytes
+    for way in filter(None, (*advice.ways, advice.floor)):
+        if way.command:
+            done = CliRunner().invoke(app, [*shlex.split(way.command)[1:], "--json"])
+            assert done.exit_code == 0, (way.command, done.exception)
+            assert json.loads(done.stdout)["after"]["ram"] == way.ram_bytes
+    if advice.floor:
+        assert sum(holder.bytes for holder in advice.floor.holders) == advice.floor.ram_bytes
+        assert all(advice.floor.ram_bytes <= way.ram_bytes for way in advice.ways if way.command)
+    return [(way.name, way.fits) for way in advice.ways]
+
+
+def perceptron(b=None):
+    b = b or Builder()
+    hidden = b.op("mm.out", b.input([256, 8]), b.constant(floats(8, 256)), out=[256, 256])
+    return b.method(b.op("mm.out", b.op("relu.out", hidden), b.constant(floats(256, 8)), out=[256, 8]))
+
+
+def one_perceptron():
+    data = Data()
+    return data.encode([perceptron(Builder(data=data))])
+
+
+def int8_program():
+    pytest.importorskip("executorch")
+    net = Network("cortex-m55")
+    x = net.apply(convolution(3, 8), net.input(48, 48, 3, "float32"))
+    return net.builder.build(net.dequantized(net.apply(convolution(8, 4, stride=(4, 4)), x)))
+
+
+@pytest.mark.parametrize(
+    ("budget", "ways"),
+    [
+        ("300KiB", [("plan", True)]),
+        ("128KiB", [("plan", False), ("cuts", True)]),
+        ("4KiB", [("plan", False), ("cuts", False), ("file-growth", False), ("export", None)]),
+    ],
+)
+def test_the_ways_stop_at_the_first_that_costs_the_user_nothing(saved, budget, ways):
+    advice = snugfit.estimate(saved(one_perceptron()), budget=budget, advice=True).advice
+    assert followed(advice) == ways
+    assert advice.floor is None if ways[-1][1] else advice.floor.ram_bytes > advice.limit_bytes
+
+
+def test_a_program_that_fits_gets_none_and_python_gets_none_unasked(saved):
+    assert snugfit.estimate(saved(one_perceptron()), budget="1MiB", advice=True).advice is None
+    assert snugfit.estimate(one_perceptron(), budget=1).advice is None
+
+
+def test_a_cortex_m_program_is_advised_for_the_core_that_it_was_exported_for(saved):
+    advice = snugfit.estimate(saved(int8_program()), budget=12_000, advice=True).advice
+    assert followed(advice)[-2:] == [("overlap", False), ("int8-io", True)]
+    assert all("--cpu cortex-m55" in way.command for way in advice.ways)
+    assert "cortex-m55 with 32-bit pointers" in advice.notes[0]
+
+
+def test_the_highest_bound_that_fits_is_offered(saved):
+    model = saved(layers(forward=1024))
+    budget = snugfit.plan(model, max_shape="input:0=128x16").after.ram
+    advice = snugfit.estimate(model, budget=budget, advice=True).advice
+    assert followed(advice)[-1] == ("max-shape", True)
+    assert advice.ways[-1].command.endswith("--max-shape input:0=128x16")
+
+
+def test_the_longest_context_that_fits_is_offered(saved):
+    model = saved(LLAMA.read_bytes())
+    budget = snugfit.plan(model, context=6, smallest=True).after.ram + 64
+    advice = snugfit.estimate(model, budget=budget, advice=True).advice
+    assert ("context", True) in followed(advice)
+    tokens = snugfit.plan(model, budget=budget, context="max").context_tokens
+    assert f"--context {tokens}" in next(way.command for way in advice.ways if way.name == "context")
+
+
+def test_methods_are_offered_one_set_of_arenas(saved):
+    data = Data()
+    model = saved(data.encode([perceptron(Builder(name, data=data)) for name in "abc"]))
+    budget = snugfit.plan(model, smallest=True).after.ram * 3 // 4
+    assert ("share-arenas", True) in followed(snugfit.estimate(model, budget=budget, advice=True).advice)
+
+
+def test_a_larger_file_is_offered_where_the_cap_rules_out_cuts(saved):
+    b = Builder()
+    total = b.op("add.out", b.input([256, 1]), b.input([1, 512]), 1, out=[256, 512])
+    model = saved(b.build(b.op("amax.out", total, [1], False, out=[256])))
+    assert followed(snugfit.estimate(model, budget="128KiB", advice=True).advice)[-1] == ("file-growth", True)
+
+
+def test_plan_offers_to_lift_what_the_user_forbade(saved):
+    with pytest.raises(snugfit.DoesNotFitError) as caught:
+        snugfit.plan(saved(one_perceptron()), "out.pte", budget="128KiB", offsets_only=True, advice=True)
+    assert not Path("out.pte").exists()
+    assert followed(caught.value.advice) == [("plan", False), ("restrictions", True)]
+    assert caught.value.advice.ways[-1].command == "snugfit plan 'my model.pte' -o out.pte --budget 131072"
+
+
+@pytest.mark.parametrize(("size", "fits"), [("96KiB", True), ("2KiB", False)])
+def test_commands_work_with_banks_too(saved, size, fits):
+    board = saved(f'[[bank]]\nname = "a"\nsize = "{size}"\n[[bank]]\nname = "b"\nsize = "{size}"\n'.encode(), "b.toml")
+    advice = snugfit.estimate(saved(one_perceptron()), target=board, advice=True).advice
+    assert followed(advice)[:2] == [("plan", False), ("cuts", fits)]
+    assert "--ignore-bank-sizes" in advice.ways[0].command and " -o " not in advice.ways[0].command
+
+
+def test_below_the_packed_weights_only_an_export_helps(saved):
+    model = saved(widening(256))
+    packed = snugfit.estimate(model).devices[0].delegate_parts.packed_weights
+    advice = snugfit.estimate(model, budget=packed - 1, advice=True).advice
+    assert followed(advice)[-1] == ("export", None)
+    assert advice.floor.ram_bytes > packed
+
+
+def test_inspect_shows_the_ways_without_a_limit(saved):
+    assert followed(snugfit.inspect(saved(one_perceptron()), advice=True).advice) == [("plan", None), ("cuts", None)]
+    fitting = snugfit.inspect("my model.pte", budget="1MiB", advice=True)
+    assert fitting.fits and not fitting.advice.ways and fitting.advice.holders
+
+
+@pytest.mark.parametrize("share_arenas", [False, True])
+def test_the_holders_of_any_program_add_up_and_are_few(share_arenas):
+    target = snugfit.Target(share_arenas=share_arenas)
+    programs = [random_program(seed)[0] for seed in range(40)]
+    for program in (*programs, widening(), LLAMA.read_bytes(), pte(not_understood())):
+        holders = find_holders(read_program(program), target)
+        assert sum(each.bytes for each in holders) == snugfit.estimate(program, target=target).ram_bytes
+        assert min(each.bytes for each in holders) > 0 and len(holders) <= 14
+
+
+def test_bytes_that_a_result_shares_with_its_operand_count_once():
+    planned = snugfit.plan(int8_program(), cpu="cortex-m55", overlap=True)
+    holders = find_holders(read_program(planned.to_bytes()), snugfit.Target(pointer_bits=32))
+    assert sum(each.bytes for each in holders) == planned.after.ram
+    assert min(each.bytes for each in holders) > 0
+
+
+@pytest.mark.parametrize("verb", ["estimate", "plan", "inspect"])
+def test_each_verb_prints_it_in_short_lines(tmp_path, verb):
+    (model := tmp_path / "m.pte").write_bytes(one_perceptron())
+    done = command(verb, model, "--budget", "4KiB")
+    assert done.returncode == (verb != "inspect")
+    assert all(words in done.stdout for words in ("What holds the RAM", "Ways forward", "The floor is"))
+    assert max(len(line) for line in (done.stdout + done.stderr).splitlines() if "snugfit plan" not in line) <= 120
+    assert json.loads(command(verb, model, "--budget", "4KiB", "--json").stdout)["advice"]["floor"]["ram_bytes"] > 4096
+
+
+def test_names_from_the_file_stay_text(tmp_path):
+    (model := tmp_path / "m.pte").write_bytes(pte(hostile()))
+    done = command("estimate", model, "--budget", "1")
+    assert "What holds the RAM" in done.stdout and "\x1b" not in done.stdout and HOSTILE not in done.stdout
