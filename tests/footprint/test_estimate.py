@@ -64,13 +64,15 @@ def test_a_gpu_s_memory_holds_its_weights_and_context():
         estimate(pte(chain(16, 16)), gpu_memory="8GiB")
 
 
-@pytest.mark.parametrize(("free", "advice"), [("590MiB", f"--budget {6 << 20}"), ("580MiB", "leave no room for any.")])
+@pytest.mark.parametrize(
+    ("free", "advice"), [("590MiB", f"{10 << 20:,} B too much"), ("580MiB", "leave no room for any.")]
+)
 def test_the_advice_leaves_room_for_a_gpu_s_weights_and_context(tmp_path, free, advice):
     values = [tensor(16 << 20, 0, mem_id=2, device=GPU), tensor(8 << 20, data_index=1, device=GPU)]
     program = with_constants(method(values, [], arena_devices=((2, GPU),)), size=8 << 20, offsets=(0, 0))
     (tmp_path / "gpu.pte").write_bytes(pte(program))
     done = snugfit("estimate", tmp_path / "gpu.pte", "--gpu-memory", free)
-    assert done.returncode == 1 and done.stdout.rstrip().endswith(advice)
+    assert done.returncode == 1 and advice in done.stdout
 
 
 @pytest.mark.parametrize("options", [{"pointer_bits": 16}, {"pointer_bits": 0}, {"budget": "lots"}, {"budget": -1}])

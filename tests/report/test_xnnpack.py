@@ -182,5 +182,5 @@ def test_a_phone_needs_no_target_file(tmp_path, monkeypatch):
     (tmp_path / "android").mkdir()
     (tmp_path / "ios").write_text("xnnpack = { threads = 7 }")
     done = command("estimate", "model.pte", "--target", "android", "--budget", "64K")
-    assert "on arm64" in done.stdout and done.stdout.endswith("--target android --budget 64K\n")
+    assert "on arm64" in done.stdout and "-o model.fit.pte --target android" in done.stdout
     assert json.loads(command("estimate", "model.pte", "--target", "ios", "--json").stdout)["xnnpack"]["threads"] == 7

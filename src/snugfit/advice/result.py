@@ -19,6 +19,7 @@ class Way:
     ram_bytes: int | None  # None only for a change at export whose outcome cannot be worked out
     fits: bool | None  # None if there is no limit
     command: str | None  # None for a change at export
+    excess: int = 0  # bytes over the limit; it can be 0 and yet not fit banks
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,7 @@ class Floor:
     ram_bytes: int
     command: str
     holders: tuple[Holder, ...]
+    excess: int = 0
 
 
 @dataclass(frozen=True)

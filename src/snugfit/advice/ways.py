@@ -87,7 +87,17 @@ class _Adviser:
 
     def _list(self, name: str, reached: Reached) -> None:
         cost = cost_of(name, reached, self._given)
-        self.ways.append(Way(name, cost, reached.ram, reached.fits, self._command.of(reached.options)))
+        self.ways.append(
+            Way(name, cost, reached.ram, reached.fits, self._command.of(reached.options), self._excess(reached))
+        )
+
+    def _excess(self, reached: Reached) -> int:
+        """A budget is for each device."""
+        budget, limit = self._given.budget, limit_of(self._given)
+        if limit is None or reached.fits:
+            return 0
+        ram = measure_ram(read_program(reached.result._file), reached.options.target)
+        return max((max(ram.by_device().values()) if limit == budget else ram.total) - limit, 0)
 
     def _plan_or_cuts(self, plain: Reached) -> bool:
         """Is there nothing more to look for?"""
@@ -105,6 +115,8 @@ class _Adviser:
         cut = fitting or trials.best(self._given)
         if cut and (cut.fits or cut.ram < plain.ram):
             self._offer("cuts", self._given, cut)
+        elif cut and cut.ram == plain.ram:
+            self._least = cut  # it knows what the cap on the file costs
         return self._has_fit
 
     def _with_a_core(self, options: Options) -> Options:
@@ -209,17 +221,18 @@ class _Adviser:
             lowest = self._trials.within_limits(deeper) or lowest
         self.notes += [f"Left alone: {line}." for line in lowest.result.left_alone if line.endswith("of the peak")]
         holders = find_holders(read_program(lowest.result._file), lowest.options.target)
-        return Floor(lowest.ram, self._command.of(lowest.options), holders)
+        return Floor(lowest.ram, self._command.of(lowest.options), holders, self._excess(lowest))
 
     def _at_export(self, floor: Floor | None) -> Iterator[Way]:
-        limit, least = limit_of(self._given), self._least
+        least = self._least
         if extra := sum(state.extra_bytes for state in least.result.duplicated_state):
-            cost = "with the options so far, and MemoryPlanningPass(share_mutable_buffers=True): one copy of the state"
-            yield Way("export", cost, least.ram - extra, None if limit is None else least.ram - extra <= limit, None)
-        if floor and limit is not None and floor.ram_bytes > limit:
-            largest, excess = floor.holders[0], floor.ram_bytes - limit
+            cost = "one copy of the state, by MemoryPlanningPass(share_mutable_buffers=True), and the options so far"
+            excess = max(self._excess(least) - extra, 0)
+            yield Way("export", cost, least.ram - extra, None if least.fits is None else not excess, None, excess)
+        if floor and floor.excess:
+            largest = floor.holders[0]
             remedy = _REMEDIES.get(largest.name) or _REMEDIES.get(largest.kind, "fewer or narrower layers")
-            yield Way("export", f"a model that needs {excess:,} bytes less: {remedy}", None, None, None)
+            yield Way("export", f"a model that needs {floor.excess:,} bytes less: {remedy}", None, None, None)
 
 
 _REMEDIES = {  # by what holds the most

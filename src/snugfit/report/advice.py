@@ -26,10 +26,10 @@ TITLES = {
 def advice_blocks(advice: Advice) -> list[list[str]]:
     blocks = [["What holds the RAM", *_holders(advice.holders)]]
     if advice.ways:
-        ways = (line for number, way in enumerate(advice.ways, 1) for line in _way(number, way, advice.limit_bytes))
+        ways = (line for number, way in enumerate(advice.ways, 1) for line in _way(number, way))
         blocks.append([ways_heading(advice), *ways])
     if floor := advice.floor:
-        heading = f"No plan fits. The floor is {amount(floor.ram_bytes)}{_excess(floor.ram_bytes, advice.limit_bytes)}"
+        heading = f"No plan fits. The floor is {amount(floor.ram_bytes)}{_excess(floor.excess)}"
         blocks.append([heading, *_holders(floor.holders), f"  {plain(floor.command)}"])
     return [*blocks, list(map(plain, advice.notes))] if advice.notes else blocks
 
@@ -42,15 +42,15 @@ def ways_heading(advice: Advice) -> str:
     return "Ways to need less" if advice.ways[0].fits is None else "Ways forward, from the least to give up"
 
 
-def outcome_of(way: Way, limit: int | None) -> str:
+def outcome_of(way: Way) -> str:
     if way.ram_bytes is None:
         return ""
-    verdict = {True: ", fits", False: _excess(way.ram_bytes, limit), None: ""}[way.fits]
+    verdict = {True: ", fits", False: _excess(way.excess), None: ""}[way.fits]
     return f"{amount(way.ram_bytes)}{verdict}"
 
 
-def _excess(ram: int, limit: int | None) -> str:
-    return f", {ram - limit:,} B too much" if limit is not None and ram > limit else ", but does not fit the banks"
+def _excess(excess: int) -> str:
+    return f", {excess:,} B too much" if excess else ", but does not fit the banks"
 
 
 def _holders(holders: Sequence[Holder]) -> list[str]:
@@ -62,7 +62,7 @@ def _holders(holders: Sequence[Holder]) -> list[str]:
     return [*lines, *(f"  Peak at {plain(place)}" for place in places)]
 
 
-def _way(number: int, way: Way, limit: int | None) -> list[str]:
+def _way(number: int, way: Way) -> list[str]:
     """A command is there to be copied, so it has a line of its own."""
-    head = ": ".join(filter(None, (TITLES[way.name], outcome_of(way, limit))))
+    head = ": ".join(filter(None, (TITLES[way.name], outcome_of(way))))
     return [f"  {number}. {head}", *(f"     {plain(line)}" for line in (way.cost, way.command) if line)]
