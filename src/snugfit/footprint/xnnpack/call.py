@@ -31,9 +31,13 @@ def call_needs(graph: x.Graph, inputs: Mapping[int, x.Shape], build: Xnnpack, po
     """`inputs` has the shapes by position. Raise UnsupportedError if they do not suit the graph, or it is not known."""
     known, key = _NEEDS.setdefault(graph, {}), (tuple(inputs.items()), build.arch, build.threads, pointer_bits)
     if (needs := known.get(key)) is None:
-        shapes, runtime = shapes_of(graph, inputs), load(graph, build.arch).runtime
-        call = Call(graph, runtime, shapes, MACHINES[build.arch], build.threads, pointer_bits // 8)
-        buffers = [buffers_of(operator, call) for operator in runtime.operators]
+        call = call_of(graph, inputs, build, pointer_bits)
+        buffers = [buffers_of(operator, call) for operator in call.runtime.operators]
         workspace, peak = plan_workspace(call, [each.scratch for each in buffers])
         needs = known[key] = CallNeeds(workspace, sum(block_bytes(each.kept) for each in buffers), peak)
     return needs
+
+
+def call_of(graph: x.Graph, inputs: Mapping[int, x.Shape], build: Xnnpack, pointer_bits: int) -> Call:
+    shapes, runtime = shapes_of(graph, inputs), load(graph, build.arch).runtime
+    return Call(graph, runtime, shapes, MACHINES[build.arch], build.threads, pointer_bits // 8)

@@ -97,7 +97,7 @@ def _surveyed(method: p.Method, graphs: dict[int, Graph | str], target: Target) 
             if isinstance(graph, str):
                 raise UnsupportedError(graph)
             needs = {
-                at: call_needs(graph, _input_shapes(graph, method, call), target.xnnpack, target.pointer_bits)
+                at: call_needs(graph, input_shapes(graph, method, call), target.xnnpack, target.pointer_bits)
                 for at, call in calls[index].items()
             }
             delegates.append(_Delegate(index, len(graph.nodes), load(graph, target.xnnpack.arch), needs))
@@ -110,7 +110,7 @@ def _surveyed(method: p.Method, graphs: dict[int, Graph | str], target: Target) 
     return _Survey(delegates, tuple(unread), surplus)
 
 
-def _input_shapes(graph: Graph, method: p.Method, call: p.DelegateCall) -> dict[int, Shape]:
+def input_shapes(graph: Graph, method: p.Method, call: p.DelegateCall) -> dict[int, Shape]:
     return {
         position: in_memory_order(tensor)
         for position, number in graph.arguments.items()

@@ -18,7 +18,7 @@ _SPARE_ROWS, _ROW_SUM = 15, 4
 
 
 @dataclass(eq=False)
-class _Block:
+class Block:
     size: int
     first: int  # operators
     last: int
@@ -28,26 +28,32 @@ class _Block:
 
 def plan_workspace(call: Call, scratch: list[int]) -> tuple[int, WorkspacePeak | None]:
     """`scratch` is by operator."""
-    blocks = _tensor_blocks(call, scratch)
-    blocks += (_Block(align_up(size, call.machine.alignment), at, at, []) for at, size in enumerate(scratch) if size)
-    blocks = sorted((block for block in blocks if block.size), key=lambda block: -block.size)
+    blocks, live = place_blocks(call, scratch)
     if not blocks:
         return 0, None
-    live: list[list[_Block]] = [[] for _ in scratch]
+    busiest = max(range(len(live)), key=lambda at: sum(block.size for block in live[at]))
+    return max(block.offset + block.size for block in blocks) + 2 * OVERREAD, _peak(call, busiest, live[busiest])
+
+
+def place_blocks(call: Call, scratch: list[int]) -> tuple[list[Block], list[list[Block]]]:
+    """All of them, and those that are live at each operator."""
+    blocks = _tensor_blocks(call, scratch)
+    blocks += (Block(align_up(size, call.machine.alignment), at, at, []) for at, size in enumerate(scratch) if size)
+    blocks = sorted((block for block in blocks if block.size), key=lambda block: -block.size)
+    live: list[list[Block]] = [[] for _ in scratch]
     for block in blocks:
         steps = live[block.first : block.last + 1]
         block.offset = _tightest_gap({other for step in steps for other in step}, block.size)
         for step in steps:
             step.append(block)
-    busiest = max(range(len(live)), key=lambda at: sum(block.size for block in live[at]))
-    return max(block.offset + block.size for block in blocks) + 2 * OVERREAD, _peak(call, busiest, live[busiest])
+    return blocks, live
 
 
-def _tensor_blocks(call: Call, scratch: list[int]) -> list[_Block]:
+def _tensor_blocks(call: Call, scratch: list[int]) -> list[Block]:
     operators, slots = call.runtime.operators, call.runtime.slots
     last = {value: at for at, operator in enumerate(operators) for value in operator.inputs}
     readers = Counter(value for operator in operators for value in set(operator.inputs))
-    blocks: dict[int, _Block] = {}
+    blocks: dict[int, Block] = {}
     for at, operator in enumerate(operators):
         for result in operator.outputs:
             if not slots[result].in_workspace:
@@ -56,7 +62,7 @@ def _tensor_blocks(call: Call, scratch: list[int]) -> list[_Block]:
             if operator.kind in _IN_PLACE and readers[result] == 1 and slots[result].datatype != "qdint8":
                 free = (value for value in operator.inputs if value in blocks and readers[value] == 1)
                 block = next((blocks[value] for value in free if _bytes(call, value) == _bytes(call, result)), None)
-            block = blocks[result] = block or _Block(_room(call, result, has_scratch=scratch[at] > 0), at, at, [])
+            block = blocks[result] = block or Block(_room(call, result, has_scratch=scratch[at] > 0), at, at, [])
             block.last = last.get(result, at)
             block.values.append(result)
     return sorted(dict.fromkeys(blocks.values()), key=lambda block: block.values[0])
@@ -81,7 +87,7 @@ def _room(call: Call, value: int, *, has_scratch: bool) -> int:
     return size
 
 
-def _tightest_gap(others: set[_Block], size: int) -> int:
+def _tightest_gap(others: set[Block], size: int) -> int:
     gaps, end = [], 0
     for start, stop in sorted((other.offset, other.offset + other.size) for other in others):
         if start - end >= size:
@@ -90,7 +96,7 @@ def _tightest_gap(others: set[_Block], size: int) -> int:
     return min(gaps)[1] if gaps else end
 
 
-def _peak(call: Call, at: int, blocks: list[_Block]) -> WorkspacePeak:
+def _peak(call: Call, at: int, blocks: list[Block]) -> WorkspacePeak:
     operators, slots = call.runtime.operators, call.runtime.slots
     made = {value: operator for operator in operators[: at + 1] for value in operator.outputs}
     tensors = []
