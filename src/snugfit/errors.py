@@ -32,10 +32,13 @@ class DoesNotFitError(SnugfitError):
     """No plan was found that meets the budget or the target. `smallest_ram` is the least that was reached, if known.
 
     `advice` is the `Advice`, if that was asked for, and `summary` the message without what that says better.
+    `ram` is the `RamFigure` of the smallest plan, and `strict_failures` has the unknowns, if `strict` refused it.
     """
 
     exit_code = 1
     advice: Any = None
+    ram: Any = None
+    strict_failures: tuple[Any, ...] = ()
     summary: str | None = None
 
     def __init__(self, message: str | None, smallest_ram: int | None = None) -> None:

@@ -10,7 +10,7 @@ import pytest
 from snugfit import Bank, Target, Xnnpack
 from snugfit.footprint.banks import bank_usage
 from snugfit.footprint.ram import measure_ram
-from snugfit.footprint.uncounted import find_uncounted
+from snugfit.footprint.uncounted import find_unknown
 from snugfit.footprint.xnnpack.heap import delegate_parts, method_delegates
 from snugfit.formats.blob import Span
 from snugfit.formats.reader import read_program
@@ -167,11 +167,11 @@ def test_only_a_delegate_that_cannot_be_read_is_named_as_not_counted():
     g = b.graph()
     (y,) = g.call(g.linear(g.input(b.input([4, 256])), 256))
     whole = parsed(b.build(y))
-    assert not find_uncounted(whole, Target(), ())
+    assert not find_unknown(whole, Target(), {})
     z = b.like(y)
     b.delegate(BACKEND, [y], [z])
     damaged = parsed(b.build(z))
-    (item,) = find_uncounted(damaged, Target(), ())
+    (item,) = find_unknown(damaged, Target(), {})
     assert "delegate 1 of method 'forward'" in item.what
     assert delegate_parts(damaged, Target()).packed_weights == delegate_parts(whole, Target()).packed_weights > 0
 

@@ -31,6 +31,7 @@ RECORDS = {
     "footprint.cuda": "CudaEstimate",
     "footprint.devices": "DeviceEstimate",
     "footprint.duplicates": "DuplicatedState",
+    "footprint.figure": "RamFigure",
     "footprint.holders": "Holder",
     "footprint.limits": "DynamicInput InputBound LimitChange LimitCost Limits",
     "footprint.methods": "ArenaEstimate CallerTensor Certainty MethodEstimate",

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
+from snugfit.footprint.figure import RamFigure
 from snugfit.footprint.holders import Holder
+from snugfit.footprint.methods import Certainty
 
 
 @dataclass(frozen=True)
@@ -20,6 +22,7 @@ class Way:
     fits: bool | None  # None if there is no limit
     command: str | None  # None for a change at export
     excess: int = 0  # bytes over the limit; it can be 0 and yet not fit banks
+    ram_certainty: Certainty = Certainty.EXACT
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,7 @@ class Floor:
     command: str
     holders: tuple[Holder, ...]
     excess: int = 0
+    ram_certainty: Certainty = Certainty.EXACT
 
 
 @dataclass(frozen=True)
@@ -40,3 +44,4 @@ class Advice:
     limit_bytes: int | None = None  # the budget, or the banks' sizes together if that is less
     floor: Floor | None = None  # None unless no plan fits
     notes: tuple[str, ...] = ()
+    ram: RamFigure = field(default_factory=RamFigure)  # of the program as it is

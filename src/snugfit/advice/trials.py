@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from snugfit.errors import DoesNotFitError, SnugfitError
+from snugfit.footprint.methods import Certainty
 from snugfit.footprint.weights import Weights
 from snugfit.formats.program import Program
 from snugfit.planner.options import Options
@@ -24,6 +25,10 @@ class Reached(NamedTuple):
     @property
     def ram(self) -> int:
         return self.result.after.ram
+
+    @property
+    def certainty(self) -> Certainty:
+        return self.result.ram.certainty
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ from snugfit.advice.costs import cost_of, restrictions_of
 from snugfit.advice.result import Advice, Floor, Way
 from snugfit.advice.trials import Reached, Subject, Trials, has_limit, limit_of, without_limits
 from snugfit.errors import DoesNotFitError, SnugfitError
+from snugfit.footprint.figure import ram_figure
 from snugfit.footprint.holders import find_holders
 from snugfit.footprint.limits import LONGEST
 from snugfit.footprint.ram import measure_ram
@@ -40,13 +41,15 @@ def advise(subject: Subject, options: Options, command: Command, refusal: DoesNo
         subject, replace(options, context=None) if options.context == LONGEST else options, trials, command
     )
     floor = adviser.explore()
+    ram = ram_figure(subject.program, options.target, subject.weights, subject.file_bytes, options.budget)
     return Advice(
-        ram_bytes=measure_ram(subject.program, options.target).total,
+        ram_bytes=ram.bytes,
         holders=find_holders(subject.program, options.target),
         ways=tuple(adviser.ways),
         limit_bytes=limit_of(options),
         floor=floor,
         notes=tuple(adviser.notes),
+        ram=ram,
     )
 
 
@@ -86,10 +89,8 @@ class _Adviser:
         return any(way.fits for way in self.ways)
 
     def _list(self, name: str, reached: Reached) -> None:
-        cost = cost_of(name, reached, self._given)
-        self.ways.append(
-            Way(name, cost, reached.ram, reached.fits, self._command.of(reached.options), self._excess(reached))
-        )
+        cost, command = cost_of(name, reached, self._given), self._command.of(reached.options)
+        self.ways.append(Way(name, cost, reached.ram, reached.fits, command, self._excess(reached), reached.certainty))
 
     def _excess(self, reached: Reached) -> int:
         """A budget is for each device."""
@@ -221,18 +222,20 @@ class _Adviser:
             lowest = self._trials.within_limits(deeper) or lowest
         self.notes += [f"Left alone: {line}." for line in lowest.result.left_alone if line.endswith("of the peak")]
         holders = find_holders(read_program(lowest.result._file), lowest.options.target)
-        return Floor(lowest.ram, self._command.of(lowest.options), holders, self._excess(lowest))
+        return Floor(lowest.ram, self._command.of(lowest.options), holders, self._excess(lowest), lowest.certainty)
 
     def _at_export(self, floor: Floor | None) -> Iterator[Way]:
         least = self._least
         if extra := sum(state.extra_bytes for state in least.result.duplicated_state):
             cost = "one copy of the state, by MemoryPlanningPass(share_mutable_buffers=True), and the options so far"
             excess = max(self._excess(least) - extra, 0)
-            yield Way("export", cost, least.ram - extra, None if least.fits is None else not excess, None, excess)
+            fits = None if least.fits is None else not excess
+            yield Way("export", cost, least.ram - extra, fits, None, excess, least.certainty)
         if floor and floor.excess:
             largest = floor.holders[0]
             remedy = _REMEDIES.get(largest.name) or _REMEDIES.get(largest.kind, "fewer or narrower layers")
-            yield Way("export", f"a model that needs {floor.excess:,} bytes less: {remedy}", None, None, None)
+            cost = f"a model that needs {floor.excess:,} bytes less: {remedy}"
+            yield Way("export", cost, None, None, None, 0, least.certainty)
 
 
 _REMEDIES = {  # by what holds the most

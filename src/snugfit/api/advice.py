@@ -105,6 +105,12 @@ class Adviser:
         return words
 
 
+def is_only_unknown(estimate: Estimate) -> bool:
+    """Would it fit, but for `strict`?"""
+    is_over = estimate.rejections or any(pool.excess for pool in estimate.pools)
+    return not is_over and 0 < len(estimate.strict_failures) == len(estimate.problems)
+
+
 def why_no_plan_helps(estimate: Estimate) -> str | None:
     if estimate.overlaps and not estimate.overlaps.cores:
         return "Its overlaps are not safe here. Export for your core, and plan that with --overlap and its --cpu."

@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from snugfit.api.board import board_of
 from snugfit.api.collector import collecting_rarely
 from snugfit.api.limits import context_of
 from snugfit.api.source import ProgramSource, open_and_read
-from snugfit.footprint.banks import bank_usage
 from snugfit.footprint.breakdown import allocators_and_delegates, heap_parts, not_counted, uncounted_backends
 from snugfit.footprint.changes import Change, Item, changes, delegate_items, tensor_items
+from snugfit.footprint.figure import RamFigure, find_needs
 from snugfit.footprint.limits import LimitChange, limit_changes
+from snugfit.footprint.methods import Certainty
 from snugfit.footprint.ram import measure_ram
 from snugfit.footprint.timeline import trace_timeline
+from snugfit.footprint.uncounted import Uncounted
 from snugfit.footprint.weights import stored_weights
 from snugfit.formats.program import Program
 from snugfit.formats.quantized_io import quantized_io
@@ -35,13 +37,15 @@ class Total:
     growth: int
     allowed_growth: int | None
     excess: int
+    old_certainty: Certainty = Certainty.EXACT
+    new_certainty: Certainty = Certainty.EXACT
 
 
 @dataclass(frozen=True)
 class Diff:
     """Pools, tensors and delegates are those that changed, with the most growth first."""
 
-    within_limit: bool | None  # None without `max_growth`
+    within_limit: bool | None  # None without `max_growth`, unless `strict` fails
     totals: tuple[Total, ...]
     pools: tuple[Change, ...]
     tensors: tuple[Change, ...]
@@ -51,6 +55,9 @@ class Diff:
     estimated: bool = False  # do the totals include XNNPACK's memory, which is an estimate?
     limits: tuple[LimitChange, ...] = ()  # that were lowered or raised
     interface: tuple[str, ...] = ()  # how the inputs and outputs that `int8_io` made integers changed
+    ram: RamFigure = field(default_factory=RamFigure)  # of the new program
+    ram_before: RamFigure = field(default_factory=RamFigure)
+    strict_failures: tuple[Uncounted, ...] = ()  # the unknowns for which `strict` made `within_limit` False
 
 
 @collecting_rarely()
@@ -66,8 +73,12 @@ def diff(
     cpu: str | None = None,
     temp_allocator: bool | None = None,
     scratch_in_arena: bool | None = None,
+    strict: bool = False,
 ) -> Diff:
-    """Compare two .pte files, given as paths or bytes. `max_growth` is a size, or a percentage such as "5%"."""
+    """Compare two .pte files, given as paths or bytes. `max_growth` is a size, or a percentage such as "5%".
+
+    With `strict`, it is not within the limit if part of the new program's RAM is unknown, as that may have grown.
+    """
     board = board_of(
         target, pointer_bits=pointer_bits, cpu=cpu, temp_allocator=temp_allocator, scratch_in_arena=scratch_in_arena
     )
@@ -76,7 +87,11 @@ def diff(
     for name in before.totals | after.totals:
         was, now = before.totals.get(name, 0), after.totals.get(name, 0)
         allowed = None if max_growth is None else parse_growth(max_growth, was)
-        totals.append(Total(name, was, now, now - was, allowed, 0 if allowed is None else max(0, now - was - allowed)))
+        excess = 0 if allowed is None else max(0, now - was - allowed)
+        certainties = (side.certainties.get(name, Certainty.EXACT) for side in (before, after))
+        totals.append(Total(name, was, now, now - was, allowed, excess, *certainties))
+    refused = after.ram.unknown if strict else ()
+    is_over = bool(refused) or any(total.excess for total in totals)
     unknown = before.not_understood | after.not_understood
     warnings = [f"the tensors of method {name!r} were not compared: {why}" for name, why in unknown.items()]
     warnings += (
@@ -90,7 +105,7 @@ def diff(
         for which in side.unread
     )
     return Diff(
-        within_limit=None if max_growth is None else not any(total.excess for total in totals),
+        within_limit=None if max_growth is None and not is_over else not is_over,
         totals=tuple(totals),
         pools=_compare(before.pools, after.pools),
         tensors=_compare(before.tensors, after.tensors, skip=unknown),
@@ -100,6 +115,9 @@ def diff(
         estimated=before.is_estimated or after.is_estimated,
         limits=tuple(limit_changes(before.program, after.program, (before.context, after.context))),
         interface=tuple(_interface_changes(before.program, after.program)),
+        ram=after.ram,
+        ram_before=before.ram,
+        strict_failures=refused,
     )
 
 
@@ -128,7 +146,10 @@ class _Side:
         weights, ram = find_weights(source, data), measure_ram(program, target)
         self.program, self.context = program, context_of(program)
         self.totals = {f"RAM on {device}": size for device, size in ram.by_device().items()}
-        self.totals |= {f"bank {bank.name}": bank.required for bank in bank_usage(program, target, weights)}
+        self.ram, devices, banks = find_needs(program, target, weights, file.size)
+        self.totals |= {f"bank {bank.name}": bank.required for bank in banks}
+        self.certainties = {f"RAM on {each.device}": each.ram_certainty for each in devices}
+        self.certainties |= {f"bank {bank.name}": self.ram.certainty_in(bank) for bank in banks}
         stored = stored_weights(program, weights)
         self.lacks_weights = bool(stored.missing)
         whole = {"temp allocator": ram.scratch, "weights": stored.in_file + stored.external, "file": file.size}

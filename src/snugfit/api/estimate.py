@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, overload
 
-from snugfit.api.advice import Adviser, why_no_plan_helps
+from snugfit.api.advice import Adviser, is_only_unknown, why_no_plan_helps
 from snugfit.api.board import board_of
 from snugfit.api.collector import collecting_rarely
 from snugfit.api.estimate_one import GPU_MEMORY, Estimate, Pool, estimate_one
@@ -47,6 +47,7 @@ def estimate(
     temp_allocator: bool | None = None,
     scratch_in_arena: bool | None = None,
     advice: bool = False,
+    strict: bool = False,
 ) -> Estimate | SharedEstimate:
     """What a .pte, given as a path or bytes, needs in each pool and on each device. It loads no weights.
 
@@ -62,6 +63,8 @@ def estimate(
 
     With `advice`, a program that does not fit is planned in several ways, which takes seconds, and the result's
     `advice` says what each reaches.
+
+    With `strict`, it does not fit if anything on a limited device is unknown, or with no limit, on any device.
 
     A list or tuple of programs gives a SharedEstimate: they all stay loaded, and take turns in the same arenas.
     """
@@ -81,13 +84,14 @@ def estimate(
         data=data,
         query_gpu=query_gpu,
         verify=verify or target is not None or cpu is not None,
+        strict=strict,
         max_shape=max_shape,
         context=context,
         progress=progress,
     )
     if not isinstance(program, list | tuple):
         result = one(program)
-        if not advice or result.fits is not False or why_no_plan_helps(result):
+        if not advice or result.fits is not False or is_only_unknown(result) or why_no_plan_helps(result):
             return result
         adviser = Adviser(program, target, data, **overrides)
         options = adviser.options_for(result, board, limit, max_shape, context, progress)

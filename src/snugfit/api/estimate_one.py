@@ -3,25 +3,27 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from snugfit.advice.result import Advice
 from snugfit.api.limits import MaxShapes, context_of, parse_context, parse_max_shapes
 from snugfit.api.overlaps import CPUS_OF, find_overlaps
 from snugfit.api.source import ProgramSource, open_and_read
-from snugfit.device import CPU, Device
+from snugfit.device import Device
 from snugfit.errors import InputError, SnugfitError
-from snugfit.footprint.banks import BankUsage, bank_usage
+from snugfit.footprint.banks import BankUsage
 from snugfit.footprint.breakdown import allocators_and_delegates
-from snugfit.footprint.devices import DeviceEstimate, estimate_devices
+from snugfit.footprint.devices import DeviceEstimate
 from snugfit.footprint.duplicates import DuplicatedState, find_duplicated_state
+from snugfit.footprint.figure import RamFigure, find_needs
 from snugfit.footprint.hazards import find_hazards
 from snugfit.footprint.limits import STATED_CONTEXT, InputBound, LimitChange, input_bounds, stated_lengths
 from snugfit.footprint.methods import MethodEstimate, MethodEstimator
 from snugfit.footprint.operators import LinkedOperator, linked_operators, select_ops_list
 from snugfit.footprint.overlaps import Overlaps
 from snugfit.footprint.scratch_room import ScratchRoom, find_scratch_room
-from snugfit.footprint.uncounted import Uncounted, find_uncounted
+from snugfit.footprint.strict import limited_devices, strict_reason, unknown_within
+from snugfit.footprint.uncounted import Uncounted
 from snugfit.footprint.weights import StoredWeights, Weights, stored_weights
 from snugfit.formats.program import Program
 from snugfit.formats.quantized_io import QuantizedTensor, quantized_io
@@ -32,7 +34,6 @@ from snugfit.target import Target, Xnnpack
 from snugfit.verifier.findings import Finding
 
 GPU_MEMORY = "gpu memory"  # the name of a pool
-LOADING_TEMP = "the temp allocator's use while a method loads"
 POINTER_LIMIT = 2**32
 _REASONS_SHOWN = 5
 
@@ -84,6 +85,8 @@ class Estimate:
     temp_allocator_bytes: int = 0  # for running and for loading
     scratch_room: ScratchRoom | None = None  # where the temp allocator lies, if in an arena
     advice: Advice | None = None  # None unless it was asked for, and the program does not fit
+    ram: RamFigure = field(default_factory=RamFigure)
+    strict_failures: tuple[Uncounted, ...] = ()  # the unknowns for which `strict` made `fits` False
 
 
 def estimate_one(
@@ -95,6 +98,7 @@ def estimate_one(
     data: Source | Sequence[Source] | None,
     query_gpu: bool,
     verify: bool,
+    strict: bool,
     max_shape: MaxShapes,
     context: int | str | None,
     progress: Callable[[str], None] | None,
@@ -122,8 +126,8 @@ def estimate_one(
     estimator = MethodEstimator(parsed, board, weights, shared_state_bytes(parsed))
     needs = zip(parsed.methods, allocators_and_delegates(parsed, board), strict=True)
     methods = tuple(estimator.estimate(method, allocator, xnnpack) for method, (allocator, xnnpack) in needs)
-    devices = estimate_devices(parsed, board, weights, methods, _free_bytes if query_gpu else lambda _: None)
-    banks = bank_usage(parsed, board, weights)
+    free_bytes = _free_bytes if query_gpu else lambda _: None
+    ram, devices, banks = find_needs(parsed, board, weights, file_bytes, limit, card, free_bytes)
     stored = stored_weights(parsed, weights)
 
     pools = [Pool(bank.name, bank.device, bank.required, bank.available, bank.excess) for bank in banks]
@@ -155,32 +159,28 @@ def estimate_one(
     rejections, doubts = _verified(parsed, board, weights, overlaps) if verified else ((), ())
     problems += _reasons(rejections, banks_say_why=any(bank.problem for bank in banks))
     warnings += (str(finding) for finding in doubts if finding.kind != "unchecked")
+    gpus = {pool.device for pool in pools[len(banks) :] if pool.name == GPU_MEMORY and limit is None}
+    refused = unknown_within(ram, limited_devices(board, limit) | gpus) if strict else ()
+    problems += map(strict_reason, refused)
     fails = bool(problems or rejections or any(pool.excess for pool in pools))
 
     # Recognising caches takes longer than all the rest of a bare estimate.
     tokens_held = context_of(parsed) if verified else stated_lengths(parsed).get(STATED_CONTEXT)
     tokens_held = (what_if.tokens if what_if else None) or tokens_held
 
-    uncounted = list(find_uncounted(parsed, board, devices))
-    uncounted += (_beyond_gpu_arenas(d, d.cuda.total_bytes, card) for d in devices if d.cuda)
-    uncounted += _outside_banks(board, devices[0], file_bytes - stored.in_file)
-    if (resident := devices[0].resident_bytes) and not board.weights:
-        what = "the rest of the file, if all of it is put in RAM with its delegate data"
-        uncounted.append(Uncounted(what, CPU, max(0, file_bytes - resident)))
     scratch = max((method.scratch_bytes for method in methods), default=0)
     temp = max([scratch, *(method.loading_temp_bytes for method in methods)])
-    uncounted += [] if room else loading_temp(board, temp - scratch, pools)
     if scratch and not board.has_temp_allocator:
         warnings.append(f"with no temp allocator, {scratch:,} bytes of scratch come from the heap, by et_pal_allocate")
     operators = linked_operators(parsed)
     return Estimate(
         fits=not fails if pools or fails else None,
-        ram_bytes=sum(device.ram_bytes for device in devices),
+        ram_bytes=ram.bytes,
         methods=methods,
         devices=devices,
         pools=tuple(pools),
         problems=tuple(problems),
-        uncounted=tuple(uncounted),
+        uncounted=ram.uncounted,
         banks=banks,
         weights=stored,
         weights_bank=board.bank(board.weights).name if board.weights else None,
@@ -205,6 +205,8 @@ def estimate_one(
         select_ops_list=select_ops_list(operators),
         temp_allocator_bytes=temp,
         scratch_room=room,
+        ram=ram,
+        strict_failures=refused,
     )
 
 
@@ -227,31 +229,6 @@ def _reasons(rejections: Sequence[Finding], *, banks_say_why: bool) -> list[str]
     if (more := len(reasons) - _REASONS_SHOWN) > 0:
         reasons[_REASONS_SHOWN:] = [f"and {more:,} more, which snugfit verify lists"]
     return reasons
-
-
-def _beyond_gpu_arenas(gpu: DeviceEstimate, total: int, gpu_memory: int | None) -> Uncounted:
-    if gpu_memory is not None:
-        return Uncounted("whatever the context and the kernels' workspaces take beyond their allowances", gpu.device)
-    what = "weights, allocation granularity and the allowances for context and workspaces"
-    return Uncounted(what, gpu.device, total - gpu.arena_bytes)
-
-
-def _outside_banks(board: Target, host: DeviceEstimate, structure_bytes: int) -> list[Uncounted]:
-    if board.weights and structure_bytes > 0:
-        return [Uncounted("the rest of the file, if it is loaded with its weights", CPU, structure_bytes)]
-    if board.banks and not board.host_bank(None):
-        allocators = host.method_allocator_bytes + host.scratch_bytes + host.resident_bytes + host.delegate_bytes
-        return [Uncounted("the allocators, as the target has no bank on the host", CPU, allocators)]
-    return []
-
-
-def loading_temp(board: Target, need: int, pools: Sequence[Pool]) -> list[Uncounted]:
-    """It is needed only while loading, so it may be on the stack; it is named where a pool has no room for it."""
-    bank = board.host_bank(board.temp_allocator)
-    paying = (pool for pool in pools if pool.device == CPU and pool.name in ("budget", bank and bank.name))
-    if any(pool.available is not None and 0 <= pool.available - pool.required < need for pool in paying):
-        return [Uncounted(LOADING_TEMP, CPU, need)]
-    return []
 
 
 def _free_bytes(device: Device) -> int | None:

@@ -17,6 +17,7 @@ from snugfit.footprint import causes
 from snugfit.footprint.breakdown import allocators_and_delegates, uncounted_backends
 from snugfit.footprint.causes import ArenaInspection, DelegateBoundary, DynamicBound, InputFate
 from snugfit.footprint.duplicates import DuplicatedState, find_duplicated_state
+from snugfit.footprint.figure import RamFigure, ram_figure
 from snugfit.footprint.holders import find_holders
 from snugfit.footprint.limits import Limits, find_dynamic_inputs
 from snugfit.footprint.overlaps import Overlaps
@@ -69,6 +70,7 @@ class Inspection:
     quantized_io: tuple[QuantizedTensor, ...] = ()
     fits: bool | None = None  # as `estimate` says it; None unless there is advice or a budget
     advice: Advice | None = None
+    ram: RamFigure = field(default_factory=RamFigure)
 
 
 @collecting_rarely()
@@ -103,12 +105,13 @@ def inspect(
     timelines = tuple(trace_timeline(parsed, method) for method in parsed.methods)
     needs = zip(timelines, allocators_and_delegates(parsed, board), strict=True)
     methods = tuple(_inspect_method(timeline, board, allocator, xnnpack) for timeline, (allocator, xnnpack) in needs)
-    ram = measure_ram(parsed, board)
+    ram, figure = measure_ram(parsed, board), ram_figure(parsed, board, weights, file.size, limit)
     fits, advised = None, None
     if advice or limit is not None:
         needed = estimate(program, target=target, budget=limit, data=data, query_gpu=False, **overrides)
         fits, obstacle = needed.fits, why_no_plan_helps(needed)
-        advised = Advice(ram.total, find_holders(parsed, board), (), limit, notes=(obstacle,) if obstacle else ())
+        notes = (obstacle,) if obstacle else ()
+        advised = Advice(ram.total, find_holders(parsed, board), (), limit, notes=notes, ram=figure)
         if advice and not fits and not obstacle:
             adviser = Adviser(program, target, data, **overrides)
             advised = adviser.advise(adviser.options_for(needed, board, limit, progress=progress))
@@ -128,6 +131,7 @@ def inspect(
         quantized_io=quantized_io(parsed),
         fits=fits,
         advice=advised,
+        ram=figure,
     )
 
 

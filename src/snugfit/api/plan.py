@@ -23,6 +23,7 @@ from snugfit.errors import CheckError, DoesNotFitError, InputError
 from snugfit.files import PathLike, atomic_write
 from snugfit.footprint.operators import linked_operators, select_ops_list
 from snugfit.footprint.scratch_room import find_scratch_room
+from snugfit.footprint.strict import REMEDY, limited_devices, unknown_within
 from snugfit.formats.program import Program
 from snugfit.formats.quantized_io import newly_quantized, quantized_io
 from snugfit.formats.reader import read_program
@@ -72,6 +73,7 @@ def plan(
     share_arenas: bool | None = None,
     bank_sizes: bool = True,
     advice: bool = False,
+    strict: bool = False,
 ) -> PlanResult:
     """Rewrite a program to need less RAM, prove the result, and write it to `output` if one is given.
 
@@ -88,6 +90,8 @@ def plan(
 
     Without `bank_sizes`, the target's banks count as unlimited, to see what a plan reaches. With `advice`, more plans
     are made if this one does not fit, and the error's `advice` has the ways forward.
+
+    With `strict`, it does not fit if anything on a limited device is unknown, or with no limit, on any device.
     """
     require_check_for(inputs, check)
     file, original, wrapping = open_wrapped(program)
@@ -135,6 +139,8 @@ def plan(
         if advice and error.smallest_ram is not None:
             error.advice = Adviser(program, target, data, output, **overrides).advise(options, error)
         raise
+    if strict:
+        _require_known(result, options)
     if options.target != board:
         result = dataclasses.replace(result, warnings=(*result.warnings, "the banks' sizes were ignored"))
     planned = read_program(result._file)
@@ -168,6 +174,15 @@ def plan(
         if output is not None:
             result.save(output)
     return result
+
+
+def _require_known(result: PlanResult, options: Options) -> None:
+    if unknown := unknown_within(result.ram, limited_devices(options.target, options.budget)):
+        summary = f"the plan needs >= {result.ram.bytes:,} bytes, and --strict refuses a lower bound"
+        names = "; ".join(item.what for item in unknown)
+        error = DoesNotFitError(f"{summary}, so nothing was written. Unknown: {names}. {REMEDY}", result.ram.bytes)
+        error.summary, error.ram, error.strict_failures = f"{summary}, so nothing was written", result.ram, unknown
+        raise error
 
 
 def _with_firmware_facts(result: PlanResult, original: Program, planned: Program, options: Options) -> PlanResult:

@@ -8,12 +8,13 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from snugfit.api.check import data_sources
-from snugfit.api.run_stock import StockRun, run_on_stock
+from snugfit.api.run_stock import StockRun, predicted_ram, run_on_stock
 from snugfit.api.source import ProgramSource, open_program
 from snugfit.check.domain import at_largest
 from snugfit.device import CPU, Device
 from snugfit.errors import InputError, UnsupportedError
 from snugfit.files import PathLike, is_same_file
+from snugfit.footprint.figure import RamFigure
 from snugfit.footprint.weights import constant_blocks
 from snugfit.formats.program import Method
 from snugfit.formats.reader import Source, naming, read_program
@@ -54,6 +55,7 @@ class RunResult:
     sample_inputs: bool  # no inputs were given, so seeded ones were made up
     checked: bool
     stock: StockRun | None = None  # None on snugfit's own executor
+    ram: RamFigure = field(default_factory=RamFigure)  # as `estimate` has it, with only this method loaded
 
 
 def run(
@@ -94,13 +96,15 @@ def run(
         given = npz.sample_inputs(at_largest(parsed, chosen)) if inputs is None else list(inputs)
         weights_files = data_sources(data, origin)
         with naming(origin):
+            ram = predicted_ram(parsed, chosen, find_weights(None, weights_files), threads)
             returned, measured = run_on_stock(
-                parsed, origin, chosen, given, data=weights_files, threads=threads, repeat=repeat
+                parsed, origin, chosen, given, data=weights_files, threads=threads, repeat=repeat, ram=ram
             )
         arrays = tuple(item.data if isinstance(item, Array) else item for item in returned)
         if outputs is not None:
             npz.write_npz(outputs, arrays)
-        return RunResult(chosen.name, arrays, tuple(map(_summarise, returned)), (), inputs is None, False, measured)
+        summaries = tuple(map(_summarise, returned))
+        return RunResult(chosen.name, arrays, summaries, (), inputs is None, False, measured, ram)
     if threads is not None or repeat is not None:
         raise InputError("--threads and --repeat are only for the stock runtime; give --stock too")
     backends = Backends(emulate=emulate)
@@ -125,7 +129,8 @@ def run(
     if outputs is not None:
         npz.write_npz(outputs, arrays)
 
-    weights, peak = constant_blocks(parsed, find_weights(origin, data), [chosen]), tracker.peak
+    found = find_weights(origin, data)
+    weights, peak = constant_blocks(parsed, found, [chosen]), tracker.peak
     uses = tuple(
         DeviceUse(
             device,
@@ -137,7 +142,8 @@ def run(
         )
         for device, backend, earlier in zip(devices, opened, before, strict=True)
     )
-    return RunResult(chosen.name, arrays, tuple(map(_summarise, results)), uses, inputs is None, checked)
+    summaries, ram = tuple(map(_summarise, results)), predicted_ram(parsed, chosen, found)
+    return RunResult(chosen.name, arrays, summaries, uses, inputs is None, checked, ram=ram)
 
 
 def _runs_on_stock(

@@ -12,9 +12,9 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from snugfit.api.check import path_of
-from snugfit.device import CPU
 from snugfit.errors import InputError, MissingExtraError, UnsupportedError
-from snugfit.footprint.ram import measure_ram
+from snugfit.footprint.figure import RamFigure, ram_figure
+from snugfit.footprint.weights import Weights
 from snugfit.formats.program import Method, Program, Tensor
 from snugfit.formats.reader import Source, open_source
 from snugfit.formats.weights import find_weights
@@ -55,6 +55,7 @@ def run_on_stock(
     data: Sequence[Source],
     threads: int,
     repeat: int,
+    ram: RamFigure,
 ) -> tuple[tuple[Any, ...], StockRun]:
     """The outputs are those of the first call, as Arrays and Python scalars."""
     if not all(map(importlib.util.find_spec, ("executorch", "torch"))):
@@ -78,7 +79,7 @@ def run_on_stock(
     assert measured
     arenas = sum(method.arena_sizes[mem_id] for mem_id in method.mem_ids)
     return outcome.outputs[0], StockRun(
-        estimated_bytes=_estimated_bytes(program, method, threads),
+        estimated_bytes=ram.bytes,
         peak_bytes=arenas + measured.peak,
         loaded_bytes=arenas + measured.loaded,
         measured_by=measured.kind,
@@ -102,10 +103,11 @@ def _require_weights(program: Program, method: Method, data: Sequence[Source]) -
         raise InputError(f"external weights were not found: {missing[0]!r}{more}; name their .ptd with --data")
 
 
-def _estimated_bytes(program: Program, method: Method, threads: int) -> int:
+def predicted_ram(program: Program, method: Method, weights: Weights, threads: int = 1) -> RamFigure:
+    """On this machine, with only this method loaded. The file is mapped, so its size does not matter."""
     arch = "arm64" if platform.machine().lower() in ("aarch64", "arm64") else "x86-64"
     this_machine = Target(xnnpack=Xnnpack(threads=threads, arch=arch))
-    return measure_ram(replace(program, methods=(method,)), this_machine).by_device().get(CPU, 0)
+    return ram_figure(replace(program, methods=(method,)), this_machine, weights, 0)
 
 
 def _explained(failure: Failure, method: Method) -> str:

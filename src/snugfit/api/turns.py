@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import os
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 
-from snugfit.api.estimate_one import LOADING_TEMP, POINTER_LIMIT, Estimate, Pool, loading_temp
+from snugfit.api.estimate_one import POINTER_LIMIT, Estimate, Pool
 from snugfit.device import CPU, Device
 from snugfit.footprint import banks as b
+from snugfit.footprint.figure import LOADING_TEMP, RamFigure, loading_temp
 from snugfit.footprint.methods import Certainty, least_certain
 from snugfit.footprint.operators import LinkedOperator, merged_operators, select_ops_list
 from snugfit.footprint.ram import arena_alignment
@@ -53,6 +54,8 @@ class SharedEstimate:
     warnings: tuple[str, ...]
     operators: tuple[LinkedOperator, ...]
     select_ops_list: str
+    ram: RamFigure = field(default_factory=RamFigure)
+    strict_failures: tuple[Uncounted, ...] = ()
 
 
 def program_names(sources: Sequence[object]) -> list[str]:
@@ -96,13 +99,16 @@ def taking_turns(
     fails = bool(problems) or any(pool.excess for pool in pools) or any(each.fits is False for each in estimates)
 
     temp = max((each.temp_allocator_bytes for each in estimates if not each.scratch_room), default=0)
-    uncounted = [
-        replace(item, what=f"{turn.name}: {item.what}")
-        for turn in turns
-        for item in turn.estimate.uncounted
-        if item.what != LOADING_TEMP
-    ]
-    uncounted += loading_temp(board, temp - max(each.devices[0].scratch_bytes for each in estimates), pools)
+    uncounted = [*_of_each(turns, lambda each: each.uncounted)]
+    running = max(each.devices[0].scratch_bytes for each in estimates)
+    uncounted += loading_temp(board, temp - running, banks, budget, ram[CPU])
+    figure = RamFigure(
+        ram.total(),
+        least_certain(each.ram.certainty for each in estimates),
+        sum(each.ram.estimated_bytes for each in estimates),
+        tuple(uncounted),
+        _of_each(turns, lambda each: each.ram.unknown),
+    )
     operators = merged_operators(operator for each in estimates for operator in each.operators)
     return SharedEstimate(
         fits=not fails if pools or fails else None,
@@ -118,7 +124,15 @@ def taking_turns(
         warnings=tuple(warnings),
         operators=operators,
         select_ops_list=select_ops_list(operators),
+        ram=figure,
+        strict_failures=_of_each(turns, lambda each: each.strict_failures),
     )
+
+
+def _of_each(turns: Sequence[Turn], items: Callable[[Estimate], Sequence[Uncounted]]) -> tuple[Uncounted, ...]:
+    """With the programs' names. They load in one temp allocator, which is counted for all of them."""
+    found = ((turn.name, item) for turn in turns for item in items(turn.estimate) if item.what != LOADING_TEMP)
+    return tuple(replace(item, what=f"{name}: {item.what}") for name, item in found)
 
 
 def _arenas(

@@ -8,8 +8,9 @@ from dataclasses import dataclass, field, replace
 from snugfit.device import CPU, Device
 from snugfit.footprint.breakdown import allocator_pool
 from snugfit.footprint.cuda import CudaEstimate, estimate_cuda
-from snugfit.footprint.methods import Certainty, MethodEstimate, least_certain
+from snugfit.footprint.methods import Certainty, caller_tensors
 from snugfit.footprint.ram import arena_buffers, arena_totals, measure_ram
+from snugfit.footprint.uncounted import Uncounted, certainty_on
 from snugfit.footprint.weights import Weights, constant_blocks, delegate_device, delegate_weight_blocks
 from snugfit.footprint.xnnpack.results import DelegateParts
 from snugfit.formats.program import Program
@@ -39,7 +40,7 @@ def estimate_devices(
     program: Program,
     target: Target,
     weights: Weights,
-    methods: Sequence[MethodEstimate],
+    unknown: Sequence[Uncounted],
     free_bytes: Callable[[Device], int | None],
 ) -> tuple[DeviceEstimate, ...]:
     """The host comes first."""
@@ -48,9 +49,8 @@ def estimate_devices(
     separate, shared = (other_way, ram) if target.share_arenas else (ram, other_way)
     constants = constant_blocks(program, weights, program.methods)
     uploaded = delegate_weight_blocks(program, weights)
-    callers = [tensor for method in methods for tensor in method.caller_tensors]
+    callers = [tensor for method in program.methods for tensor in caller_tensors(method)]
     delegated = {delegate_device(delegate) for method in program.methods for delegate in method.delegates}
-    host_certainty = least_certain(c for m in methods for c in (m.method_allocator_certainty, m.scratch_certainty))
 
     estimates = []
     for device in [CPU, *sorted({*ram.by_device(), *constants, *delegated, *(t.device for t in callers)} - {CPU})]:
@@ -58,7 +58,6 @@ def estimate_devices(
         arenas = [buffer.size for key, found in buffers.items() if key[1] == device for buffer in found]
         own, theirs = constants.get(device, []), uploaded.get(device, [])
         known = [size for size in theirs if size is not None]
-        elsewhere = Certainty.UNKNOWN if device in delegated else Certainty.EXACT
         estimates.append(
             DeviceEstimate(
                 device=device,
@@ -66,7 +65,7 @@ def estimate_devices(
                 method_allocator_bytes=allocator_pool(ram) if on_host else 0,
                 scratch_bytes=ram.scratch if on_host else 0,
                 ram_bytes=ram.by_device().get(device, 0),
-                ram_certainty=host_certainty if on_host else elsewhere,
+                ram_certainty=certainty_on(device, unknown, is_modelled=bool(ram.delegates.total)),
                 ram_bytes_separate=separate.by_device().get(device, 0),
                 ram_bytes_shared=shared.by_device().get(device, 0),
                 weight_bytes=sum(own) + sum(known),

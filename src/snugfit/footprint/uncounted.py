@@ -8,11 +8,11 @@ from dataclasses import dataclass
 
 from snugfit.device import CPU, Device
 from snugfit.errors import UnsupportedError
-from snugfit.footprint.devices import DeviceEstimate
 from snugfit.footprint.ethos_u import ETHOS_U_BACKENDS, MemoryMode, memory_mode, read_stream
+from snugfit.footprint.methods import Certainty
 from snugfit.footprint.payloads import CUDA
 from snugfit.footprint.scratch import operators_with_unknown_scratch
-from snugfit.footprint.weights import delegate_device
+from snugfit.footprint.weights import Weights, delegate_device, stored_weights
 from snugfit.footprint.xnnpack.heap import method_delegates
 from snugfit.formats.program import Delegate, Program
 from snugfit.formats.xnnpack.graph import BACKEND as XNNPACK
@@ -34,7 +34,15 @@ class Uncounted:
     bytes: int | None = None  # None is unknown, never zero
 
 
-def find_uncounted(program: Program, target: Target, devices: Sequence[DeviceEstimate]) -> tuple[Uncounted, ...]:
+def certainty_on(device: Device, unknown: Sequence[Uncounted], *, is_modelled: bool) -> Certainty:
+    """A delegate on any device takes from the host's allocators too. Only the host has a part that is modelled."""
+    if any(device in (CPU, item.device) for item in unknown):
+        return Certainty.UNKNOWN
+    return Certainty.ESTIMATED if is_modelled and device.is_cpu else Certainty.EXACT
+
+
+def find_unknown(program: Program, target: Target, weights: Weights) -> tuple[Uncounted, ...]:
+    """All that makes RAM a lower bound."""
     found = [item for method in program.methods for d in method.delegates for item in _of_delegate(program, d)]
     found += _of_xnnpack(program, target)
     if operators := sorted({name for method in program.methods for name in operators_with_unknown_scratch(method)}):
@@ -45,9 +53,8 @@ def find_uncounted(program: Program, target: Target, devices: Sequence[DeviceEst
         found.append(Uncounted(f"scratch that {target.kernels} kernels may take from the temp allocator", CPU))
     if program.unknown:
         found.append(Uncounted(f"whatever needs memory in {program.unknown[0]}, which is not understood", CPU))
-    for device in devices:
-        if device.caller_bytes:
-            found.append(Uncounted("unplanned tensors that the caller supplies", device.device, device.caller_bytes))
+    if target.weights and any(m.delegates for m in program.methods) and stored_weights(program, weights).missing:
+        found.append(Uncounted("delegates' weights in a .ptd that was not found (name it with --data)", CPU))
     return tuple(dict.fromkeys(found))
 
 

@@ -11,8 +11,8 @@ from pathlib import Path
 
 from snugfit.audit.verify import Verification, verify_program
 from snugfit.errors import InputError, ProofError, UnsupportedError
-from snugfit.footprint.banks import bank_usage
 from snugfit.footprint.duplicates import find_duplicated_state
+from snugfit.footprint.figure import find_needs, ram_figure
 from snugfit.footprint.limits import LONGEST
 from snugfit.footprint.weights import Weights
 from snugfit.formats.blob import Blob, Span
@@ -100,7 +100,7 @@ class Planner:
         if outcome.best is not attempt.untouched:
             outcome = replace(outcome, best=self._in_the_time_left(search, outcome.best))
         if not search.fits(outcome.best):
-            raise refusal(search, outcome, attempt.tokens)
+            raise refusal(search, outcome, attempt.tokens, self._weights)
         for candidate in attempt.ever_more_cautious(outcome.best):
             if self._options.fill_fast_bank:
                 fast_bank: FastBank | None = Filler(search, candidate).describe(candidate)
@@ -178,7 +178,9 @@ class Planner:
 
     def _result(self, attempt: Attempt, outcome: Outcome, file: Span, verification: Verification) -> PlanResult:
         candidate, target, program = outcome.best, self._options.target, outcome.best.program
-        before = explain.sizes(self._original, replace(target, scratch_in_arena=False), self._file_bytes)
+        as_exported, budget = replace(target, scratch_in_arena=False), self._options.budget
+        needs = find_needs(program, target, self._weights, file.size, budget)
+        before = explain.sizes(self._original, as_exported, self._file_bytes)
         after = explain.sizes(program, target, file.size)
         on_device = has_device_kernels(program)
         if on_device:
@@ -192,7 +194,7 @@ class Planner:
             arenas=tuple(explain.arena_changes(self._original, program, target)),
             banks=tuple(
                 BankFill(usage.name, usage.required, usage.available, candidate.placement.traffic.get(usage.mem_id, 0))
-                for usage in bank_usage(program, target, self._weights)
+                for usage in needs.banks
             ),
             savings=tuple(explain.savings(candidate, attempt.narrowed, before, after, target)),
             file_cap_cost=explain.file_cap_cost(attempt.search, candidate, outcome.uncapped_ram),
@@ -214,6 +216,8 @@ class Planner:
             narrowed=tuple(map(str, verification.narrowed)),
             context_tokens=attempt.tokens,
             duplicated_state=find_duplicated_state(program, target),
+            ram=needs.ram,
+            ram_before=ram_figure(self._original, as_exported, self._weights, self._file_bytes, budget),
         )
 
 

@@ -5,25 +5,38 @@ from __future__ import annotations
 from snugfit.device import Device
 from snugfit.errors import DoesNotFitError
 from snugfit.footprint.breakdown import allocator_pool, heap_parts
+from snugfit.footprint.figure import ram_figure
 from snugfit.footprint.limits import LONGEST, input_bounds
+from snugfit.footprint.methods import Certainty
 from snugfit.footprint.ram import Ram, measure_ram
+from snugfit.footprint.weights import Weights
 from snugfit.narrowing.context import find_context
 from snugfit.planner.cut_search import Outcome
 from snugfit.planner.explain import peak_holders
 from snugfit.planner.search import Search
 
+_FIGURES = {
+    Certainty.EXACT: "{:,} bytes",
+    Certainty.ESTIMATED: "{:,} bytes (estimated)",
+    Certainty.UNKNOWN: ">= {:,} bytes",
+}
 
-def refusal(search: Search, outcome: Outcome, tokens: int | None) -> DoesNotFitError:
+
+def refusal(search: Search, outcome: Outcome, tokens: int | None, weights: Weights) -> DoesNotFitError:
     """`tokens` is the context that was planned for, if one was asked for."""
     smallest, options = outcome.best, search.options
     device, reached = max(smallest.ram.by_device().items(), key=lambda entry: entry[1])
-    summary = f"the smallest RAM reached is {reached:,} bytes{'' if device.is_cpu else f' on {device}'}"
+    ram = ram_figure(smallest.program, options.target, weights, smallest.file.size, options.budget)
+    figure = _FIGURES[ram.certainty_on(device)].format(reached)
+    summary = f"the smallest RAM reached is {figure}{'' if device.is_cpu else f' on {device}'}"
     holders = f"{_pools(smallest.ram, device)}, and {peak_holders(smallest, options.target)}"
     if outcome.uncapped_ram and outcome.uncapped_ram < smallest.ram.total:
         holders += f"; with a larger --max-file-growth, cuts reach {outcome.uncapped_ram:,} bytes or less"
     if options.context == LONGEST:
         summary = f"even with the shortest context, of {tokens:,} tokens, {summary}"
     holders += _limits_to_lower(search)
+    if ram.unknown:
+        holders += f"; not counted: {'; '.join(item.what for item in ram.unknown)}"
     if smallest.misfit:
         error = DoesNotFitError(f"it does not fit the target: {smallest.misfit}; {summary}: {holders}", reached)
         error.summary = f"it does not fit the target's banks: {summary}"
@@ -31,6 +44,7 @@ def refusal(search: Search, outcome: Outcome, tokens: int | None) -> DoesNotFitE
         summary = f"it does not fit {options.budget:,} bytes: {summary}, {search.excess(smallest):,} too many"
         error = DoesNotFitError(f"{summary}; {holders}", reached)
         error.summary = summary
+    error.ram = ram
     return error
 
 

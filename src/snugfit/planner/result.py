@@ -9,6 +9,7 @@ from snugfit.device import Device
 from snugfit.errors import InputError
 from snugfit.files import PathLike, atomic_write
 from snugfit.footprint.duplicates import DuplicatedState
+from snugfit.footprint.figure import RamFigure
 from snugfit.footprint.limits import LimitChange
 from snugfit.footprint.operators import LinkedOperator
 from snugfit.footprint.overlaps import Overlaps
@@ -133,6 +134,8 @@ class PlanResult:
     operators: tuple[LinkedOperator, ...] = ()  # all that the new file calls
     select_ops_list: str = ""  # their names, as EXECUTORCH_SELECT_OPS_LIST takes them
     scratch_room: ScratchRoom | None = None  # where the temp allocator lies, if in an arena
+    ram: RamFigure = field(default_factory=RamFigure)  # `after.ram`, with its certainty and what it leaves out
+    ram_before: RamFigure = field(default_factory=RamFigure)
     _saver: Saver = field(default_factory=Saver, repr=False, compare=False)
 
     def to_bytes(self, suffix: str = "") -> bytes:

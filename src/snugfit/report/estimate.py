@@ -10,8 +10,8 @@ from snugfit.footprint.banks import BankUsage
 from snugfit.footprint.breakdown import PACKED_WEIGHTS, TRANSIENT, WORKSPACE, heap_parts
 from snugfit.footprint.devices import DeviceEstimate
 from snugfit.footprint.methods import ArenaEstimate, Certainty, MethodEstimate, least_certain
-from snugfit.footprint.uncounted import Uncounted
 from snugfit.report.advice import advice_text
+from snugfit.report.figure import bounded, certainty_word, uncounted_lines
 from snugfit.report.firmware import operator_lines, overlap_lines, quantized_io_lines, scratch_room_lines
 from snugfit.report.layout import amount, counted, table
 from snugfit.report.limits import duplicated_state_lines
@@ -72,9 +72,8 @@ def _is_trivial(method: MethodEstimate) -> bool:
 def size_row(name: str, count: int, certainty: Certainty = Certainty.EXACT, note: str = "") -> _Row:
     if certainty is Certainty.UNKNOWN and not count:
         return name, "?", "", certainty.value, note
-    lower = ">= " if certainty is Certainty.UNKNOWN else ""
-    mark = "rest unknown" if lower else certainty.value
-    return name, f"{lower}{count:,} B", format_size(count) if count >= 1024 else "", mark, note
+    rounded = format_size(count) if count >= 1024 else ""
+    return name, bounded(f"{count:,} B", certainty), rounded, certainty_word(certainty), note
 
 
 def _arena_row(arena: ArenaEstimate) -> _Row:
@@ -174,15 +173,6 @@ def _weight_rows(estimate: Estimate) -> list[_Row]:
             size_row("in .ptd files", weights.external, Certainty.UNKNOWN if may_be_more else Certainty.EXACT, note)
         )
     return [*rows, size_row("the whole .pte", estimate.file_bytes)]
-
-
-def uncounted_lines(uncounted: Sequence[Uncounted]) -> list[str]:
-    lines = [
-        f"  {plain(item.what)}{'' if item.device.is_cpu else f', on {item.device}'}: "
-        + ("unknown" if item.bytes is None else amount(item.bytes))
-        for item in uncounted
-    ]
-    return ["Not counted in RAM", *lines] if lines else []
 
 
 def assumption_lines(estimate: Estimate) -> list[str]:

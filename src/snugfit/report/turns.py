@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from snugfit.api.turns import SharedEstimate, SharedPool
 from snugfit.footprint import banks as b
-from snugfit.footprint.methods import least_certain
-from snugfit.report.estimate import assumption_lines, misfit_lines, pool_lines, size_row, uncounted_lines
+from snugfit.report.estimate import assumption_lines, misfit_lines, pool_lines, size_row
+from snugfit.report.figure import uncounted_lines
 from snugfit.report.firmware import operator_lines, overlap_lines, quantized_io_lines, scratch_room_lines
 from snugfit.report.layout import counted, table
 from snugfit.report.text import plain
@@ -55,7 +55,7 @@ def _sharing(result: SharedEstimate, pool: SharedPool) -> str:
 
 
 def _together(result: SharedEstimate) -> list[str]:
-    certainty = least_certain(pool.certainty for pool in result.shared)
+    certainty = result.ram.certainty
     rows = [size_row(_name(pool), pool.bytes, pool.certainty, _sharing(result, pool)) for pool in result.shared]
     rows.append(size_row("RAM", result.ram_bytes, certainty, "with all of them loaded"))
     note = "with one loaded at a time, and the method allocator reset"
