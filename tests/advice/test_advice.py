@@ -56,9 +56,9 @@ def one_perceptron():
     return data.encode([perceptron(Builder(data=data))])
 
 
-def int8_program():
+def int8_program(cpu="cortex-m55"):
     pytest.importorskip("executorch")
-    net = Network("cortex-m55")
+    net = Network(cpu)
     x = net.apply(convolution(3, 8), net.input(48, 48, 3, "float32"))
     return net.builder.build(net.dequantized(net.apply(convolution(8, 4, stride=(4, 4)), x)))
 
@@ -82,11 +82,12 @@ def test_a_program_that_fits_gets_none_and_python_gets_none_unasked(saved):
     assert snugfit.estimate(one_perceptron(), budget=1).advice is None
 
 
-def test_a_cortex_m_program_is_advised_for_the_core_that_it_was_exported_for(saved):
-    advice = snugfit.estimate(saved(int8_program()), budget=12_000, advice=True).advice
+@pytest.mark.parametrize("cpu", ["cortex-m55", "cortex-m4"])
+def test_a_cortex_m_program_is_advised_for_the_core_that_it_was_exported_for(saved, cpu):
+    advice = snugfit.estimate(saved(int8_program(cpu)), budget=12_000, advice=True).advice
     assert followed(advice)[-2:] == [("overlap", False), ("int8-io", True)]
-    assert all("--cpu cortex-m55" in way.command for way in advice.ways)
-    assert "cortex-m55 with 32-bit pointers" in advice.notes[0]
+    assert all(f"--cpu {cpu}" in way.command for way in advice.ways)
+    assert f"{cpu} with 32-bit pointers" in advice.notes[0]
 
 
 def test_the_highest_bound_that_fits_is_offered(saved):

@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from snugfit.advice.bounds import ever_lower_bounds
 from snugfit.advice.command import Command
+from snugfit.advice.cores import exported_for, needs_core
 from snugfit.advice.costs import cost_of, restrictions_of
 from snugfit.advice.result import Advice, Floor, Way
 from snugfit.advice.trials import Reached, Subject, Trials, has_limit, limit_of, without_limits
@@ -20,11 +21,9 @@ from snugfit.formats.reader import read_program
 from snugfit.narrowing.context import find_context
 from snugfit.narrowing.int8_io import convert_io
 from snugfit.ops.facts import core_kind
-from snugfit.ops.records import record_of
 from snugfit.planner.options import Options
 from snugfit.sizes import align_up
 
-_CORES_TO_TRY = ("cortex-m55", "cortex-m4")  # the exporter's default first
 _MODERATE_HALVINGS = 4  # of a bound, where no bound is enough by itself
 _MODERATE_CONTEXT = 4  # times shorter, likewise
 _AMPLE_GROWTH = 1 << 20  # or ten times the file
@@ -121,19 +120,15 @@ class _Adviser:
         return self._has_fit
 
     def _with_a_core(self, options: Options) -> Options:
-        """Cortex-M operators are only cut for a named core, and their scratch shows which they were exported for."""
-        names = {str(operator) for method in self._program.methods for operator in method.operators}
-        if options.target.cpu or not any(record_of(name).needs_core for name in names):
+        """Cortex-M operators are only cut for a named core."""
+        if options.target.cpu or not needs_core(self._program):
             return options
-        for cpu in _CORES_TO_TRY:
-            bits = self._command.target_with(cpu).pointer_bits
-            named = replace(options, target=replace(options.target, cpu=cpu, pointer_bits=bits))
-            if self._trials.unlimited(named, smallest=False):
-                self.notes.append(
-                    f"These ways are for a {cpu} with {bits}-bit pointers; give --cpu if yours is another."
-                )
-                return named
-        return options
+        if not (cpu := exported_for(self._program)):
+            self.notes.append("Cuts and --overlap need the core: give --cpu NAME, with the executorch extra installed.")
+            return options
+        bits = self._command.target_with(cpu).pointer_bits
+        self.notes.append(f"These ways are for a {cpu} with {bits}-bit pointers; give --cpu if yours is another.")
+        return replace(options, target=replace(options.target, cpu=cpu, pointer_bits=bits))
 
     def _offer(self, name: str, options: Options, reached: Reached | None) -> None:
         """Even one that saves nothing by itself, since it may once a later one has lowered the peak."""
@@ -155,8 +150,7 @@ class _Adviser:
         given, program = self._given, self._program
         if restrictions_of(given):
             self._try("restrictions", offsets_only=False, new_operators=True, keep_inputs=False, skip=frozenset())
-        names = {str(operator) for method in program.methods for operator in method.operators}
-        if not given.overlap and core_kind(given.target.cpu) and any(record_of(name).slide for name in names):
+        if not given.overlap and core_kind(given.target.cpu) and needs_core(program):
             self._try("overlap", overlap=True)
         if not (given.int8_io or self._so_far.offsets_only) and _has_conversions(self._subject):
             self._try("int8-io", int8_io=True)
