@@ -33,11 +33,13 @@ def test_verify_exits_with_1_when_a_weight_differs(tmp_path):
     assert (done.returncode, done.stdout.splitlines()[0]) == (1, "They differ.")
 
 
-def test_a_budget_that_cannot_be_met_exits_with_1_and_writes_nothing(tmp_path):
+def test_a_budget_that_cannot_be_met_exits_with_1_and_writes_no_program(tmp_path):
     done = command("plan", EXAMPLE, "--budget", "1K", "-o", tmp_path / "a.pte", "--html", tmp_path / "a.html", "--json")
     assert done.returncode == 1
     assert json.loads(done.stdout)["smallest_ram"] > 1024
-    assert not list(tmp_path.iterdir())
+    assert list(tmp_path.iterdir()) == [tmp_path / "a.html"]
+    assert f"Wrote only {tmp_path / 'a.html'}, which shows the original's memory and the advice." in done.stderr
+    assert json.dumps(json.loads(done.stdout)["advice"]["floor"]["command"]) in (tmp_path / "a.html").read_text()
 
 
 def test_the_page_of_a_cut_plan_shows_its_regions(tmp_path):

@@ -9,6 +9,7 @@ import subprocess
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
 SHIFT, CONTROL = 8, 2
+_KEY_CODES = {"Tab": 9}  # for keys that the browser itself acts on
 _PATIENCE_SECONDS = 120
 _FLAGS = (
     "--headless",
@@ -65,8 +66,12 @@ class Browser:
             self.events.append(message)
         return message
 
-    def open(self, path, *, width=1280, height=900, dark=False):
+    def resize(self, width, height=900):
         self.call("Emulation.setDeviceMetricsOverride", width=width, height=height, deviceScaleFactor=1, mobile=False)
+        self.settle()
+
+    def open(self, path, *, width=1280, height=900, dark=False):
+        self.resize(width, height)
         scheme = {"name": "prefers-color-scheme", "value": "dark" if dark else "light"}
         self.call("Emulation.setEmulatedMedia", features=[scheme])
         self.events.clear()
@@ -117,6 +122,17 @@ class Browser:
     def type(self, selector, text):
         self.click(selector)
         self.call("Input.insertText", text=text)
+        self.settle()
+
+    def press(self, *keys):
+        for key in keys:
+            for kind in ("rawKeyDown", "keyUp"):
+                self.call("Input.dispatchKeyEvent", type=kind, key=key, windowsVirtualKeyCode=_KEY_CODES.get(key, 0))
+            self.settle()
+
+    def choose(self, selector, index):
+        menu = f"document.querySelector({json.dumps(selector)})"
+        self.value(f"{menu}.selectedIndex = {index}, {menu}.dispatchEvent(new Event('change'))")
         self.settle()
 
     def screenshot(self):

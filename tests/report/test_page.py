@@ -4,66 +4,23 @@ import random
 
 import pytest
 
+from snugfit.advice.result import Advice, Floor, Way
 from snugfit.api.inspect import inspect
+from snugfit.footprint.holders import Holder
 from snugfit.formats import program as p
-from snugfit.report.html import inspection_page, plan_page
+from snugfit.planner.result import Region
+from snugfit.report.html import inspection_page, plan_page, refusal_page
 from snugfit.report.text import plain
 from snugfit.target import Bank, Target
-from tests.footprint.programs import HOSTILE, chain, hostile, method, not_understood, pte, tensor
+from tests.footprint.programs import HOSTILE, chain, hostile, method, not_understood, tensor
 from tests.planner.test_limits import MODEL
-from tests.report.browser import CHROMIUM, CONTROL, SHIFT, Browser
+from tests.report.browser import CHROMIUM, CONTROL, SHIFT
+from tests.report.pages import VIEW, names, page_of, pixel, point, subject
 from tests.report.test_xnnpack import figures, many, with_unreadable
 
 pytestmark = pytest.mark.skipif(not CHROMIUM, reason="chromium is not installed")
 
 SMALL = chain(1024, 4096, 2048, 1024)
-VIEW = "[...charts[0].time, ...charts[0].bytes]"
-
-
-@pytest.fixture(scope="module")
-def browser(tmp_path_factory):
-    running = Browser(tmp_path_factory.mktemp("profile"))
-    yield running
-    running.close()
-
-
-@pytest.fixture
-def show(browser, tmp_path):
-    """Opens a page. Afterwards it must have raised nothing, and have asked for no file but itself."""
-
-    def open_page(html, **options):
-        (tmp_path / "page.html").write_text(html, encoding="utf-8")
-        browser.open(tmp_path / "page.html", **options)
-        return browser
-
-    yield open_page
-    assert browser.faults() == []
-    assert len(browser.seen("Network.requestWillBeSent")) == 1
-
-
-def page_of(*methods, **options):
-    return inspection_page(inspect(pte(*methods), **options), title="model.pte")
-
-
-def point(page, time, byte, chart=0):
-    return page.value(
-        f"((c, box) => [box.x + c.x({time}), box.y + c.y({byte})])"
-        f"(charts[{chart}], charts[{chart}].plot.getBoundingClientRect())"
-    )
-
-
-def pixel(page, time, byte):
-    """Red, green, blue and opacity."""
-    return page.value(
-        f"""((chart, copy) => {{
-            copy.drawImage(chart.canvas, Math.floor(-chart.x({time})), Math.floor(-chart.y({byte})));
-            return [...copy.getImageData(0, 0, 1, 1).data];
-        }})(charts[0], new OffscreenCanvas(1, 1).getContext("2d"))"""
-    )
-
-
-def names(page):
-    return page.texts("#rows .row > :first-child")
 
 
 def many_tensors(count):
@@ -113,7 +70,7 @@ def test_the_table_sorts_filters_and_selects(show):
     assert names(page) == ["value:2"]
     assert pixel(page, 0.3, 2500)[3] < 100 and pixel(page, 2.3, 5600)[3] == 255
     page.click("#rows .row")
-    assert page.value("charts[0].selected.name") == "value:2"
+    assert page.value("board.charts[0].selected.name") == "value:2"
 
 
 def test_the_theme_follows_the_system_and_can_be_switched(show):
@@ -125,37 +82,69 @@ def test_the_theme_follows_the_system_and_can_be_switched(show):
 
 
 def test_hostile_names_stay_text(show):
-    board = Target((Bank(HOSTILE),))
-    page = show(plan_page(hostile(), hostile(), board, title=HOSTILE, regions=[(HOSTILE, 0, 1, HOSTILE)]))
+    drawn = subject(hostile(), Target((Bank(HOSTILE, 4096),)))
+    page = show(plan_page(drawn, drawn, title=HOSTILE, regions=[Region(HOSTILE, 0, 1, (0,), 2, HOSTILE)]))
     page.mouse("mouseMoved", point(page, 0.3, 100, chart=1))
-    for selector in ("h1", "#method option", "h3", ".note", "#tooltip div", "#rows [role=cell]"):
+    for selector in (
+        "h1",
+        "#method option",
+        ".bank h3",
+        ".arena h3",
+        ".uncounted",
+        ".cuts td",
+        ".peak",
+        "#tooltip div",
+    ):
+        assert any(plain(HOSTILE) in text for text in page.texts(selector)), selector
+    assert any(plain(HOSTILE) in text for text in page.texts("#rows [role=gridcell]"))
+    assert page.value("[document.images.length, document.scripts.length]") == [0, 2]
+
+
+def test_hostile_advice_stays_text(show):
+    holders = (Holder(HOSTILE, "pool", 9, HOSTILE),)
+    advice = Advice(
+        9, holders, (Way("plan", HOSTILE, 8, False, HOSTILE, 7),), 1, Floor(9, HOSTILE, holders), (HOSTILE,)
+    )
+    page = show(refusal_page(subject(hostile()), HOSTILE, advice, title="model.pte"))
+    for selector in (".verdict", ".ways code", ".ways li p", ".ways > p", ".floor td", ".floor code", ".floor .note"):
         assert any(plain(HOSTILE) in text for text in page.texts(selector)), selector
     assert page.value("[document.images.length, document.scripts.length]") == [0, 2]
 
 
 def test_a_plan_shows_both_programs_to_one_scale(show):
-    before, after = p.Program((SMALL,)), p.Program((chain(1024, 1024, 1024),))
-    regions = [("forward", 1, 1, "cut into 4"), ("other", 0, 0, "elsewhere")]
-    page = show(plan_page(before, after, Target((Bank("sram", 4096),)), title="plan", regions=regions))
-    assert [text.split(":")[0] for text in page.texts(".side h2")] == ["Before", "After"]
-    assert page.value("charts.map((chart) => chart.extent)") == [8192, 8192]
-    assert page.value("charts.map((chart) => chart.method.regions)") == [[], [[1, 1, "cut into 4"]]]
+    before, after = subject(p.Program((SMALL,))), subject(p.Program((chain(1024, 1024, 1024),)))
+    regions = [Region("forward", 1, 1, (1, 2), 4, "rows"), Region("other", 0, 0, (0,), 2, "elsewhere")]
+    page = show(plan_page(before, after, title="plan", regions=regions))
+    assert [text.split(":")[0] for text in page.texts(".ram > h3")] == ["Before", "After"]
+    assert page.value("board.charts.map((chart) => chart.extent)") == [8192, 8192]
+    assert page.texts(".scale") == ["Scale: 8 KiB high"] * 2
+    assert page.texts(".cuts td") == ["cut 1", "1 to 2", "1", "4", "rows"]
     assert len(names(page)) == 3
     page.drag(point(page, 0.3, 2500), point(page, 0.3, 2500))
     assert len(names(page)) == 4 and page.texts("#rows .selected > :first-child") == ["value:1"]
 
 
 def test_methods_without_memory_or_not_understood(show):
-    page = show(page_of(method([p.Int(7)], [], name="constant", inputs=()), not_understood()))
-    assert "cannot be followed" in page.texts(".note")[0]
-    page.value("byId('method').selectedIndex = 0, byId('method').dispatchEvent(new Event('change'))")
-    assert page.texts(".note") == ["It has no planned memory."]
+    unplanned = method([tensor(8), tensor(8)], [("aten::relu.out", 0, 1)], name="unplanned")
+    page = show(page_of(unplanned, not_understood()))
+    assert "cannot be followed" in page.texts(".method .bad")[0]
+    page.choose("#method", 0)
+    assert page.texts(".method .note")[1:] == ["It has no planned memory."]
+
+
+@pytest.mark.parametrize("others", [[], [SMALL, chain(16, 16, name="other")]])
+def test_constant_methods_are_folded_into_one_line(show, others):
+    constants = [method([p.Int(at)], [], name=f"get_{at}", inputs=()) for at in range(30)]
+    page = show(page_of(*constants, *others))
+    assert page.texts(".constants summary") == ["30 methods that only return constants"]
+    assert page.texts(".constants p")[0].split(", ") == [each.name for each in constants]
+    assert page.texts("#method option") == [each.name for each in others]
 
 
 def test_twenty_thousand_tensors_make_no_more_elements_than_twenty(show):
     page = show(page_of(many_tensors(20_000)))
     assert page.texts("#count") == ["20,000 of 20,000"]
-    assert page.value("document.querySelectorAll('*').length") < 400
+    assert page.value("document.querySelectorAll('*').length") < 500
     page.click('[data-key="first"]')
     page.value("byId('scroller').scrollTop = 1e9")
     page.settle()
@@ -170,10 +159,11 @@ def test_the_page_lists_the_parts_of_ram_and_the_peak_inside_a_delegate(show):
     result = inspect(with_unreadable(many(30), 1))
     page = show(inspection_page(result, title="model.pte"))
     assert sum(figures(page.texts(".parts")[0].split(". ")[0].split(" + "))) == result.ram_bytes
-    assert "and 19 more" in page.texts(".inside td") and "fp32[4, 8]" in page.texts(".inside details[open] td")
-    assert page.texts(".inside summary")[0].startswith("Peak in delegate 0, at instruction 0: node ")
-    assert "XNNPACK delegate 1 (its data is of a version" in page.texts(".note")[0]
-    assert "XNNPACK FullyConnected +1" in page.texts("#rows [role=cell]")
+    assert "and 19 more" in page.texts(".inside td") and "fp32[4, 8]" in page.texts(".delegate .at-peak td")
+    assert page.texts(".delegate .peak")[0].endswith("live at node 0, FullyConnected")
+    assert "delegate 1 of method 'forward' (its data is of a version" in page.texts(".uncounted")[0]
+    assert page.texts(".ram > h3")[0].startswith(f"RAM >= {result.ram_bytes:,} B")
+    assert "XNNPACK FullyConnected +1" in page.texts("#rows [role=gridcell]")
 
 
 def test_the_page_lists_what_limits_cost(show):

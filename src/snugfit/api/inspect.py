@@ -17,7 +17,7 @@ from snugfit.footprint import causes
 from snugfit.footprint.breakdown import allocators_and_delegates, uncounted_backends
 from snugfit.footprint.causes import ArenaInspection, DelegateBoundary, DynamicBound, InputFate
 from snugfit.footprint.duplicates import DuplicatedState, find_duplicated_state
-from snugfit.footprint.figure import RamFigure, ram_figure
+from snugfit.footprint.figure import Needs, RamFigure, find_needs
 from snugfit.footprint.holders import find_holders
 from snugfit.footprint.limits import Limits, find_dynamic_inputs
 from snugfit.footprint.overlaps import Overlaps
@@ -62,6 +62,8 @@ class Inspection:
     _target: Target = field(repr=False)
     _timelines: tuple[Timeline, ...] = field(repr=False)
     _ram: Ram = field(repr=False)
+    _needs: Needs = field(repr=False, kw_only=True)
+    _budget: int | None = field(repr=False, kw_only=True)
     delegate_bytes: int = 0  # the part of RAM that is the heap of XNNPACK delegates, estimated
     delegate_parts: DelegateParts = field(default_factory=DelegateParts)
     limits: Limits = field(default_factory=Limits)
@@ -105,7 +107,8 @@ def inspect(
     timelines = tuple(trace_timeline(parsed, method) for method in parsed.methods)
     needs = zip(timelines, allocators_and_delegates(parsed, board), strict=True)
     methods = tuple(_inspect_method(timeline, board, allocator, xnnpack) for timeline, (allocator, xnnpack) in needs)
-    ram, figure = measure_ram(parsed, board), ram_figure(parsed, board, weights, file.size, limit)
+    in_all = find_needs(parsed, board, weights, file.size, limit)
+    ram, figure = measure_ram(parsed, board), in_all.ram
     fits, advised = None, None
     if advice or limit is not None:
         needed = estimate(program, target=target, budget=limit, data=data, query_gpu=False, **overrides)
@@ -123,6 +126,8 @@ def inspect(
         _target=board,
         _timelines=timelines,
         _ram=ram,
+        _needs=in_all,
+        _budget=limit,
         delegate_bytes=ram.delegates.heap,
         delegate_parts=ram.delegates,
         limits=_limits(parsed, board, weights, file.size, plans=plans),

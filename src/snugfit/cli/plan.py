@@ -32,9 +32,6 @@ from snugfit.passes import OPTIONAL
 
 if TYPE_CHECKING:
     from snugfit.api.source import ProgramSource
-    from snugfit.formats.program import Program
-    from snugfit.planner.result import PlanResult
-    from snugfit.target import Target
 
 
 def plan(
@@ -111,7 +108,7 @@ def plan(
     from snugfit.api.check import data_sources, input_files
     from snugfit.api.estimate import estimate
     from snugfit.api.plan import check_destinations, plan
-    from snugfit.formats.reader import read_program
+    from snugfit.cli.plan_page import PlanPage
     from snugfit.report.c_text import require_prefix
     from snugfit.report.plan import plan_text
 
@@ -125,9 +122,9 @@ def plan(
     if header:
         require_prefix(header_prefix)
     check_destinations([html, *for_firmware], [model, output, map_file, target, *(data or ()), *input_files(calls)])
+    page = html and PlanPage(html, model, data, board_of(target, share_arenas=share_arenas or None, **board), budget)
     try:
         with showing_progress("reading") as progress:
-            before = read_program(model) if html else None  # the output may replace it
             result = plan(
                 model,
                 output,
@@ -168,11 +165,13 @@ def plan(
                     **board,
                 )
                 write_firmware_files(pools, header, header_prefix, operators)
-            if html and before:
+            if page:
                 progress("drawing")
-                _draw(html, before, result, board_of(target, share_arenas=share_arenas or None, **board), model.name)
+                page.save(result)
     except (DoesNotFitError, ProofError) as error:
         _explain(error, json=json)
+        if page and isinstance(error, DoesNotFitError):
+            page.save_refusal(error)
         raise
     for warning in result.warnings:
         warn(warning)
@@ -193,13 +192,3 @@ def _explain(error: DoesNotFitError | ProofError, *, json: bool) -> None:
     elif advice and isinstance(error, DoesNotFitError):
         print(advice_text(advice), end="\n\n", flush=True)
         error.args = (error.summary,)
-
-
-def _draw(path: Path, before: Program, result: PlanResult, board: Target, title: str) -> None:
-    from snugfit.formats.reader import read_program
-    from snugfit.report.html import plan_page
-    from snugfit.report.save import save_report
-
-    regions = [(r.method, r.first, r.last, f"{r.pieces} pieces: {r.description}") for r in result.regions]
-    after = read_program(result._file)
-    save_report(path, plan_page(before, after, board, title=title, regions=regions, limits=result.limits))

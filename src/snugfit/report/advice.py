@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from snugfit.advice.result import Advice, Way
+from snugfit.advice.result import Advice, Floor, Way
 from snugfit.footprint.holders import Holder
+from snugfit.report.figure import ram_amount
 from snugfit.report.layout import amount, table
 from snugfit.report.text import plain
 
@@ -29,8 +30,7 @@ def advice_blocks(advice: Advice) -> list[list[str]]:
         ways = (line for number, way in enumerate(advice.ways, 1) for line in _way(number, way))
         blocks.append([ways_heading(advice), *ways])
     if floor := advice.floor:
-        heading = f"No plan fits. The floor is {amount(floor.ram_bytes)}{_excess(floor.excess)}"
-        blocks.append([heading, *_holders(floor.holders), f"  {plain(floor.command)}"])
+        blocks.append([floor_heading(floor), *_holders(floor.holders), f"  {plain(floor.command)}"])
     return [*blocks, list(map(plain, advice.notes))] if advice.notes else blocks
 
 
@@ -40,6 +40,10 @@ def advice_text(advice: Advice) -> str:
 
 def ways_heading(advice: Advice) -> str:
     return "Ways to need less" if advice.ways[0].fits is None else "Ways forward, from the least to give up"
+
+
+def floor_heading(floor: Floor) -> str:
+    return f"No plan fits. The floor is {ram_amount(floor.ram_bytes, floor.ram_certainty)}{_excess(floor.excess)}"
 
 
 def outcome_of(way: Way) -> str:

@@ -176,13 +176,25 @@ def _weight_rows(estimate: Estimate) -> list[_Row]:
 
 
 def assumption_lines(estimate: Estimate) -> list[str]:
-    temp = "a temp allocator" if estimate.has_temp_allocator else "no temp allocator"
-    arenas = f", {'shared' if estimate.share_arenas else 'separate'} arenas" if len(estimate.methods) > 1 else ""
+    return board_assumptions(
+        estimate.pointer_bits,
+        has_temp_allocator=estimate.has_temp_allocator,
+        share_arenas=estimate.share_arenas if len(estimate.methods) > 1 else None,
+        xnnpack=estimate.xnnpack,
+    )
+
+
+def board_assumptions(
+    pointer_bits: int, *, has_temp_allocator: bool, share_arenas: bool | None, xnnpack: Xnnpack | None
+) -> list[str]:
+    """The last two are None where they make no difference."""
+    temp = "a temp allocator" if has_temp_allocator else "no temp allocator"
+    arenas = "" if share_arenas is None else f", {'shared' if share_arenas else 'separate'} arenas"
     lines = [
-        f"Assumes {estimate.pointer_bits}-bit pointers, {temp}{arenas}. "
+        f"Assumes {pointer_bits}-bit pointers, {temp}{arenas}. "
         "The stack, and the runtime's own code and data, are never counted."
     ]
-    if build := estimate.xnnpack:
+    if build := xnnpack:
         shared = {"global": "one workspace", "method": "a workspace for each method"}
         lines.append(
             f"Assumes XNNPACK on {build.arch} with {counted(build.threads, 'thread')}, "
@@ -194,6 +206,11 @@ def assumption_lines(estimate: Estimate) -> list[str]:
 
 
 def _contents(bank: BankUsage) -> str:
+    return " + ".join(f"{name} {size:,}" for name, size in bank_contents(bank))
+
+
+def bank_contents(bank: BankUsage) -> list[tuple[str, int]]:
+    """They add up to what it requires."""
     parts = [
         ("arenas", bank.arenas),
         ("method allocator", bank.method_allocator),
@@ -204,7 +221,7 @@ def _contents(bank: BankUsage) -> str:
         ("reserved", bank.reserved),
         ("padding", bank.padding),
     ]
-    return " + ".join(f"{name} {size:,}" for name, size in parts if size)
+    return [(name, size) for name, size in parts if size]
 
 
 def pool_lines(pools: Sequence[Pool], banks: Sequence[BankUsage]) -> list[str]:

@@ -1,4 +1,4 @@
-"""One self-contained page that draws a program's memory. Its script and style are in page/.
+"""One self-contained page that draws a program's memory. Its data, scripts and style come from page/.
 
 Names from the files travel as JSON, and the script only ever sets them as text.
 """
@@ -10,124 +10,120 @@ import hashlib
 import html
 import json
 from collections.abc import Sequence
+from dataclasses import dataclass
 from importlib import resources
 from typing import TYPE_CHECKING, Any
 
-from snugfit.footprint.breakdown import allocators_and_delegates, not_counted, ram_parts, uncounted_backends
-from snugfit.footprint.causes import largest_workspace_first, peak_of
-from snugfit.footprint.labels import delegate_label
-from snugfit.footprint.limits import LimitChange
-from snugfit.footprint.ram import measure_ram
+from snugfit.footprint.breakdown import allocators_and_delegates
+from snugfit.footprint.figure import Needs
+from snugfit.footprint.holders import find_holders
 from snugfit.footprint.timeline import Timeline, trace_timeline
-from snugfit.footprint.xnnpack.results import MethodDelegates
 from snugfit.formats.program import Method, Program
-from snugfit.report.inside import delegate_table, peak_heading, peak_rows
+from snugfit.report.layout import amount
 from snugfit.report.limits import cost_rows, duplicated_state_lines, limit_facts
+from snugfit.report.page.advice import advice_data, holders_table
+from snugfit.report.page.charts import delegate_charts, method_chart
+from snugfit.report.page.cuts import cuts_of, origins_of
+from snugfit.report.page.totals import misfits, totals_of
 from snugfit.report.text import plain
 from snugfit.target import Target
 
 if TYPE_CHECKING:
+    from snugfit.advice.result import Advice
     from snugfit.api.inspect import Inspection
+    from snugfit.footprint.limits import LimitChange
+    from snugfit.planner.result import MethodMap, Region
 
-Region = tuple[str, int, int, str]  # method, first and last instruction, label
+_SCRIPTS = ("common", "chart", "paint", "table", "board", "method", "totals", "advice", "main")
 
-_SCRIPTS = ("common.js", "chart.js", "paint.js", "table.js", "inside.js", "main.js")
-_ROWS_SHOWN = 10
+
+@dataclass(frozen=True)
+class Subject:
+    """A program to draw, and what it needs on its board."""
+
+    program: Program
+    target: Target
+    needs: Needs
+    budget: int | None = None
 
 
 def inspection_page(inspection: Inspection, *, title: str) -> str:
-    side = _side("", inspection._program, inspection._timelines, inspection._target, ())
+    subject = Subject(inspection._program, inspection._target, inspection._needs, inspection._budget)
+    side = _side("", subject, inspection._timelines)
     facts = [*limit_facts(inspection.limits), *map(str.strip, duplicated_state_lines(inspection.duplicated_state)[1:])]
-    return _page(title, [side | {"limits": {"facts": facts, "costs": cost_rows(inspection.limits)}}])
+    limits = {"facts": facts, "costs": cost_rows(inspection.limits)}
+    return _page(title, subject, [side], _verdict("It", subject, side, inspection.fits), inspection.advice, limits)
 
 
 def plan_page(
-    before: Program,
-    after: Program,
-    target: Target,
+    before: Subject,
+    after: Subject,
     *,
     title: str,
     regions: Sequence[Region] = (),
+    maps: Sequence[MethodMap] = (),
     limits: Sequence[LimitChange] = (),
 ) -> str:
-    """Two programs side by side, to one scale. `regions` are stretches of `after` that were cut into pieces."""
-    sides = [
-        _side(label, program, [trace_timeline(program, method) for method in program.methods], target, marked)
-        for label, program, marked in (("Before", before, ()), ("After", after, regions))
-    ]
-    sides[1]["limits"] = {"facts": [plain(limit) for limit in limits], "costs": []}
-    return _page(title, sides)
+    """The original beside its plan."""
+    old, new = _side("Before", before, regions=regions, is_original=True), _side("After", after, regions=regions)
+    origins = {plain(each.name): origins_of(each) for each in maps}
+    for method in new["methods"]:
+        method["origins"] = origins.get(method["name"])
+    lowered = {"facts": list(map(plain, limits)), "costs": []}
+    return _page(title, after, [old, new], _verdict("The plan", after, new, True), None, lowered)
+
+
+def refusal_page(original: Subject, reason: str, advice: Advice | None, *, title: str) -> str:
+    """For a plan that does not fit: why, the ways forward, and the original."""
+    verdict = {"fits": False, "text": f"No plan was written: {plain(reason)}"}
+    return _page(title, original, [_side("Original", original)], verdict, advice, {"facts": [], "costs": []})
+
+
+def _verdict(what: str, subject: Subject, side: dict[str, Any], fits: bool | None) -> dict[str, Any] | None:
+    """`fits` is None if the file was not verified, and then only an excess gives a verdict."""
+    if reasons := misfits(side["totals"]):
+        return {"fits": False, "text": f"{what} does not fit: {'; '.join(reasons)}."}
+    if fits is False:
+        return {"fits": False, "text": f"{what} does not fit, for a reason other than size. snugfit estimate says why."}
+    if fits is None or not any(pool["size"] is not None for pool in side["totals"]["pools"]):
+        return None
+    if subject.needs.ram.uncounted:
+        return {"fits": True, "text": "What is counted fits, but leave room for what is not counted."}
+    doubt = ", by an estimate of XNNPACK's memory; leave some room" if subject.needs.ram.estimated_bytes else ""
+    return {"fits": True, "text": f"{what} fits{doubt}."}
 
 
 def _side(
-    label: str, program: Program, timelines: Sequence[Timeline], target: Target, regions: Sequence[Region]
+    label: str,
+    subject: Subject,
+    timelines: Sequence[Timeline] = (),
+    regions: Sequence[Region] = (),
+    *,
+    is_original: bool = False,
 ) -> dict[str, Any]:
-    methods, uncounted = [], []
-    for timeline, (allocator, xnnpack) in zip(timelines, allocators_and_delegates(program, target), strict=True):
-        inside = _inside(program, timeline.method, xnnpack)
-        methods.append(_method(timeline, target, allocator, regions) | {"inside": inside})
-        uncounted += not_counted(uncounted_backends(timeline.method, xnnpack), xnnpack.unread)
-    ram = measure_ram(program, target)
+    program, target, needs = subject.program, subject.target, subject.needs
+    timelines = timelines or [trace_timeline(program, method) for method in program.methods]
+    methods = [
+        method_chart(timeline, target, needs.banks)
+        | {
+            "allocator": amount(allocator),
+            "inside": delegate_charts(program, timeline.method, xnnpack, target),
+            "cuts": cuts_of(regions, timeline.method.name, in_original=is_original),
+        }
+        for timeline, (allocator, xnnpack) in zip(timelines, allocators_and_delegates(program, target), strict=True)
+        if not _is_constant(timeline.method)
+    ]
     return {
         "label": label,
-        "ram": ram.total,
-        "parts": [part for part in ram_parts(ram).items() if part[1]] if ram.delegates.heap else [],
-        "uncounted": sorted(set(map(plain, uncounted))),
+        "totals": totals_of(program, target, needs, subject.budget),
+        "holders": holders_table(find_holders(program, target), needs.ram.certainty),
         "methods": methods,
     }
 
 
-def _inside(program: Program, method: Method, xnnpack: MethodDelegates) -> dict[str, Any] | None:
-    if not (delegates := largest_workspace_first(xnnpack.delegates)):
-        return None
-    labels = [delegate_label(program, delegate) for delegate in method.delegates]
-    peaks = [
-        (peak_heading(each, each.peak), peak_rows(each.peak, _ROWS_SHOWN))
-        for each in delegates[:_ROWS_SHOWN]
-        if each.peak
-    ]
-    return {"delegates": delegate_table(delegates, labels, _ROWS_SHOWN), "peaks": peaks}
-
-
-def _method(timeline: Timeline, target: Target, allocator: int, regions: Sequence[Region]) -> dict[str, Any]:
-    method = timeline.method
-    numbers: dict[str, int] = {}
-
-    def word(text: str | None) -> int:
-        """Types and operators repeat, so each is stored once."""
-        return numbers.setdefault(text or "", len(numbers))
-
-    instructions = [word(name) for name in timeline.labels]
-    tensors = [
-        [plain(t.name), word(t.kind), word(t.type), word(t.producer_label), word(t.source), t.mem_id, t.blocks]
-        for t in timeline.tensors
-    ]
-    return {
-        "name": plain(method.name),
-        "notUnderstood": timeline.not_understood and plain(timeline.not_understood),
-        "allocator": allocator,
-        "words": list(map(plain, numbers)),
-        "instructions": instructions,
-        "tensors": tensors,
-        "arenas": [_arena(timeline, mem_id, target) for mem_id in method.mem_ids if method.arena_sizes[mem_id]],
-        "regions": [[first, last, plain(label)] for name, first, last, label in regions if name == method.name],
-    }
-
-
-def _arena(timeline: Timeline, mem_id: int, target: Target) -> dict[str, Any]:
-    device, bank = timeline.method.arena_device(mem_id), target.bank_with_id(mem_id)
-    bank = bank if bank and bank.device == device else None
-    live = timeline.live.get(mem_id, [0, 0])
-    return {
-        "memId": mem_id,
-        "name": plain(bank.name) if bank else f"arena {mem_id}" + ("" if device.is_cpu else f" on {device}"),
-        "size": timeline.method.arena_sizes[mem_id],
-        "capacity": bank and bank.size,
-        "address": f"{bank.address:#x}" if bank and bank.address is not None else None,
-        "reserved": bank.reserved if bank else (),
-        "live": live,
-        "peak": peak_of(live),
-    }
+def _is_constant(method: Method) -> bool:
+    """A language model has dozens of methods that only state a number."""
+    return not (method.instruction_count or method.inputs or any(method.arena_sizes[at] for at in method.mem_ids))
 
 
 def _asset(name: str) -> str:
@@ -138,12 +134,23 @@ def _digest(text: str) -> str:
     return f"'sha256-{base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}'"
 
 
-def _page(title: str, sides: list[dict[str, Any]]) -> str:
-    style, script = _asset("style.css"), "\n".join(['"use strict";', *map(_asset, _SCRIPTS)])
+def _page(
+    title: str,
+    subject: Subject,
+    sides: list[dict[str, Any]],
+    verdict: dict[str, Any] | None,
+    advice: Advice | None,
+    limits: dict[str, Any],
+) -> str:
+    constants = [plain(method.name) for method in subject.program.methods if _is_constant(method)]
+    data = {"sides": sides, "verdict": verdict, "limits": limits, "constants": constants}
+    data["advice"] = advice and advice_data(advice)
+    style = _asset("style.css")
+    script = "\n".join(['"use strict";', *(_asset(f"{name}.js") for name in _SCRIPTS)])
     return _asset("page.html").format(
         policy=f"default-src 'none'; script-src {_digest(script)}; style-src {_digest(style)}",
         title=html.escape(plain(title)),
         style=style,
-        data=json.dumps(sides, separators=(",", ":")).replace("<", "\\u003c"),
+        data=json.dumps(data, separators=(",", ":")).replace("<", "\\u003c"),
         script=script,
     )

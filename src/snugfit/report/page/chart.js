@@ -1,17 +1,20 @@
-const MARGIN = { left: 70, right: 8, top: 20, bottom: 20 };
+const MARGIN = { left: 70, right: 8, top: 22, bottom: 20 };
 const LIVE_HEIGHT = 72;
-const GAP = 14;
+const GAP = 18;
 const MIN_DRAG = 5;
+const PAN_KEYS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowDown: [0, -1], ArrowUp: [0, 1] };
+const ZOOM_KEYS = { "+": 2, "=": 2, "-": 0.5 };
 
 /** One arena: address against time above, and live bytes below. Hovering only repaints a second canvas. */
 class Chart {
-  constructor(method, arena, extent, onSelect) {
-    Object.assign(this, { method, arena, extent, onSelect, hovered: null, selected: null, drag: null });
-    this.end = method.instructions.length + 1;
-    this.plot = element("div", "plot");
+  constructor(schedule, arena, { onSelect, onView }) {
+    Object.assign(this, { schedule, arena, onSelect, onView, hovered: null, selected: null, drag: null });
+    Object.assign(this, { extent: arena.size, end: schedule.steps.length + 1 });
+    this.plot = Object.assign(element("div", "plot"), { tabIndex: 0 });
     [this.canvas, this.overlay] = [element("canvas"), element("canvas")];
-    this.canvas.setAttribute("role", "img");
-    this.canvas.setAttribute("aria-label", `${arena.name}: address against time. The table lists the same tensors.`);
+    this.plot.setAttribute("role", "application");
+    this.plot.setAttribute("aria-label", `${arena.name}: address against time. The table lists the same tensors.`);
+    this.plot.setAttribute("aria-describedby", "chart-keys");
     this.plot.append(this.canvas, this.overlay);
     this.listen();
     this.reset();
@@ -40,14 +43,46 @@ class Chart {
 
   reset() { this.show([ENTRY, this.end], [0, this.extent]); }
 
-  zoom(factor, time = clamp(this.arena.peak, ...this.time), byte = this.bytes[0]) {
+  zoomAbout(factor, time, byte) {
     const about = (range, centre) => range.map((edge) => centre + (edge - centre) / factor);
     this.show(about(this.time, time), about(this.bytes, byte));
+  }
+
+  /** About the selected tensor, or else the peak. */
+  zoom(factor) {
+    if (this.selected?.arena !== this.arena) {
+      return this.zoomAbout(factor, clamp(this.arena.peak + 0.5, ...this.time), this.bytes[0]);
+    }
+    this.centreOn(this.selected, factor);
+  }
+
+  /** On its largest block, since the middle of a tensor that was cut may be empty. */
+  centreOn({ blocks }, factor = 1) {
+    const area = ({ first, last, start, stop }) => (last + 1 - first) * (stop - start);
+    const { first, last, start, stop } = blocks.reduce((best, block) => (area(block) > area(best) ? block : best));
+    const around = ([low, high], centre) => [-1, 1].map((way) => centre + (way * (high - low)) / factor / 2);
+    this.show(around(this.time, (first + last + 1) / 2), around(this.bytes, (start + stop) / 2));
+  }
+
+  /** Pan to a tensor, if none of it is in sight. */
+  follow(tensor) {
+    if (!tensor.blocks.some(({ first, last, start, stop }) => this.box(first, last, start, stop))) this.centreOn(tensor);
   }
 
   reveal({ first, last, offset, stop }) {
     const [time, bytes] = [Math.max(last + 1 - first, 10), stop - offset];
     this.show([first - time, last + 1 + time], [offset - 4 * bytes, stop + 4 * bytes]);
+  }
+
+  press(event) {
+    if (event.ctrlKey || event.metaKey || event.altKey) return;
+    const moved = ([low, high], way) => [low, high].map((edge) => edge + (way * (high - low)) / 5);
+    const [pan, factor] = [PAN_KEYS[event.key], ZOOM_KEYS[event.key]];
+    if (pan) this.show(moved(this.time, pan[0]), moved(this.bytes, pan[1]));
+    else if (factor) this.zoom(factor);
+    else if (event.key === "0") this.reset();
+    else return;
+    event.preventDefault();
   }
 
   listen() {
@@ -66,12 +101,14 @@ class Chart {
         this.drawOverlay();
       });
     }
+    on("keydown", (event) => this.press(event));
     on("dblclick", () => this.reset());
     on("wheel", (event) => {
       if (!event.ctrlKey && !event.metaKey) return;
       event.preventDefault();
       const [x, y] = this.point(event);
-      this.zoom(Math.exp(-clamp(event.deltaY, -50, 50) / 150), this.timeAt(x), this.byteAt(Math.min(y, this.bottom)));
+      const factor = Math.exp(-clamp(event.deltaY, -50, 50) / 150);
+      this.zoomAbout(factor, this.timeAt(x), this.byteAt(Math.min(y, this.bottom)));
     });
   }
 
@@ -126,12 +163,13 @@ class Chart {
     if (tensor) {
       lines.push(`${tensor.name}  ${tensor.type}`, `${tensor.kind}, ${exactSize(tensor.bytes)}`);
       lines.push(`offset ${numbers.format(tensor.offset)} (0x${tensor.offset.toString(16)})`);
-      lines.push(`live from ${tensor.first} to ${tensor.last}`);
+      lines.push(`live from ${stepNumber(this.schedule, tensor.first)} to ${stepNumber(this.schedule, tensor.last)}`);
       lines.push(tensor.producer && `written by ${tensor.producer}`, tensor.source);
     }
-    if (x >= MARGIN.left && x < this.right) {
-      lines.push(`At ${describeInstruction(this.method, at)}: ${exactSize(this.arena.live[at - ENTRY])} live`);
-      for (const [first, last, label] of this.method.regions) lines.push(first <= at && at <= last && label);
+    if (x >= MARGIN.left && x < this.right && this.arena.live[at - ENTRY] !== undefined) {
+      lines.push(`At ${describeStep(this.schedule, at)}: ${exactSize(this.arena.live[at - ENTRY])} live`);
+      const cuts = this.schedule.cuts.filter(({ spans }) => spans.some(([first, last]) => first <= at && at <= last));
+      lines.push(...cuts.slice(0, 3).map((cut) => `${cut.label}, ${cut.pieces} pieces: ${cut.description}`));
     }
     showTooltip(event, lines.filter(Boolean));
     this.drawOverlay();
@@ -168,15 +206,19 @@ class Chart {
     Object.assign(this, { width: this.plot.clientWidth, height: this.plot.clientHeight });
     if (!this.width) return;
     const style = getComputedStyle(this.plot);
-    const names = [...KINDS, "text", "muted", "line", "peak", "region", "card"];
+    const names = [...KINDS, "text", "muted", "line", "peak", "region", "cut", "card"];
     this.colours = Object.fromEntries(names.map((name) => [name, style.getPropertyValue(`--${name}`)]));
     const pen = this.context(this.canvas);
-    drawAxes(this, pen);
-    drawRegions(this, pen);
-    drawBlocks(this, pen);
-    drawLimits(this, pen);
-    drawLive(this, pen);
-    drawPeak(this, pen);
+    const labels = new Labels(pen, this.width);
+    drawCuts(this, pen);
+    drawAxes(this, pen, labels);
+    const named = drawBlocks(this, pen);
+    drawLive(this, pen, labels);
+    drawPeak(this, pen, labels);
+    drawLimits(this, pen, labels);
+    nameCuts(this, labels);
+    nameBlocks(named, labels);
+    this.onView();
     this.drawOverlay();
   }
 

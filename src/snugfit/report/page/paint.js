@@ -1,53 +1,81 @@
-function label(pen, text, x, y, colour, align = "left") {
-  Object.assign(pen, { fillStyle: colour, textAlign: align });
-  pen.fillText(text, x, y);
-}
+const LINE_HEIGHT = 12;
 
-function shortened(pen, text, room) {
-  if (pen.measureText(text).width <= room) return text;
-  let kept = text.slice(0, 200);
-  while (kept && pen.measureText(`${kept}\u2026`).width > room) kept = kept.slice(0, -1);
-  return `${kept}\u2026`;
+/** All the text of one chart. A label that would touch an earlier one, or leave the canvas, is not drawn. */
+class Labels {
+  constructor(pen, width) {
+    Object.assign(this, { pen, width, taken: [] });
+  }
+
+  fitting(texts, room) {
+    return texts.find((text) => this.pen.measureText(text).width <= room);
+  }
+
+  put(text, x, y, colour, align = "left") {
+    const width = this.pen.measureText(text).width;
+    const left = x - width * { left: 0, center: 0.5, right: 1 }[align];
+    const right = left + width;
+    const touches = (other) => left < other.right + 3 && other.left < right + 3 && Math.abs(y - other.y) < LINE_HEIGHT;
+    if (left < 0 || right > this.width || this.taken.some(touches)) return false;
+    this.taken.push({ left, right, y });
+    this.pen.fillStyle = colour;
+    this.pen.fillText(text, left, y);
+    return true;
+  }
 }
 
 function* multiples(step, [low, high]) {
   for (let value = Math.ceil(low / step) * step; value <= high; value += step) yield value + 0;
 }
 
-function drawAxes(chart, pen) {
+function drawAxes(chart, pen, labels) {
   const { muted, line } = chart.colours;
+  labels.put(chart.schedule.unit, MARGIN.left - 10, chart.liveBottom + 14, muted, "right");
+  labels.put("offset", MARGIN.left - 6, 10, muted, "right");
   const byteStep = 2 ** Math.ceil(Math.log2(Math.max((chart.bytes[1] - chart.bytes[0]) / 7, 1)));
   const roundsWell = byteStep >= chart.bytes[1] / 16;
   for (const byte of multiples(byteStep, chart.bytes)) {
     const y = Math.round(chart.y(byte));
     pen.fillStyle = line;
     pen.fillRect(MARGIN.left, y, chart.right - MARGIN.left, 1);
-    label(pen, roundsWell ? formatSize(byte) : `0x${byte.toString(16)}`, MARGIN.left - 6, y + 4, muted, "right");
+    labels.put(roundsWell ? formatSize(byte) : `0x${byte.toString(16)}`, MARGIN.left - 6, y + 4, muted, "right");
   }
   const rough = Math.max(((chart.time[1] - chart.time[0]) * 70) / (chart.right - MARGIN.left), 1);
   const timeStep = [1, 2, 5, 10].map((n) => n * 10 ** Math.floor(Math.log10(rough))).find((step) => step >= rough);
   for (const time of multiples(timeStep, [Math.max(chart.time[0], 0), Math.min(chart.time[1], chart.end) - 1])) {
-    label(pen, numbers.format(time), chart.x(time + 0.5), chart.liveBottom + 14, muted, "center");
+    const number = stepNumber(chart.schedule, time);
+    if (number !== undefined) labels.put(numbers.format(number), chart.x(time + 0.5), chart.liveBottom + 14, muted, "center");
   }
-  label(pen, "instruction", MARGIN.left - 12, chart.liveBottom + 14, muted, "right");
-  label(pen, "offset", MARGIN.left - 6, 9, muted, "right");
 }
 
-function drawRegions(chart, pen) {
-  for (const [first, last, text] of chart.method.regions) {
-    const box = chart.box(first, last, 0, Infinity);
-    if (!box) continue;
-    const [left, , width] = box;
-    // What lies above the arena's end was saved, and stays blank.
-    const top = Math.min(Math.max(chart.y(chart.arena.size), MARGIN.top), chart.liveBottom - LIVE_HEIGHT);
-    pen.fillStyle = chart.colours.region;
-    pen.fillRect(left, top, Math.max(width - 1, 1), chart.liveBottom - top);
-    if (pen.measureText(text).width < width - 8) {
-      label(pen, text, left + 4, chart.liveBottom - LIVE_HEIGHT + 10, chart.colours.muted);
+/** Each stretch of a cut that is in sight, as its cut, left edge and width. */
+function* cutsInSight(chart) {
+  for (const cut of chart.schedule.cuts) {
+    for (const [first, last] of cut.spans) {
+      const box = chart.box(first, last, 0, Infinity);
+      if (box) yield [cut, box[0], Math.max(box[2] - 1, 1)];
     }
   }
 }
 
+function drawCuts(chart, pen) {
+  // What lies above the arena's end was saved, and stays blank.
+  const top = clamp(chart.y(chart.arena.size), MARGIN.top, chart.bottom);
+  for (const [, left, width] of cutsInSight(chart)) {
+    pen.fillStyle = chart.colours.region;
+    pen.fillRect(left, top, width, chart.liveBottom - top);
+    pen.fillStyle = chart.colours.cut; // blocks may hide the shade, but never this strip
+    pen.fillRect(left, chart.bottom + 2, width, GAP - 4);
+  }
+}
+
+function nameCuts(chart, labels) {
+  for (const [cut, left, width] of cutsInSight(chart)) {
+    const text = labels.fitting([cut.label, `cut ${cut.number}`, `${cut.number}`], width - 2);
+    if (text) labels.put(text, left + width / 2, chart.bottom + 13, chart.colours.text, "center");
+  }
+}
+
+/** Returns the blocks that have room for a name. */
 function drawBlocks(chart, pen) {
   const roomy = [];
   // What the search leaves out goes first, so that it never covers a match.
@@ -67,13 +95,21 @@ function drawBlocks(chart, pen) {
       }
     }
   }
-  for (const [tensor, [left, top, width]] of roomy) {
-    const text = [`${tensor.name} ${tensor.type}`, tensor.name].find((text) => pen.measureText(text).width < width - 8);
-    if (text) label(pen, text, left + 4, top + 12, "#0b1018");
+  return roomy;
+}
+
+/** The topmost first. Where tensors share bytes, as in branches, each name takes the first free line. */
+function nameBlocks(roomy, labels) {
+  const named = new Set();
+  for (const [tensor, [left, top, width, height]] of roomy.reverse()) {
+    const text = !named.has(tensor) && labels.fitting([`${tensor.name} ${tensor.type}`, tensor.name], width - 8);
+    for (let y = top + 12; text && y < top + height - 2; y += LINE_HEIGHT + 1) {
+      if (labels.put(text, left + 4, y, "#0b1018") && named.add(tensor)) break;
+    }
   }
 }
 
-function drawLimits(chart, pen) {
+function drawLimits(chart, pen, labels) {
   const { arena, colours } = chart;
   for (const [start, stop] of arena.reserved) {
     const box = chart.box(ENTRY, chart.end, start, stop);
@@ -81,22 +117,19 @@ function drawLimits(chart, pen) {
     Object.assign(pen, { fillStyle: colours.muted, globalAlpha: 0.35 });
     pen.fillRect(...box);
     pen.globalAlpha = 1;
-    if (box[3] > 14) label(pen, "reserved", box[0] + 4, box[1] + 12, colours.text);
+    if (box[3] > 14) labels.put("reserved", box[0] + 4, box[1] + 12, colours.text);
   }
-  for (const [byte, text, x, align] of [
-    [arena.size, "end of arena", chart.right - 2, "right"],
-    [arena.capacity, "end of bank", chart.right - 100, "right"],
-  ]) {
+  for (const [byte, text] of [[arena.bankEnd, "end of bank"], [arena.size, `end of ${arena.noun}`]]) {
     if (byte === null || byte < chart.bytes[0] || byte > chart.bytes[1]) continue;
     const y = Math.round(chart.y(byte));
     pen.fillStyle = colours.text;
     for (let dash = MARGIN.left; dash < chart.right; dash += 8) pen.fillRect(dash, y - 1, 4, 1);
-    if (y > MARGIN.top + 14) label(pen, text, x, y - 5, colours.text, align);
+    [chart.right - 2, chart.right - 110].some((x) => labels.put(text, x, y - 5, colours.text, "right"));
   }
 }
 
 /** Each column of pixels shows the most of the instructions in it, so that no spike is lost. */
-function drawLive(chart, pen) {
+function drawLive(chart, pen, labels) {
   const { live } = chart.arena;
   Object.assign(pen, { fillStyle: chart.colours.activation, globalAlpha: 0.6 });
   for (let x = MARGIN.left; x < chart.right; x++) {
@@ -107,10 +140,11 @@ function drawLive(chart, pen) {
   }
   Object.assign(pen, { fillStyle: chart.colours.line, globalAlpha: 1 });
   pen.fillRect(MARGIN.left, chart.liveBottom, chart.right - MARGIN.left, 1);
-  label(pen, "live bytes", MARGIN.left - 6, chart.liveBottom - LIVE_HEIGHT / 2 + 4, chart.colours.muted, "right");
+  labels.put("live bytes", MARGIN.left - 6, chart.liveBottom - LIVE_HEIGHT / 2 + 4, chart.colours.muted, "right");
 }
 
-function drawPeak(chart, pen) {
+/** Its instruction and operator are text above the chart, where they can wrap. */
+function drawPeak(chart, pen, labels) {
   const { live, peak } = chart.arena;
   const x = Math.round(chart.x(peak + 0.5));
   if (x < MARGIN.left || x > chart.right) return;
@@ -120,7 +154,5 @@ function drawPeak(chart, pen) {
   pen.arc(x + 0.5, chart.liveBottom - (live[peak - ENTRY] / chart.extent) * LIVE_HEIGHT, 3, 0, 2 * Math.PI);
   pen.fill();
   const onRight = x < (MARGIN.left + chart.right) / 2;
-  const room = onRight ? chart.right - x : x - MARGIN.left;
-  const text = shortened(pen, `peak ${formatSize(live[peak - ENTRY])} at ${describeInstruction(chart.method, peak)}`, room - 5);
-  label(pen, text, x + (onRight ? 5 : -5), 12, chart.colours.peak, onRight ? "left" : "right");
+  labels.put("peak", x + (onRight ? 5 : -5), 12, chart.colours.peak, onRight ? "left" : "right");
 }

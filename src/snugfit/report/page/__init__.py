@@ -1,0 +1,1 @@
+"""What the page shows, as data for its scripts, which lie beside these modules."""
