@@ -1,5 +1,8 @@
 """Damage a file: by its bytes, or by its fields so that it still parses and reaches the code behind the reader."""
 
+import contextlib
+import functools
+import json
 import struct
 from dataclasses import fields, is_dataclass, replace
 
@@ -8,14 +11,33 @@ from snugfit.dtypes import DTYPES, DType
 from snugfit.errors import SnugfitError
 from snugfit.formats import program as p
 from snugfit.formats.blob import Blob, Span
+from snugfit.formats.bundle import encode_bundle, read_bundle
+from snugfit.formats.quantized_io import PREFIX
 from snugfit.formats.reader import read_program
 from snugfit.formats.writer import encode_program
+from snugfit.formats.xnnpack import graph as x
+from snugfit.formats.xnnpack.kinds import FIELDS
+from snugfit.formats.xnnpack.reader import read_graph
+from snugfit.formats.xnnpack.writer import encode_graph
 from snugfit.ops.table import SIGNATURES
+
+from . import seeds
 
 _EDGES = (0, 0, 1, 1, -1, 2, 3, 16, 255, 2**16, 2**24, 2**31 - 1, -(2**31), 2**32, 2**40, 2**63 - 1, -(2**63))
 _OPERATORS = [p.Operator(*name.partition(".")[::2]) for name in sorted(SIGNATURES)]
 _WORDS = ("", "forward", "XnnpackBackend", "VulkanBackend", "EthosUBackend", "CudaBackend", "target_device", "\udcff\n")
 _ATTEMPTS = 20
+_C_WORDS = (
+    *("{", "}", "};", ",", ";", "=", "[", "]", "(", ")", "/*", "*/", "//", '"', "'", "\\", 'R"('),
+    *("-", "0x", "0b1", "08", "1u", "256", "-129", "9" * 5000, "sizeof(m)", "m_len", "a_pte_len", "static "),
+    *("\n", "\r\n", "\\\n", "\n#if 0\n", "\n#endif\n", "\n#define N ", "\n#define M_SIZE ", "\nint m_len = "),
+    *("\ufeff", "alignas(16) ", '__attribute__((section("a"))) ', "char other[] = {1, 2};"),
+)
+# The same input is damaged many times over.
+_program, _graph = (
+    functools.lru_cache(1024)(read_program),
+    functools.lru_cache(1024)(lambda data: read_graph(Span.of(data))),
+)
 
 
 def mutate_bytes(data, random):
@@ -35,17 +57,48 @@ def mutate_bytes(data, random):
     return bytes(data)
 
 
-def mutate_program(data, random):
-    """A well-formed flatbuffer with a few fields changed, or `data` if that is not a program."""
+def _by_field(data, random, read, change, encode):
+    """A well-formed flatbuffer with a few fields changed, or `data` if it cannot be read."""
+    try:
+        sound = read(data)
+    except SnugfitError:
+        return data
     for _ in range(_ATTEMPTS):
-        try:
-            program = read_program(data)
+        with contextlib.suppress(SnugfitError, struct.error, OverflowError, json.JSONDecodeError):
+            item = sound
             for _ in range(random.choice((1, 1, 1, 2, 4))):
-                program = _Mutator(random).program(program)
-            return encode_program(program).read()
-        except (SnugfitError, struct.error):  # the new number does not fit its field
-            continue
+                item = change(item)
+            return encode(item).read()
     return data
+
+
+def mutate_program(data, random):
+    return _by_field(data, random, _program, _Mutator(random).program, encode_program)
+
+
+def mutate_bundle(data, random):
+    def change(bundle):
+        if random.random() < 0.2:
+            return replace(bundle, program=Span.of(mutate_program(bundle.program.read(), random)))
+        return replace(bundle, suites=_CaseMutator(random).change(bundle.suites))
+
+    return _by_field(data, random, lambda data: read_bundle(Span.of(data)), change, encode_bundle)
+
+
+def mutate_graph(data, random):
+    return _by_field(data, random, _graph, _GraphMutator(random).graph, encode_graph)
+
+
+def mutate_delegate(data, random):
+    return data[:1] + (mutate_graph if seeds.backend_of(data) == x.BACKEND else mutate_bytes)(data[1:], random)
+
+
+def mutate_c(data, random):
+    """Mostly near the ends, where the declarations are."""
+    near = random.randrange(min(len(data), 120) + 1)
+    at = random.choice((near, near, len(data) - near, len(data) - near, random.randrange(len(data) + 1)))
+    word = random.choice((*_C_WORDS, *[str(data.count(b",") + 1)] * 4))
+    return data[:at] + word.encode() + data[at + random.choice((0, 0, 1, 4)) :]
 
 
 class _Mutator:
@@ -84,13 +137,18 @@ class _Mutator:
             case Device():
                 return random.choice((CPU, Device("cpu", 1), Device("cuda"), Device("cuda", -1)))
             case Blob():
-                return Span.of(mutate_bytes(item.read(), random))
+                data = item.read()
+                return Span.of((mutate_graph if data[4:8] == b"XH00" else mutate_bytes)(data, random))
             case bool():
                 return not item
             case int():
                 return random.choice((self.index(), self.index(), item + 1, item - 1, item + 16, random.choice(_EDGES)))
             case float():
                 return random.choice((0.0, -0.0, 0.5, 1e308, float("inf"), float("nan")))
+            case str() if item.startswith(PREFIX):
+                record = json.loads(item.removeprefix(PREFIX))
+                name = random.choice(sorted(record))
+                return PREFIX + json.dumps(record | {name: self.change(record[name])})
             case str():
                 return random.choice(_WORDS)
             case bytes():
@@ -139,3 +197,62 @@ class _Mutator:
         calls = (p.KernelCall(0, self.indices()), p.DelegateCall(0, self.indices()))
         jump = p.JumpFalse(self.index(), self.random.randrange(12))
         return self.random.choice((*calls, jump, p.Move(self.index(), self.index()), p.Free(self.index())))
+
+
+class _CaseMutator(_Mutator):
+    def value(self):
+        return self.random.choice((p.Int(self.change(1)), p.Bool(True), p.Double(self.change(0.0))))
+
+
+class _GraphMutator(_Mutator):
+    def graph(self, graph):
+        self.count = len(graph.values) or 1
+        return replace(self.field(graph, ["nodes", "values"]), unknown=())
+
+    def change(self, item):
+        match item:
+            case x.Node():
+                return self.node(item)
+            case x.Value():
+                return self.graph_value(item)
+            case int():
+                return self.random.choice(
+                    (0, 1, 2, 3, self.index(), item + 1, max(item - 1, 0), 2**16, 2**31, 2**32 - 1)
+                )
+        return super().change(item)
+
+    def graph_value(self, value):
+        random, kind = self.random, self.random.randrange(8)
+        if kind < 2:
+            return replace(value, datatype=random.choice(list(x.BITS)))
+        if kind == 2:
+            kinds = (None, x.PerTensor(0.5, 0), x.PerToken(1), x.PerChannel(0, (1.0,)), x.PerGroup(0, 32, (1.0,)))
+            return replace(value, quantization=random.choice(kinds))
+        if kind == 3:
+            return replace(value, dims=self.indices())
+        if kind == 4:
+            return replace(value, data=random.choice((None, x.Data(64, inline=Span.of(bytes(64))), x.Data(64, "key"))))
+        return self.field(value, ["dims", "dims", "dims", "quantization", "position", "is_output"])
+
+    def node(self, node):
+        random, kind = self.random, self.random.randrange(8)
+        if kind < 2:
+            return self.as_kind(node, random.choice(list(FIELDS)))
+        if kind == 2:
+            return replace(node, flags=node.flags ^ 1 << random.randrange(8))
+        if kind == 3:
+            return replace(node, limits=random.choice((None, (0.0, 6.0), (self.change(0.0) / 1e300, 1.0))))
+        if kind < 7 and node.options:
+            name, option = random.choice(node.options)
+            changed = self.change(option)
+            return node.with_options(**{name: min(changed, 1e38) if isinstance(changed, float) else changed})
+        return self.field(node, ["inputs"])
+
+    def as_kind(self, node, kind):
+        """It keeps the operands and options that the new kind also has."""
+        fields, known = FIELDS[kind].split(), dict(node.options)
+        fresh = {"": self.random.randrange(3), "f": 0.5, "[I": self.indices()}
+        named = (field.partition(":") for field in fields if field[0].isalpha() and field != "flags")
+        options = tuple((name, known.get(name, fresh[code])) for name, _, code in named)
+        inputs = (node.inputs * 5)[: fields.count("<")]
+        return replace(node, kind=kind, inputs=inputs, outputs=(*node.outputs, self.index())[:2], options=options)

@@ -1,16 +1,23 @@
 """Sound inputs for mutation to start from."""
 
 import functools
+import math
 import struct
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
+import snugfit
 from snugfit.formats import program as p
 from snugfit.formats.blob import Span
 from snugfit.formats.bundle import Bundle, Case, CaseTensor, Suite, encode_bundle
 from snugfit.formats.reader import read_program
+from tests.footprint.programs import vela_stream
 from tests.support.builder import Builder, Data, floats
+from tests.support.int8_layers import Network, convolution
+from tests.support.xnn_builder import DTYPES, XnnBuilder
+from tests.sweep import xnn_cases, xnn_networks
 
 _TESTS = Path(__file__).parents[1] / "tests"
 
@@ -76,6 +83,65 @@ def delegated(backend, blob, specs=()):
     return b.build(*b.delegate(backend, [b.op("relu.out", b.input([4]))], [[4]], blob=blob, specs=specs))
 
 
+def backend_of(data):
+    return BACKENDS[sum(data[:1]) % len(BACKENDS)]
+
+
+@functools.cache
+def _with_a_delegate():
+    return read_program(delegated("EthosUBackend", b""))
+
+
+def holding(blob):
+    """A program that has been read, and its delegate, whose data is `blob`."""
+    return replace(_with_a_delegate(), segments=(Span.of(blob),)), p.Delegate("", 0)
+
+
+def calling(graph, blob):
+    """A program that gives an XNNPACK graph the arguments and the named data that it asks for, if they are small."""
+    b, arguments = XnnBuilder(), [graph.values[number] for number in graph.arguments.values()]
+    if not arguments or any(math.prod(filter(None, value.dims)) > 2**24 for value in arguments):
+        return None
+    for value in graph.values:
+        for data in (value.data, getattr(value.quantization, "scale_data", None)):
+            if data and data.key is not None:
+                b.data.named[data.key] = bytes(min(data.size, 2**16))
+    dynamic = len(blob) % 64 == 0
+    make = {False: b.input, True: b.tensor}
+    refs = [
+        make[value.is_output](value.dims, DTYPES.get(value.datatype, "int32"), dynamic=dynamic) for value in arguments
+    ]
+    b.data.blobs.append(blob)
+    b.delegates.append(p.Delegate(BACKENDS[0], len(b.data.blobs) + 1))
+    b.call_delegate(0, *refs)
+    return b.build(*(ref for ref, value in zip(refs, arguments, strict=True) if value.is_output))
+
+
+@functools.cache
+def _xnnpack_programs():
+    """Each kind of node, the patterns that XNNPACK fuses, and networks that can be cut."""
+    cases = [
+        (kind, types[at % len(types)], 0)
+        for at, kind in enumerate(xnn_cases.KINDS)
+        for types in [xnn_cases.types_of(kind)]
+    ]
+    cases += [(xnn_cases.TANGLE, datatype, seed) for datatype in xnn_cases.TYPES for seed in (0, 2)]
+    cases += [("perceptron", precision, 3) for precision in xnn_networks.PRECISIONS]
+    cases += [("convolutional", "fp32", 0), ("convolutional", "qint8", 3), ("attention", "fp32", 0)]
+    return [xnn_networks.program_of(case)[0] for case in cases]
+
+
+@functools.cache
+def _cortex_m_programs():
+    """As exported, and then with overlaps, with bands that are padded on one side, and with integers at the ends."""
+    net = Network("cortex-m55")
+    x = net.apply(convolution(2, 16), net.input(24, 24, 2, "float32"))
+    x = net.apply(convolution(16, 16, kind="depthwise_conv2d"), x)
+    program = net.builder.build(net.dequantized(net.apply(convolution(16, 2, stride=(2, 2)), x)))
+    plans = ({"overlap": True, "int8_io": True}, {"smallest": True})
+    return [program, *(snugfit.plan(program, cpu="cortex-m55", **options).to_bytes() for options in plans)]
+
+
 def _convolutions():
     """Large enough for `smallest` to cut."""
     b = Builder()
@@ -122,6 +188,8 @@ def programs():
 
     built = [program_with_state(), program_with_external_weights(), _convolutions(), _feed_forward(), _two_methods()]
     built += [_transfers(), delegated("CudaBackend", b"", specs=(("target_device", b"cuda:0"),))]
+    built += [_quantized(), snugfit.plan(_quantized(), int8_io=True).to_bytes(), *_cortex_m_programs()]
+    built += [program for program in _xnnpack_programs()[::-3] if len(program) < 2**14]
     drawn = [random_program(seed, calls=0)[0] for seed in range(40)]
     return [*built, *drawn, *(path.read_bytes() for path in _fixtures())]
 
@@ -132,6 +200,8 @@ def bundled(program):
     def example(value):
         if not isinstance(value, p.Tensor):
             return value if isinstance(value, p.Int | p.Bool | p.Double) else p.Int(0)
+        if value.dynamism:  # so that it still fits a lower limit
+            value = replace(value, sizes=(1, *value.sizes[1:]))
         return CaseTensor(value.dtype, value.sizes, Span.of(bytes(value.nbytes)), value.dim_order)
 
     def suite(method):
@@ -177,10 +247,14 @@ def delegates():
     key, entry = struct.pack("<I", 3) + b"key", struct.pack("<QiiqIqq", 64, 6, 1, 0, 1, 16, 1)
     listed = b"ETCUDAFQN3" + key + struct.pack("<I", 1) + key + key + entry
     found = [("CudaBackend", listed), ("CudaBackend", b"a_so_blob\na_weights_blob")]
+    blocks = ({"cmd_data": b"COP1", "scratch_size": struct.pack("<I", 96)}, {"scratch_data": bytes(32)})
+    found += [("EthosUBackend", vela_stream(**each)) for each in blocks]
     for program in map(read_program, _fixtures()):
         found += [(d.backend, program.delegate_data(d).read()) for m in program.methods for d in m.delegates]
     # Vulkan's data is a header and a flatbuffer, as XNNPACK's is.
     found += [("VulkanBackend", data.replace(b"XH00", b"VH00")) for backend, data in found if backend == BACKENDS[0]]
+    for program in map(read_program, _xnnpack_programs()):
+        found += [(d.backend, program.delegate_data(d).read()) for d in program.methods[0].delegates]
     return [bytes([BACKENDS.index(backend)]) + data for backend, data in found]
 
 

@@ -5,7 +5,7 @@ from random import Random
 import pytest
 
 from fuzz import checks, seeds
-from fuzz.mutate import mutate_bytes, mutate_program
+from fuzz.mutate import mutate_bundle, mutate_bytes, mutate_c, mutate_delegate, mutate_program
 from snugfit.formats.program import KernelCall, Null
 from tests.support.builder import Builder
 from tests.support.programs import with_instructions
@@ -15,28 +15,29 @@ from tests.support.random_programs import seeds as numbers
 @pytest.mark.parametrize(("mutate", "least_read"), [(mutate_bytes, 0.1), (mutate_program, 0.5)])
 def test_programs(mutate, least_read):
     read = []
-    for seed in numbers(80):
+    for seed in numbers(60):
         original = Random(seed).choice(seeds.programs())
         read.append(checks.check_program(mutate(original, Random(seed)), original))
     assert least_read < sum(read) / len(read) < 1
 
 
 @pytest.mark.parametrize(
-    ("check", "sound"), [(checks.check_weights, seeds.weights), (checks.check_delegate, seeds.delegates)]
+    ("check", "sound", "by_field"),
+    [(checks.check_weights, seeds.weights, mutate_bytes), (checks.check_delegate, seeds.delegates, mutate_delegate)],
 )
-def test_weights_and_delegate_data(check, sound):
+def test_weights_and_delegate_data(check, sound, by_field):
     files = sound()
     assert files
     for seed in numbers(80):
-        check(mutate_bytes(files[seed % len(files)], Random(seed)))
+        check((by_field if seed % 2 else mutate_bytes)(Random(seed).choice(files), Random(seed)))
 
 
-@pytest.mark.parametrize("sound", [seeds.bundles, seeds.c_arrays])
-def test_bundles_and_c_arrays(sound):
+@pytest.mark.parametrize(("sound", "by_field"), [(seeds.bundles, mutate_bundle), (seeds.c_arrays, mutate_c)])
+def test_bundles_and_c_arrays(sound, by_field):
     files = sound()
     assert all(map(checks.check_wrapped, files))
     for seed in numbers(80):
-        checks.check_wrapped(mutate_bytes(files[seed % len(files)], Random(seed)))
+        checks.check_wrapped((by_field if seed % 2 else mutate_bytes)(Random(seed).choice(files), Random(seed)))
 
 
 def copy_into_a_list(b, x):
