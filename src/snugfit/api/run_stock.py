@@ -113,7 +113,7 @@ def predicted_ram(program: Program, method: Method, weights: Weights, threads: i
 def _explained(failure: Failure, method: Method) -> str:
     if failure.call is not None:
         return f"call {failure.call + 1} of {method.name} fails on the stock runtime: {failure.reason}"
-    message = f"the stock runtime cannot load {method.name}: {failure.reason}"
+    message = f"the stock runtime cannot load {method.name}: {failure.reason.rstrip('.')}"
     if others := sorted({delegate.backend for delegate in method.delegates} - {BACKEND}):
-        message += f"; snugfit's own executor has no handler for delegate {', '.join(others)} (see --plugin)"
-    return message
+        return f"{message}; snugfit's own executor has no handler for delegate {', '.join(others)} (see --plugin)"
+    return message if method.delegates else f"{message}. Without --stock, snugfit's own executor may run it"

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
+from snugfit.audit.scratch import check_scratch
 from snugfit.audit.verify import Verification, verify_program
 from snugfit.errors import InputError, ProofError, UnsupportedError
 from snugfit.footprint.duplicates import find_duplicated_state
@@ -85,7 +86,9 @@ class Planner:
             reason = str(verification.errors[0]) if verification else "the proof ran out of memory"
             failure = failure or reason
             self._warnings.append(f"a smaller plan was dropped because it could not be proved: {reason}")
-        raise ProofError(f"no plan could be proved, so nothing was written: {failure}")
+        # A fault that the plan inherited is named as it is numbered in the file that the user has.
+        inherited, _ = check_scratch(list(self._examined.traces.values()), self._options.target.cpu)
+        raise ProofError(f"no plan could be proved, so nothing was written: {inherited[0] if inherited else failure}")
 
     def _in_order_of_preference(self, attempt: Attempt) -> Iterator[tuple[Outcome, FastBank | None]]:
         """Plans that fit. Each is only worked out if the one before could not be proved."""

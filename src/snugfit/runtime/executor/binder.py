@@ -37,7 +37,8 @@ def find_kernels(methods: Sequence[p.Method], handlers: Mapping[str, DelegateHan
     if unhandled := sorted(backends - handlers.keys()):
         faults.append(f"no handler for delegate {', '.join(unhandled)} (see snugfit.runtime.register_delegate)")
     if faults:
-        raise UnsupportedError(f"it cannot run here: {'; '.join(faults)}")
+        remedy = ". A module that registers such operators with torch can be given with --plugin" if missing else ""
+        raise UnsupportedError(f"it cannot run here: {'; '.join(faults)}{remedy}")
     return found
 
 
