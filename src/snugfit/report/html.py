@@ -75,7 +75,7 @@ def plan_page(
 
 def refusal_page(original: Subject, reason: str, advice: Advice | None, *, title: str) -> str:
     """For a plan that does not fit: why, the ways forward, and the original."""
-    verdict = {"fits": False, "text": f"No plan was written: {plain(reason)}"}
+    verdict = {"fits": False, "text": f"No plan was written. {plain(reason[:1].upper() + reason[1:])}"}
     return _page(title, original, [_side("Original", original)], verdict, advice, {"facts": [], "costs": []})
 
 

@@ -1,6 +1,7 @@
 function commandLine(command) {
   const line = element("div", "command");
-  const [code, button] = [element("code", "", command), element("button", "", "Copy")];
+  const [code, button] = [element("code"), element("button", "", "Copy")];
+  code.append(...command.split(/( )/).map((word) => (word === " " ? word : element("span", "", word)))); // wraps by word
   button.onclick = async () => {
     getSelection().selectAllChildren(code); // for Ctrl+C, where the browser withholds the clipboard
     const copied = await navigator.clipboard?.writeText(command).then(() => true, () => false);

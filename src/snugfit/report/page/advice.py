@@ -15,12 +15,15 @@ from snugfit.report.text import plain
 
 def holders_table(holders: Sequence[Holder], certainty: Certainty) -> dict[str, Any]:
     total = sum(holder.bytes for holder in holders)
-    rows = [(plain(holder.name), holder.bytes, f"{holder.bytes / total:.0%}") for holder in holders]
-    places = dict.fromkeys(holder.where for holder in holders if holder.where)
-    return {
-        "rows": [("", "bytes", "share"), *rows, ("RAM", bounded(f"{total:,}", certainty), "")],
-        "peaks": [f"Peak at {plain(place)}" for place in places],
-    }
+    places = list(dict.fromkeys(plain(holder.where) for holder in holders if holder.where))
+    rows = [
+        ("", "bytes", "share", "at the peak of"),
+        *((plain(each.name), each.bytes, f"{each.bytes / total:.0%}", plain(each.where)) for each in holders),
+        ("RAM", bounded(f"{total:,}", certainty), "", ""),
+    ]
+    if places[1:]:  # tensors of several methods may have one name
+        return {"rows": rows, "peaks": []}
+    return {"rows": [row[:-1] for row in rows], "peaks": [f"Peak at {place}" for place in places]}
 
 
 def advice_data(advice: Advice) -> dict[str, Any]:

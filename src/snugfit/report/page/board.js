@@ -72,13 +72,14 @@ class Board {
     }
   }
 
-  /** Scroll no more than it takes to show the selected tensor above the docked table. */
+  /** Scroll no more than it takes to show the selected tensor between the tools and the docked table. */
   bringIntoSight(chart) {
     const { offset, stop } = chart.selected;
     const middle = (clamp(offset, ...chart.bytes) + clamp(stop, ...chart.bytes)) / 2;
-    const [plot, room] = [chart.plot.getBoundingClientRect(), innerHeight - byId("tensors").offsetHeight];
+    const top = getComputedStyle(byId("tools")).position === "sticky" ? byId("tools").offsetHeight : 0;
+    const [plot, bottom] = [chart.plot.getBoundingClientRect(), innerHeight - byId("tensors").offsetHeight];
     const y = plot.top + chart.y(middle);
-    if (y < 0 || y > room) scrollBy(0, plot.height < room ? plot.bottom - room : y - room / 2);
+    if (y < top || y > bottom) scrollBy(0, plot.height < bottom - top ? plot.bottom - bottom : y - (top + bottom) / 2);
   }
 
   rescale() {
@@ -93,16 +94,15 @@ class Board {
     this.markScales();
   }
 
-  /** By what each shows now, so that zooming one is marked too. */
+  /** Against the first chart, and by what each shows now, so that zooming one is marked too. */
   markScales() {
-    const span = ({ bytes }) => bytes[1] - bytes[0];
-    const widest = Math.max(...this.charts.map(span));
-    for (const chart of this.charts) {
-      const times = widest / span(chart);
-      const height = `${formatSize(Math.round(span(chart)))} high`;
-      const text = times > 1.005 ? `Different scale: ${height}, enlarged ${numbers.format(Number(times.toPrecision(3)))} times` : `Scale: ${height}`;
-      chart.scale.classList.toggle("differs", times > 1.005);
-      if (chart.scale.textContent !== text) chart.scale.replaceChildren(element("span", "", text));
-    }
+    const heights = this.charts.map(({ bytes }) => bytes[1] - bytes[0]);
+    this.charts.forEach(({ scale }, index) => {
+      const differs = Math.abs(heights[index] / heights[0] - 1) > 0.01;
+      const [own, first] = [heights[index], heights[0]].map((height) => formatSize(Math.round(height)));
+      const text = differs ? `Other scale: ${own} high, not ${first}` : `Scale: ${own} high`;
+      scale.classList.toggle("differs", differs);
+      if (scale.textContent !== text) scale.replaceChildren(element("span", "", text));
+    });
   }
 }

@@ -1,6 +1,7 @@
 const MARGIN = { left: 70, right: 8, top: 22, bottom: 20 };
 const LIVE_HEIGHT = 72;
-const GAP = 18;
+const GAP = 14;
+const CUT_STRIP = 32; // more, for the numbers of cuts
 const MIN_DRAG = 5;
 const PAN_KEYS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowDown: [0, -1], ArrowUp: [0, 1] };
 const ZOOM_KEYS = { "+": 2, "=": 2, "-": 0.5 };
@@ -10,7 +11,7 @@ class Chart {
   constructor(schedule, arena, { onSelect, onView }) {
     Object.assign(this, { schedule, arena, onSelect, onView, hovered: null, selected: null, drag: null });
     Object.assign(this, { extent: arena.size, end: schedule.steps.length + 1 });
-    this.plot = Object.assign(element("div", "plot"), { tabIndex: 0 });
+    this.plot = Object.assign(element("div", schedule.cuts.length ? "plot with-cuts" : "plot"), { tabIndex: 0 });
     [this.canvas, this.overlay] = [element("canvas"), element("canvas")];
     this.plot.setAttribute("role", "application");
     this.plot.setAttribute("aria-label", `${arena.name}: address against time. The table lists the same tensors.`);
@@ -24,7 +25,7 @@ class Chart {
 
   get right() { return this.width - MARGIN.right; }
   get liveBottom() { return this.height - MARGIN.bottom; }
-  get bottom() { return this.liveBottom - LIVE_HEIGHT - GAP; }
+  get bottom() { return this.liveBottom - LIVE_HEIGHT - GAP - (this.schedule.cuts.length ? CUT_STRIP : 0); }
   x(time) { return MARGIN.left + ((time - this.time[0]) / (this.time[1] - this.time[0])) * (this.right - MARGIN.left); }
   y(at) { return this.bottom - ((at - this.bytes[0]) / (this.bytes[1] - this.bytes[0])) * (this.bottom - MARGIN.top); }
   timeAt(x) { return this.time[0] + ((x - MARGIN.left) / (this.right - MARGIN.left)) * (this.time[1] - this.time[0]); }
@@ -206,18 +207,19 @@ class Chart {
     Object.assign(this, { width: this.plot.clientWidth, height: this.plot.clientHeight });
     if (!this.width) return;
     const style = getComputedStyle(this.plot);
-    const names = [...KINDS, "text", "muted", "line", "peak", "region", "cut", "card"];
+    const names = [...KINDS, "text", "muted", "line", "peak", "region", "cut", "shared"];
     this.colours = Object.fromEntries(names.map((name) => [name, style.getPropertyValue(`--${name}`)]));
     const pen = this.context(this.canvas);
     const labels = new Labels(pen, this.width);
     drawCuts(this, pen);
     drawAxes(this, pen, labels);
-    const named = drawBlocks(this, pen);
+    const roomy = drawBlocks(this, pen);
+    drawSharing(this, pen, roomy);
     drawLive(this, pen, labels);
     drawPeak(this, pen, labels);
     drawLimits(this, pen, labels);
     nameCuts(this, labels);
-    nameBlocks(named, labels);
+    nameBlocks(roomy, labels);
     this.onView();
     this.drawOverlay();
   }

@@ -32,7 +32,7 @@ prefersDark.onchange = () => setTheme(prefersDark.matches);
 setTheme(prefersDark.matches);
 showFindings();
 fill(byId("method"), methodNames);
-byId("legend").append(...KINDS.map((kind) => legendEntry(kind)));
+byId("legend").append(...KINDS.map((kind) => legendEntry(kind)), legendEntry("shared", "shared bytes"));
 if (sides.some((side) => side.methods.some((method) => method.cuts.length))) {
   byId("legend").append(legendEntry("cut", "cut into pieces"));
 }

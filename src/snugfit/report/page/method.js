@@ -28,7 +28,7 @@ function arenaCard(board, side, method, arena) {
 }
 
 function methodSummary(side, method) {
-  const counts = `${counted(method.steps.length, "instruction")}, ${counted(method.tensors.length, "tensor")}, `;
+  const counts = `${counted(method.steps.length, "instruction")}, ${counted(method.tensors.length, "tensor")} and `;
   const text = `method ${method.name} has ${method.notUnderstood ? "" : counts}a method allocator of ${method.allocator}`;
   const summary = element("div", "method");
   summary.append(element("p", "note", ofSide(side, text)));

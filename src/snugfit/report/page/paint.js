@@ -1,4 +1,5 @@
 const LINE_HEIGHT = 12;
+const MOST_COMPARED = 600; // blocks; with more in sight, each is too small to show what it shares
 
 /** All the text of one chart. A label that would touch an earlier one, or leave the canvas, is not drawn. */
 class Labels {
@@ -10,15 +11,21 @@ class Labels {
     return texts.find((text) => this.pen.measureText(text).width <= room);
   }
 
-  put(text, x, y, colour, align = "left") {
+  /** Where it would lie, or null if that is not free. */
+  place(text, x, y, align) {
     const width = this.pen.measureText(text).width;
     const left = x - width * { left: 0, center: 0.5, right: 1 }[align];
     const right = left + width;
     const touches = (other) => left < other.right + 3 && other.left < right + 3 && Math.abs(y - other.y) < LINE_HEIGHT;
-    if (left < 0 || right > this.width || this.taken.some(touches)) return false;
-    this.taken.push({ left, right, y });
+    return left < 0 || right > this.width || this.taken.some(touches) ? null : { left, right, y };
+  }
+
+  put(text, x, y, colour, align = "left") {
+    const place = this.place(text, x, y, align);
+    if (!place) return false;
+    this.taken.push(place);
     this.pen.fillStyle = colour;
-    this.pen.fillText(text, left, y);
+    this.pen.fillText(text, place.left, y);
     return true;
   }
 }
@@ -64,25 +71,33 @@ function drawCuts(chart, pen) {
     pen.fillStyle = chart.colours.region;
     pen.fillRect(left, top, width, chart.liveBottom - top);
     pen.fillStyle = chart.colours.cut; // blocks may hide the shade, but never this strip
-    pen.fillRect(left, chart.bottom + 2, width, GAP - 4);
+    pen.fillRect(left, chart.bottom + 5, width, GAP + CUT_STRIP - 7);
   }
 }
 
+/** Each has its number, and its old and new instructions. Where those would touch a neighbour's, only its number. */
 function nameCuts(chart, labels) {
-  for (const [cut, left, width] of cutsInSight(chart)) {
-    const text = labels.fitting([cut.label, `cut ${cut.number}`, `${cut.number}`], width - 2);
-    if (text) labels.put(text, left + width / 2, chart.bottom + 13, chart.colours.text, "center");
+  const { text, muted } = chart.colours;
+  const lineAt = (index) => chart.bottom + 16 + index * LINE_HEIGHT;
+  if (!chart.schedule.cuts.length) return;
+  ["cut", "old", "new"].forEach((heading, index) => labels.put(heading, MARGIN.left - 6, lineAt(index), muted, "right"));
+  const widestFirst = [...cutsInSight(chart)].sort((a, b) => b[2] - a[2]);
+  for (const [{ number, old, now }, left, width] of widestFirst) {
+    const lines = [`${number}`, old, now].map((line, index) => [line.replace(" to ", "\u2013"), left + width / 2, lineAt(index)]);
+    const isFree = (line) => labels.fitting([line[0]], width + 3 * LINE_HEIGHT) && labels.place(...line, "center");
+    for (const line of lines.every(isFree) ? lines : lines.slice(0, 1)) labels.put(...line, text, "center");
   }
 }
 
-/** Returns the blocks that have room for a name. */
+/** Returns those that are large enough to say more about, with their boxes. */
 function drawBlocks(chart, pen) {
   const roomy = [];
   // What the search leaves out goes first, so that it never covers a match.
   for (const matches of [false, true]) {
     pen.globalAlpha = matches ? 1 : 0.15;
     let kind = null;
-    for (const { first, last, start, stop, tensor } of chart.arena.blocks) {
+    for (const block of chart.arena.blocks) {
+      const { first, last, start, stop, tensor } = block;
       const box = tensor.matches === matches && chart.box(first, last, start, stop);
       if (!box) continue;
       if (tensor.kind !== kind) pen.fillStyle = chart.colours[(kind = tensor.kind)];
@@ -91,20 +106,35 @@ function drawBlocks(chart, pen) {
       if (width > 3 && matches) {
         // An operator that works in place begins where its input ends, so it needs an edge of its own.
         pen.clearRect(left - 1, top, 1, height);
-        if (width > 60 && height > 15) roomy.push([tensor, box]);
+        if (height > 3) roomy.push([block, box]);
       }
     }
   }
   return roomy;
 }
 
-/** The topmost first. Where tensors share bytes, as in branches, each name takes the first free line. */
+/** Bytes that two tensors have at once: a result over its operand, or the results of two branches. */
+function drawSharing(chart, pen, roomy) {
+  const blocks = roomy.length > MOST_COMPARED ? [] : roomy.map(([block]) => block);
+  pen.beginPath();
+  blocks.forEach((a, index) => {
+    for (const b of blocks.slice(index + 1)) {
+      const [first, last] = [Math.max(a.first, b.first), Math.min(a.last, b.last)];
+      const [start, stop] = [Math.max(a.start, b.start), Math.min(a.stop, b.stop)];
+      const box = a.tensor !== b.tensor && first <= last && start < stop && chart.box(first, last, start, stop);
+      if (box) pen.rect(box[0], box[1], box[2] - 1, box[3] - 1);
+    }
+  });
+  pen.fillStyle = chart.colours.shared;
+  pen.fill();
+}
+
+/** The topmost first. Where tensors share bytes, each name takes the first free line. */
 function nameBlocks(roomy, labels) {
-  const named = new Set();
-  for (const [tensor, [left, top, width, height]] of roomy.reverse()) {
-    const text = !named.has(tensor) && labels.fitting([`${tensor.name} ${tensor.type}`, tensor.name], width - 8);
+  for (const [{ tensor }, [left, top, width, height]] of roomy.reverse()) {
+    const text = width > 50 && height > 15 && labels.fitting([`${tensor.name} ${tensor.type}`, tensor.name], width - 8);
     for (let y = top + 12; text && y < top + height - 2; y += LINE_HEIGHT + 1) {
-      if (labels.put(text, left + 4, y, "#0b1018") && named.add(tensor)) break;
+      if (labels.put(text, left + 4, y, "#0b1018")) break;
     }
   }
 }
@@ -149,7 +179,8 @@ function drawPeak(chart, pen, labels) {
   const x = Math.round(chart.x(peak + 0.5));
   if (x < MARGIN.left || x > chart.right) return;
   pen.fillStyle = chart.colours.peak;
-  pen.fillRect(x, 4, 1, chart.liveBottom - 4);
+  pen.fillRect(x, 4, 1, chart.bottom - 4);
+  pen.fillRect(x, chart.liveBottom - LIVE_HEIGHT, 1, LIVE_HEIGHT);
   pen.beginPath();
   pen.arc(x + 0.5, chart.liveBottom - (live[peak - ENTRY] / chart.extent) * LIVE_HEIGHT, 3, 0, 2 * Math.PI);
   pen.fill();
