@@ -82,7 +82,7 @@ def test_cuts_have_both_numbers_on_both_charts_and_as_text(show, cut):
         assert all({f"{a}\u2013{b}", f"{c}\u2013{d}"} <= printed for a, b, c, d in regions[:2])
         spans = [region[2 * chart : 2 * chart + 2] for region in regions]
         for at in (spans[0][0] - 1, *(edge for span in spans for edge in span), spans[-1][1] + 1):
-            is_shaded = pixel(page, at + 0.3, 0, chart, below=6)[3] == 255
+            is_shaded = pixel(page, at, 0, chart, below=6)[3] == 255
             assert is_shaded == any(first <= at <= last for first, last in spans), (chart, at)
     page.mouse("mouseMoved", point(page, regions[0][0] + 0.5, 1000))
     assert page.texts("#tooltip div")[-1].startswith("cut 1: old {} to {}, new {} to {}".format(*regions[0]))
@@ -134,10 +134,12 @@ def test_the_peak_is_whole_and_no_labels_overprint_at_any_width(show, cut):
 
 
 def test_names_of_branches_that_share_bytes_do_not_overprint(show):
-    values = [tensor(1024, 0), p.Bool(True), tensor(1024, 1024), tensor(1024, 1024), tensor(1024, 2048)]
-    calls = [("aten::relu.out", 0, 2), ("aten::relu.out", 0, 3), ("aten::mul.out", 2, 3, 4)]
-    page = show(page_of(method(values, [p.JumpFalse(1, 2), *calls])), width=900)
-    page.value("board.charts[0].show([2, 5], [0, 3072])")  # both now start at the left edge
+    results = [tensor(1024, 1024), tensor(1024, 1024), tensor(1024)]
+    values = [tensor(1024, 0), p.Bool(True), *results, p.Bool(False), tensor(1024, 2048)]
+    calls = [p.JumpFalse(1, 4), ("aten::relu.out", 0, 2), p.Move(2, 4), p.JumpFalse(5, 6)]
+    calls += [("aten::cos.out", 0, 3), p.Move(3, 4), ("aten::relu.out", 4, 6)]
+    page = show(page_of(method(values, calls, inputs=(0, 1))), width=900)
+    page.value("board.charts[0].show([5, 8], [0, 3072])")  # both now start at the left edge
     assert {"value:2", "value:3"} <= {label[0].split()[0] for label in labels(page)}
     assert overprinted(page) == []
 

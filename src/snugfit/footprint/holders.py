@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
 from snugfit.footprint.breakdown import ram_parts
 from snugfit.footprint.causes import peak_of
 from snugfit.footprint.ram import arena_buffers, measure_ram
-from snugfit.footprint.timeline import Timeline, trace_timeline
+from snugfit.footprint.timeline import Timeline, shares_at, trace_timeline
 from snugfit.formats.program import Program
-from snugfit.ranges import RangeMap
 from snugfit.target import Target
 
 _TENSORS_NAMED = 4
@@ -28,14 +27,15 @@ class Holder:
     where: str = ""  # for a tensor, the peak at which it is live
 
 
-def find_holders(program: Program, target: Target) -> tuple[Holder, ...]:
-    """The largest first."""
+def find_holders(program: Program, target: Target, traced: Iterable[Timeline] = ()) -> tuple[Holder, ...]:
+    """The largest first. `traced` are timelines that the caller already has."""
+    known = {timeline.method.name: timeline for timeline in traced}
     ram, timelines, live = measure_ram(program, target), dict[str, Timeline](), list[Holder]()
     for (mem_id, _), buffers in arena_buffers(program, target).items():
         for buffer in (buffer for buffer in buffers if buffer.size):
             method = max(buffer.methods, key=lambda method: method.arena_sizes[mem_id])
             if method.name not in timelines:
-                timelines[method.name] = trace_timeline(program, method)
+                timelines[method.name] = known.get(method.name) or trace_timeline(program, method)
             live += _at_peak(timelines[method.name], mem_id)
     tensors = sorted((each for each in live if each.kind not in (_STATE, _UNFOLLOWED)), key=lambda each: -each.bytes)
     named = tensors[: _TENSORS_NAMED + (len(tensors) == _TENSORS_NAMED + 1)]
@@ -61,16 +61,13 @@ def _at_peak(timeline: Timeline, mem_id: int) -> Iterator[Holder]:
     if timeline.graph is None:
         yield Holder(method.name, _UNFOLLOWED, method.arena_sizes[mem_id])
         return
-    peak, counted = peak_of(timeline.live[mem_id]), RangeMap[bool]()
+    peak, end = peak_of(timeline.live[mem_id]), method.arena_sizes[mem_id]
     is_call = 0 <= peak < len(timeline.labels)
     where = f"{method.name}, {f'instruction {peak}, ' if is_call else 'the '}{timeline.instruction_label(peak)}"
-    live = [(tensor.bytes_at(peak), tensor) for tensor in timeline.tensors if tensor.mem_id == mem_id]
-    for _, tensor in sorted((each for each in live if each[0]), key=lambda each: -each[0]):
-        size = 0
-        for start, stop, first, last in tensor.blocks:
-            if first <= peak <= last and start < (stop := min(stop, method.arena_sizes[mem_id])):
-                size += sum(high - low for low, high in counted.gaps(start, stop))
-                counted.assign(start, stop, True)
+    tensors = [tensor for tensor in timeline.tensors if tensor.mem_id == mem_id and tensor.bytes_at(peak)]
+    tensors.sort(key=lambda tensor: -tensor.bytes_at(peak))
+    within = [[b._replace(stop=min(b.stop, end)) for b in tensor.blocks if b.start < end] for tensor in tensors]
+    for tensor, size in zip(tensors, shares_at(within, peak), strict=True):
         if size:
             name = tensor.type if tensor.name == "value:None" else f"{tensor.name} {tensor.type}"
             yield Holder(f"{'part of ' * (size < tensor.bytes)}{name}", tensor.kind, size, where)

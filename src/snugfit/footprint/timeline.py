@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import accumulate
 from typing import NamedTuple
@@ -124,6 +124,17 @@ def live_bytes(blocks: Iterable[Block], instructions: int) -> list[int]:
             if until > last:
                 busy_until.assign(low, high, until)
     return list(accumulate(changes[:-1]))
+
+
+def shares_at(tensors: Sequence[Sequence[Block]], instruction: int) -> list[int]:
+    """What each tensor of one arena adds to the bytes in use. Shared bytes count once, for the larger."""
+    live = [[block for block in blocks if block.first <= instruction <= block.last] for blocks in tensors]
+    shares, counted = [0] * len(tensors), RangeMap[bool]()
+    for at in sorted(range(len(live)), key=lambda at: -sum(block.stop - block.start for block in live[at])):
+        for start, stop, _, _ in live[at]:
+            shares[at] += sum(high - low for low, high in counted.gaps(start, stop))
+            counted.assign(start, stop, True)
+    return shares
 
 
 class _Describer:

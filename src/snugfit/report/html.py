@@ -116,7 +116,7 @@ def _side(
     return {
         "label": label,
         "totals": totals_of(program, target, needs, subject.budget),
-        "holders": holders_table(find_holders(program, target), needs.ram.certainty),
+        "holders": holders_table(find_holders(program, target, timelines), needs.ram.certainty),
         "methods": methods,
     }
 
@@ -143,8 +143,8 @@ def _page(
     limits: dict[str, Any],
 ) -> str:
     constants = [plain(method.name) for method in subject.program.methods if _is_constant(method)]
-    data = {"sides": sides, "verdict": verdict, "limits": limits, "constants": constants}
-    data["advice"] = advice and advice_data(advice)
+    advised = advice_data(advice) if advice else None
+    data = {"sides": sides, "verdict": verdict, "advice": advised, "limits": limits, "constants": constants}
     style = _asset("style.css")
     script = "\n".join(['"use strict";', *(_asset(f"{name}.js") for name in _SCRIPTS)])
     return _asset("page.html").format(

@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from snugfit.footprint.banks import ARENA, BankUsage
 from snugfit.footprint.causes import largest_workspace_first, peak_of
 from snugfit.footprint.labels import delegate_label
-from snugfit.footprint.timeline import Block, Timeline, live_bytes
+from snugfit.footprint.timeline import Block, Timeline, live_bytes, shares_at
 from snugfit.footprint.xnnpack.layout import Layout, Placed, workspace_layout
 from snugfit.footprint.xnnpack.results import DelegateMemory, MethodDelegates
 from snugfit.formats.program import DelegateCall, Method, Program
-from snugfit.ranges import RangeMap
 from snugfit.report.inside import delegate_table
 from snugfit.report.layout import amount, counted
 from snugfit.report.text import plain
@@ -56,23 +55,21 @@ def _schedule(
         """Types and operators repeat, so each is stored once."""
         return numbers.setdefault(text or "", len(numbers))
 
-    shares = _shares_of_peaks(tensors, {arena["memId"]: arena["peak"] for arena in arenas})
+    shares = _shares_of_peaks(tensors, arenas)
     rows = [
-        [plain(t.name), word(t.kind), word(t.type), word(t.producer), word(t.source), t.mem_id, t.blocks, share]
-        for t, share in zip(tensors, shares, strict=True)
+        [plain(t.name), word(t.kind), word(t.type), word(t.producer), word(t.source), t.mem_id, t.blocks, shares[at]]
+        for at, t in enumerate(tensors)
     ]
     schedule = {"name": name, "unit": unit, "steps": list(map(word, steps)), "tensors": rows, "arenas": arenas}
     return schedule | {"words": list(map(plain, numbers)), "cuts": []}
 
 
-def _shares_of_peaks(tensors: Sequence[_Tensor], peaks: Mapping[int, int]) -> list[int]:
-    """They add up to each arena's peak: only blocks that are live count, and shared bytes once, for the larger."""
-    live = [[b for b in tensor.blocks if b.first <= peaks[tensor.mem_id] <= b.last] for tensor in tensors]
-    shares, taken = [0] * len(tensors), {mem_id: RangeMap[bool]() for mem_id in peaks}
-    for at in sorted(range(len(tensors)), key=lambda at: -sum(block.stop - block.start for block in live[at])):
-        for start, stop, _, _ in live[at]:
-            shares[at] += sum(high - low for low, high in taken[tensors[at].mem_id].gaps(start, stop))
-            taken[tensors[at].mem_id].assign(start, stop, True)
+def _shares_of_peaks(tensors: Sequence[_Tensor], arenas: Sequence[dict[str, Any]]) -> dict[int, int]:
+    """By the tensor's place in `tensors`."""
+    shares: dict[int, int] = {}
+    for arena in arenas:
+        blocks = {at: tensor.blocks for at, tensor in enumerate(tensors) if tensor.mem_id == arena["memId"]}
+        shares.update(zip(blocks, shares_at(list(blocks.values()), arena["peak"]), strict=True))
     return shares
 
 
