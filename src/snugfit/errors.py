@@ -40,6 +40,7 @@ class DoesNotFitError(SnugfitError):
     ram: Any = None
     strict_failures: tuple[Any, ...] = ()
     summary: str | None = None
+    details: tuple[str, ...] = ()  # the rest of the message, a fact at a time
 
     def __init__(self, message: str | None, smallest_ram: int | None = None) -> None:
         super().__init__(message)

@@ -37,6 +37,7 @@ RECORDS = {
     "footprint.methods": "ArenaEstimate CallerTensor Certainty MethodEstimate",
     "footprint.operators": "LinkedOperator",
     "footprint.overlaps": "Overlaps",
+    "footprint.quantization": "LostQuantization",
     "footprint.scratch_room": "ScratchRoom",
     "footprint.storage_copies": "Allocation Constant Home Storage Tensor TensorInfo View",
     "footprint.timeline": "Block PlannedTensor",

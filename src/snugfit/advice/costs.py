@@ -11,6 +11,8 @@ from snugfit.sizes import format_size
 
 def cost_of(name: str, reached: Reached, before: Options) -> str:
     options, result = reached.options, reached.result
+    if name == "plan" and result.after.ram >= result.before.ram and not reached.fits:
+        return "saves nothing by itself"
     if name == "plan":
         return "costs nothing" if result.bit_exact else "may round differently"
     if name == "cuts":

@@ -9,11 +9,18 @@ from snugfit.api.board import board_of
 from snugfit.api.collector import collecting_rarely
 from snugfit.api.limits import context_of
 from snugfit.api.source import ProgramSource, open_and_read
-from snugfit.footprint.breakdown import allocators_and_delegates, heap_parts, not_counted, uncounted_backends
+from snugfit.footprint.breakdown import (
+    allocators_and_delegates,
+    heap_parts,
+    is_constant_method,
+    not_counted,
+    uncounted_backends,
+)
 from snugfit.footprint.changes import Change, Item, changes, delegate_items, tensor_items
 from snugfit.footprint.figure import RamFigure, find_needs
 from snugfit.footprint.limits import LimitChange, limit_changes
 from snugfit.footprint.methods import Certainty
+from snugfit.footprint.quantization import Layers, LostQuantization, lost_quantization
 from snugfit.footprint.ram import measure_ram
 from snugfit.footprint.timeline import trace_timeline
 from snugfit.footprint.uncounted import Uncounted
@@ -22,6 +29,7 @@ from snugfit.formats.program import Program
 from snugfit.formats.quantized_io import quantized_io
 from snugfit.formats.reader import Source
 from snugfit.formats.weights import find_weights
+from snugfit.planner.file_growth import file_growth
 from snugfit.sizes import parse_growth
 from snugfit.target import Target
 from snugfit.target_file import TargetSource
@@ -58,6 +66,8 @@ class Diff:
     ram: RamFigure = field(default_factory=RamFigure)  # of the new program
     ram_before: RamFigure = field(default_factory=RamFigure)
     strict_failures: tuple[Uncounted, ...] = ()  # the unknowns for which `strict` made `within_limit` False
+    lost_quantization: tuple[LostQuantization, ...] = ()
+    constant_methods: tuple[str, ...] = ()  # of either program: those that only return a constant
 
 
 @collecting_rarely()
@@ -118,7 +128,15 @@ def diff(
         ram=after.ram,
         ram_before=before.ram,
         strict_failures=refused,
+        lost_quantization=lost_quantization(before.layers, after.layers, before.foldable_bytes),
+        constant_methods=_constant_methods(before.program, after.program),
     )
+
+
+def _constant_methods(old: Program, new: Program) -> tuple[str, ...]:
+    methods = (*old.methods, *new.methods)
+    working = {method.name for method in methods if not is_constant_method(method)}
+    return tuple(dict.fromkeys(method.name for method in methods if method.name not in working))
 
 
 def _interface_changes(old: Program, new: Program) -> Iterator[str]:
@@ -144,6 +162,7 @@ class _Side:
     def __init__(self, source: ProgramSource, data: Source | Sequence[Source] | None, target: Target) -> None:
         file, program = open_and_read(source)
         weights, ram = find_weights(source, data), measure_ram(program, target)
+        self.foldable_bytes = file_growth(None, program, file.size)
         self.program, self.context = program, context_of(program)
         self.totals = {f"RAM on {device}": size for device, size in ram.by_device().items()}
         self.ram, devices, banks = find_needs(program, target, weights, file.size)
@@ -163,15 +182,15 @@ class _Side:
         self.tensors: _ByMethod = {}
         self.delegates: _ByMethod = {}
         self.not_understood: dict[str | None, str] = {}
-        for method, (allocator, xnnpack) in zip(
-            program.methods, allocators_and_delegates(program, target), strict=True
-        ):
+        timelines = [trace_timeline(program, method) for method in program.methods]
+        self.layers = Layers(program, timelines)
+        for timeline, (allocator, xnnpack) in zip(timelines, allocators_and_delegates(program, target), strict=True):
+            method = timeline.method
             self.uncounted += uncounted_backends(method, xnnpack)
             self.unread += (f"{which} of method {method.name!r}" for which in not_counted((), xnnpack.unread))
             arenas = {f"arena {i} on {method.arena_device(i)}": method.arena_sizes[i] for i in method.mem_ids}
             self.pools[method.name] = list(_named(arenas | {"method allocator": allocator}))
             self.delegates[method.name] = list(delegate_items(program, method, xnnpack))
-            timeline = trace_timeline(program, method)
             self.tensors[method.name] = list(tensor_items(timeline))
             if timeline.not_understood:
                 self.not_understood[method.name] = timeline.not_understood

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from snugfit.advice.result import Advice
@@ -18,7 +18,7 @@ from snugfit.footprint.duplicates import DuplicatedState, find_duplicated_state
 from snugfit.footprint.figure import RamFigure, find_needs
 from snugfit.footprint.hazards import find_hazards
 from snugfit.footprint.limits import STATED_CONTEXT, InputBound, LimitChange, input_bounds, stated_lengths
-from snugfit.footprint.methods import MethodEstimate, MethodEstimator
+from snugfit.footprint.methods import Certainty, MethodEstimate, MethodEstimator, least_certain
 from snugfit.footprint.operators import LinkedOperator, linked_operators, select_ops_list
 from snugfit.footprint.overlaps import Overlaps
 from snugfit.footprint.scratch_room import ScratchRoom, find_scratch_room
@@ -47,6 +47,7 @@ class Pool:
     required: int
     available: int | None  # None is unlimited
     excess: int
+    certainty: Certainty = Certainty.EXACT  # of `required`
 
 
 @dataclass(frozen=True)
@@ -130,13 +131,13 @@ def estimate_one(
     ram, devices, banks = find_needs(parsed, board, weights, file_bytes, limit, card, free_bytes)
     stored = stored_weights(parsed, weights)
 
-    pools = [Pool(bank.name, bank.device, bank.required, bank.available, bank.excess) for bank in banks]
-    if limit is not None:
-        pools += (Pool("budget", d.device, d.ram_bytes, limit, max(0, d.ram_bytes - limit)) for d in devices)
+    pools = limited_pools(ram, banks, limit, {device.device: device.ram_bytes for device in devices})
     if card is not None:
         if not (totals := {d.device: d.cuda.total_bytes for d in devices if d.cuda}):
             raise InputError("nothing in this program is on a GPU; move it there first, with plan --device cuda:0")
-        pools += (Pool(GPU_MEMORY, device, total, card, max(0, total - card)) for device, total in totals.items())
+        for gpu, total in totals.items():
+            certainty = least_certain((ram.certainty_on(gpu), Certainty.ESTIMATED))
+            pools.append(Pool(GPU_MEMORY, gpu, total, card, max(0, total - card), certainty))
     problems = [bank.problem for bank in banks if bank.problem]
     warnings = [f"method {m.name!r} is not understood: {m.not_understood}" for m in methods if m.not_understood]
     clash = estimator.overwritten_state()
@@ -161,8 +162,7 @@ def estimate_one(
     warnings += (str(finding) for finding in doubts if finding.kind != "unchecked")
     gpus = {pool.device for pool in pools[len(banks) :] if pool.name == GPU_MEMORY and limit is None}
     refused = unknown_within(ram, limited_devices(board, limit) | gpus) if strict else ()
-    problems += map(strict_reason, refused)
-    fails = bool(problems or rejections or any(pool.excess for pool in pools))
+    fails = bool(problems or refused or rejections or any(pool.excess for pool in pools))
 
     # Recognising caches takes longer than all the rest of a bare estimate.
     tokens_held = context_of(parsed) if verified else stated_lengths(parsed).get(STATED_CONTEXT)
@@ -179,7 +179,7 @@ def estimate_one(
         methods=methods,
         devices=devices,
         pools=tuple(pools),
-        problems=tuple(problems),
+        problems=(*problems, *map(strict_reason, refused)),
         uncounted=ram.uncounted,
         banks=banks,
         weights=stored,
@@ -208,6 +208,21 @@ def estimate_one(
         ram=ram,
         strict_failures=refused,
     )
+
+
+def known_problems(estimate: Estimate) -> tuple[str, ...]:
+    """Those of `strict` come last."""
+    return estimate.problems[: len(estimate.problems) - len(estimate.strict_failures)]
+
+
+def limited_pools(
+    ram: RamFigure, banks: Sequence[BankUsage], budget: int | None, by_device: Mapping[Device, int]
+) -> list[Pool]:
+    pools = [Pool(b.name, b.device, b.required, b.available, b.excess, ram.certainty_in(b)) for b in banks]
+    if budget is not None:
+        for device, size in by_device.items():
+            pools.append(Pool("budget", device, size, budget, max(0, size - budget), ram.certainty_on(device)))
+    return pools
 
 
 def _verified(

@@ -7,13 +7,14 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
-from snugfit.api.estimate_one import POINTER_LIMIT, Estimate, Pool
+from snugfit.api.estimate_one import POINTER_LIMIT, Estimate, Pool, known_problems, limited_pools
 from snugfit.device import CPU, Device
 from snugfit.footprint import banks as b
 from snugfit.footprint.figure import LOADING_TEMP, RamFigure, loading_temp
 from snugfit.footprint.methods import Certainty, least_certain
 from snugfit.footprint.operators import LinkedOperator, merged_operators, select_ops_list
 from snugfit.footprint.ram import arena_alignment
+from snugfit.footprint.strict import strict_reason
 from snugfit.footprint.turns import ALIGNMENTS, ArenaPlace, extent, places_alone, private_starts, shared_bank, together
 from snugfit.footprint.uncounted import Uncounted
 from snugfit.target import Bank, Target
@@ -82,22 +83,6 @@ def taking_turns(
         shared_bank(bank, [each.banks[at] for each in estimates], ends.get((bank.mem_id, bank.device), 0))
         for at, bank in enumerate(board.banks)
     ]
-    pools = [Pool(bank.name, bank.device, bank.required, bank.available, bank.excess) for bank in banks]
-    if budget is not None:
-        pools += (Pool("budget", device, size, budget, max(0, size - budget)) for device, size in ram.items())
-
-    problems = [f"{turn.name}: {problem}" for turn in turns for problem in turn.estimate.problems]
-    problems += (
-        f"{names[number]} keeps state, so its arena cannot start at the start of bank {bank.name!r}, as a pin needs"
-        for number, bank in moved
-        if any(pin.offset is not None and board.bank(pin.bank or "") is bank for pin in board.pins)
-    )
-    problems += _no_common_core(turns)
-    warnings = [f"{turn.name}: {warning}" for turn in turns for warning in turn.estimate.warnings]
-    if board.pointer_bits == 32 and ram[CPU] >= POINTER_LIMIT:
-        (problems if pools else warnings).append("together they need more RAM than 32-bit pointers can address")
-    fails = bool(problems) or any(pool.excess for pool in pools) or any(each.fits is False for each in estimates)
-
     temp = max((each.temp_allocator_bytes for each in estimates if not each.scratch_room), default=0)
     uncounted = [*_of_each(turns, lambda each: each.uncounted)]
     running = max(each.devices[0].scratch_bytes for each in estimates)
@@ -109,6 +94,21 @@ def taking_turns(
         tuple(uncounted),
         _of_each(turns, lambda each: each.ram.unknown),
     )
+    pools = limited_pools(figure, banks, budget, ram)
+    refused = _of_each(turns, lambda each: each.strict_failures)
+
+    problems = [f"{turn.name}: {problem}" for turn in turns for problem in known_problems(turn.estimate)]
+    problems += (
+        f"{names[number]} keeps state, so its arena cannot start at the start of bank {bank.name!r}, as a pin needs"
+        for number, bank in moved
+        if any(pin.offset is not None and board.bank(pin.bank or "") is bank for pin in board.pins)
+    )
+    problems += _no_common_core(turns)
+    warnings = [f"{turn.name}: {warning}" for turn in turns for warning in turn.estimate.warnings]
+    if board.pointer_bits == 32 and ram[CPU] >= POINTER_LIMIT:
+        (problems if pools else warnings).append("together they need more RAM than 32-bit pointers can address")
+    fails = bool(problems) or any(pool.excess for pool in pools) or any(each.fits is False for each in estimates)
+
     operators = merged_operators(operator for each in estimates for operator in each.operators)
     return SharedEstimate(
         fits=not fails if pools or fails else None,
@@ -119,13 +119,13 @@ def taking_turns(
         temp_allocator_bytes=temp,
         pools=tuple(pools),
         banks=tuple(banks),
-        problems=tuple(problems),
+        problems=(*problems, *map(strict_reason, refused)),
         uncounted=tuple(uncounted),
         warnings=tuple(warnings),
         operators=operators,
         select_ops_list=select_ops_list(operators),
         ram=figure,
-        strict_failures=_of_each(turns, lambda each: each.strict_failures),
+        strict_failures=refused,
     )
 
 

@@ -11,8 +11,8 @@ import typer
 
 from snugfit.api.collector import RARELY
 from snugfit.cli import diff, estimate, inspect, plan, run, solve, verify
+from snugfit.cli.terminal import RED, complain
 from snugfit.errors import SnugfitError
-from snugfit.report.text import plain
 
 app = typer.Typer(
     name="snugfit",
@@ -47,10 +47,10 @@ def run_app() -> None:
     try:
         app(prog_name="snugfit")
     except SnugfitError as error:
-        print(f"snugfit: {plain(error)}", file=sys.stderr)
+        complain("snugfit:", error, RED)
         sys.exit(error.exit_code)
     except (OSError, MemoryError) as error:
-        print(f"snugfit: {plain(error) or 'out of memory'}", file=sys.stderr)
+        complain("snugfit:", str(error) or "out of memory", RED)
         with contextlib.suppress(OSError):
             sys.stdout.close()  # if it is full, exiting would try again to write to it
         sys.exit(SnugfitError.exit_code)

@@ -6,14 +6,13 @@ import dataclasses
 import enum
 import json
 import os
-import sys
 from pathlib import Path
 from typing import Annotated, Any, TypedDict
 
 import typer
 
+from snugfit.cli.terminal import YELLOW, complain
 from snugfit.device import Device
-from snugfit.report.text import plain
 
 _PHONES = ("android", "ios")
 
@@ -53,6 +52,9 @@ ScratchInArenaFlag = Annotated[
 ShareArenasFlag = Annotated[bool, typer.Option("--share-arenas", help="All methods run in the same arenas.")]
 NoAdviceFlag = Annotated[
     bool, typer.Option("--no-advice", help="If it does not fit, do not make plans to find the ways forward.")
+]
+StrictFlag = Annotated[
+    bool, typer.Option("--strict", help="Exit with 1 if part of the RAM is unknown. An estimate still passes.")
 ]
 DataOption = Annotated[
     list[Path] | None,
@@ -107,4 +109,4 @@ def print_json(result: object) -> None:
 
 
 def warn(message: str) -> None:
-    print(f"snugfit: warning: {plain(message)}", file=sys.stderr)
+    complain("snugfit: warning:", message, YELLOW)

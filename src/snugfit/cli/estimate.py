@@ -19,6 +19,7 @@ from snugfit.cli.common import (
     PointerBitsOption,
     ScratchInArenaFlag,
     ShareArenasFlag,
+    StrictFlag,
     TargetOption,
     overrides,
     print_json,
@@ -26,6 +27,7 @@ from snugfit.cli.common import (
 )
 from snugfit.cli.firmware import HeaderOption, HeaderPrefixOption, OperatorsOption, write_firmware_files
 from snugfit.cli.progress import showing_progress
+from snugfit.cli.terminal import show
 from snugfit.errors import InputError
 
 
@@ -53,6 +55,7 @@ def estimate(
     operators: OperatorsOption = None,
     data: DataOption = None,
     no_advice: NoAdviceFlag = False,
+    strict: StrictFlag = False,
     json: JsonFlag = False,
 ) -> None:
     """Say how large each pool must be, and whether the program fits. With a lower limit, it is a what-if."""
@@ -96,6 +99,7 @@ def estimate(
             max_shape=max_shape,
             context=context,
             progress=progress,
+            strict=strict,
             advice=not no_advice,
             **board,
         )
@@ -103,14 +107,15 @@ def estimate(
         warn(warning)
     if result.fits is False:
         for path in for_firmware:
-            warn(f"{path} was not written, as the {'programs do' if models[1:] else 'program does'} not fit")
+            misfit = f"the {'programs do' if models[1:] else 'program does'} not fit"
+            warn(f"{path} was not written, as {'part of the RAM is unknown' if result.strict_failures else misfit}")
     else:
         write_firmware_files(result, header, header_prefix, operators)
     if json:
         print_json(result)
     elif isinstance(result, SharedEstimate):
-        print(turns_text(result))
+        show(turns_text(result))
     else:
-        print(estimate_text(result, command(context and result.context_tokens) if is_what_if else None))
+        show(estimate_text(result, command(context and result.context_tokens) if is_what_if else None))
     if result.fits is False:
         raise typer.Exit(1)

@@ -20,6 +20,7 @@ from snugfit.cli.common import (
     print_json,
 )
 from snugfit.cli.progress import showing_progress
+from snugfit.cli.terminal import show
 
 
 def inspect(
@@ -57,4 +58,4 @@ def inspect(
     if json:
         print_json(result)
     else:
-        print(inspection_text(result, top))
+        show(inspection_text(result, top))

@@ -20,6 +20,7 @@ from snugfit.cli.common import (
     PointerBitsOption,
     ScratchInArenaFlag,
     ShareArenasFlag,
+    StrictFlag,
     TargetOption,
     overrides,
     print_json,
@@ -27,6 +28,7 @@ from snugfit.cli.common import (
 )
 from snugfit.cli.firmware import HeaderOption, HeaderPrefixOption, OperatorsOption, write_firmware_files
 from snugfit.cli.progress import showing_progress
+from snugfit.cli.terminal import show
 from snugfit.errors import CheckError, DoesNotFitError, InputError, ProofError
 from snugfit.passes import OPTIONAL
 
@@ -101,6 +103,7 @@ def plan(
         bool, typer.Option("--ignore-bank-sizes", help="See what a plan reaches, even if the banks cannot hold it.")
     ] = False,
     no_advice: NoAdviceFlag = False,
+    strict: StrictFlag = False,
     json: JsonFlag = False,
 ) -> None:
     """Rewrite a program to need less RAM, and prove the result."""
@@ -151,6 +154,7 @@ def plan(
                 fill_fast_bank=fill_fast_bank,
                 share_arenas=share_arenas or None,
                 bank_sizes=not ignore_bank_sizes,
+                strict=strict,
                 advice=not no_advice,
                 **board,
             )
@@ -178,17 +182,17 @@ def plan(
     if json:
         print_json(result)
     else:
-        print(plan_text(result, str(output) if output else None, for_firmware))
+        show(plan_text(result, str(output) if output else None, for_firmware))
 
 
 def _explain(error: DoesNotFitError | ProofError, *, json: bool) -> None:
-    from snugfit.report.advice import advice_text
+    from snugfit.report.advice import refusal_text
 
-    advice = getattr(error, "advice", None)
     if json:
         failure = {"error": str(error), "smallest_ram": getattr(error, "smallest_ram", None)}
         failure |= {"check": error.check} if isinstance(error, CheckError) else {}
-        print_json(failure | {"advice": advice} if advice else failure)
-    elif advice and isinstance(error, DoesNotFitError):
-        print(advice_text(advice), end="\n\n", flush=True)
-        error.args = (error.summary,)
+        more = {name: getattr(error, name, None) for name in ("advice", "ram", "strict_failures")}
+        print_json(failure | {name: value for name, value in more.items() if value})
+    elif isinstance(error, DoesNotFitError) and error.summary:
+        show(f"{refusal_text(error)}\n")
+        error.args = (f"{error.summary}, with these options" if error.advice else error.summary,)

@@ -22,6 +22,7 @@ from snugfit.cli.common import (
     warn,
 )
 from snugfit.cli.progress import showing_progress
+from snugfit.cli.terminal import show
 
 
 def verify(
@@ -53,6 +54,6 @@ def verify(
     if json:
         print_json(result)
     else:
-        print(verify_text(result))
+        show(verify_text(result))
     if not result.ok:
         raise typer.Exit(1)

@@ -48,6 +48,11 @@ def allocators_and_delegates(program: Program, target: Target) -> list[tuple[int
     return [(size + each.parts.method_allocator, each) for size, each in zip(own, found, strict=True)]
 
 
+def is_constant_method(method: Method) -> bool:
+    """Such as a language model's `get_max_seq_len`: it needs only a little of the method allocator."""
+    return not (method.instruction_count or method.inputs or method.delegates or any(method.arena_sizes[1:]))
+
+
 def uncounted_backends(method: Method, xnnpack: MethodDelegates) -> list[str]:
     """Those with a delegate in this method whose private memory is not known."""
     backends = dict.fromkeys(delegate.backend for delegate in method.delegates)

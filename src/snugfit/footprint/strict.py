@@ -9,7 +9,7 @@ from snugfit.footprint.figure import RamFigure
 from snugfit.footprint.uncounted import Uncounted
 from snugfit.target import Target
 
-REMEDY = "Measure that on your device, leave room for it, and drop --strict; or export without it."
+REMEDY = "Measure them on your device, allow for them in the limit and drop --strict; or export without them."
 
 
 def limited_devices(target: Target, budget: int | None) -> set[Device]:
@@ -24,4 +24,4 @@ def unknown_within(ram: RamFigure, devices: Collection[Device] = ()) -> tuple[Un
 
 
 def strict_reason(item: Uncounted) -> str:
-    return f"unknown, which --strict refuses: {item.what}{'' if item.device.is_cpu else f', on {item.device}'}"
+    return f"unknown, which --strict refuses: {item.description}"

@@ -33,6 +33,10 @@ class Uncounted:
     device: Device
     bytes: int | None = None  # None is unknown, never zero
 
+    @property
+    def description(self) -> str:
+        return self.what if self.device.is_cpu else f"{self.what}, on {self.device}"
+
 
 def certainty_on(device: Device, unknown: Sequence[Uncounted], *, is_modelled: bool) -> Certainty:
     """A delegate on any device takes from the host's allocators too. Only the host has a part that is modelled."""

@@ -33,6 +33,8 @@ class Draft:
     peak: int = 0  # bytes in use, summed over methods
     instructions: int = 0
     savings: dict[str, Saving] = field(default_factory=dict)
+    shares_arenas: bool = False
+    in_use: int = 0  # what savings are counted from: `peak`, or the largest method's if they share arenas
 
     def copy(self, nodes: Mapping[str, Sequence[Node]] | None = None) -> Draft:
         """With `nodes`, the graphs of those methods get these in place of their own."""
@@ -62,12 +64,16 @@ class Draft:
         return folding
 
     def measure(self) -> None:
-        self.peak = sum(map(peak, self.graphs))
+        peaks = list(map(peak, self.graphs))
+        self.peak, self.in_use = sum(peaks), self.together(peaks)
         self.instructions = sum(bool(node.origins) for graph in self.graphs for node in graph.nodes)
 
+    def together(self, peaks: Sequence[int]) -> int:
+        return max(peaks, default=0) if self.shares_arenas else sum(peaks)
+
     def _credit(self, name: str) -> None:
-        was, instructions, old = self.peak, self.instructions, self.savings.get(name, Saving(name))
+        was, instructions, old = self.in_use, self.instructions, self.savings.get(name, Saving(name))
         self.measure()
         self.savings[name] = Saving(
-            name, old.bytes + was - self.peak, old.instructions + instructions - self.instructions
+            name, old.bytes + was - self.in_use, old.instructions + instructions - self.instructions
         )

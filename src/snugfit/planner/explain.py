@@ -97,8 +97,9 @@ def _opening(draft: Draft) -> Saving:
     """What opening delegates did to the peak and the instructions, before any pass ran. Both usually grow."""
     program = draft.program
     methods = [method for method in program.methods if method.name not in draft.left_alone]
-    closed = sum(peak(lift(program, m, ConstantPool(program), shared_bytes=draft.shared_bytes)) for m in methods)
-    opened = draft.peak + sum(saving.bytes for saving in draft.savings.values())
+    graphs = (lift(program, method, ConstantPool(program), shared_bytes=draft.shared_bytes) for method in methods)
+    closed = draft.together(list(map(peak, graphs)))
+    opened = draft.in_use + sum(saving.bytes for saving in draft.savings.values())
     instructions = draft.instructions + sum(saving.instructions for saving in draft.savings.values())
     return Saving("delegates", closed - opened, sum(method.instruction_count for method in methods) - instructions)
 

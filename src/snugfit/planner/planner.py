@@ -30,6 +30,7 @@ from snugfit.planner.candidate import Candidate
 from snugfit.planner.cut_search import Outcome
 from snugfit.planner.delegates import has_xnnpack
 from snugfit.planner.fast_bank import Filler, fast_bank_hint
+from snugfit.planner.ledger import ledger
 from snugfit.planner.longest import Trial, longest_that_fits
 from snugfit.planner.narrowed import Narrowed
 from snugfit.planner.options import Options
@@ -182,7 +183,8 @@ class Planner:
     def _result(self, attempt: Attempt, outcome: Outcome, file: Span, verification: Verification) -> PlanResult:
         candidate, target, program = outcome.best, self._options.target, outcome.best.program
         as_exported, budget = replace(target, scratch_in_arena=False), self._options.budget
-        needs = find_needs(program, target, self._weights, file.size, budget)
+        # Equal weights come to share their bytes only in the file.
+        needs = find_needs(read_program(file) if target.weights else program, target, self._weights, file.size, budget)
         before = explain.sizes(self._original, as_exported, self._file_bytes)
         after = explain.sizes(program, target, file.size)
         on_device = has_device_kernels(program)
@@ -190,16 +192,21 @@ class Planner:
             self._warnings.append("kernels outside delegates are on a device, so this runs only on snugfit's executor")
         numbering = replace(self._repaired, dropped=attempt.narrowed.dropped)
         regions = tuple(explain.regions(self._original, numbering, candidate))
+        savings = tuple(explain.savings(candidate, attempt.narrowed, before, after, target))
+        saved_by, spent_on = ledger(savings, is_repaired=bool(self._faults), target=target)
+        traffic = candidate.placement.traffic
         return PlanResult(
             before=before,
             after=after,
             arena_bound=min(candidate.placement.bound, after.arenas),
             arenas=tuple(explain.arena_changes(self._original, program, target)),
             banks=tuple(
-                BankFill(usage.name, usage.required, usage.available, candidate.placement.traffic.get(usage.mem_id, 0))
-                for usage in needs.banks
+                BankFill(b.name, b.required, b.available, traffic.get(b.mem_id, 0), needs.ram.certainty_in(b))
+                for b in needs.banks
             ),
-            savings=tuple(explain.savings(candidate, attempt.narrowed, before, after, target)),
+            savings=savings,
+            saved_by=saved_by,
+            spent_on=spent_on,
             file_cap_cost=explain.file_cap_cost(attempt.search, candidate, outcome.uncapped_ram),
             keep_inputs_cost=explain.keep_inputs_cost(attempt.search, candidate),
             new_operators=tuple(_new_operators(self._original, program)),
@@ -211,7 +218,7 @@ class Planner:
             rounding=verification.rounding,
             new_element_types=tuple(new_element_types(self._original, program)),
             stock_runtime=not on_device,
-            assumptions=(_describe(target), *_of_xnnpack(self._original, target), *verification.assumptions),
+            assumptions=(_describe(program, target), *_of_xnnpack(self._original, target), *verification.assumptions),
             warnings=(*self._warnings, *map(str, verification.warnings)),
             maps=tuple(explain.maps(self._original, numbering, candidate)),
             _file=file,
@@ -238,10 +245,9 @@ def _of_xnnpack(program: Program, target: Target) -> Iterator[str]:
         )
 
 
-def _describe(target: Target) -> str:
+def _describe(program: Program, target: Target) -> str:
     temp = "a" if target.has_temp_allocator else "no"
+    if sum(any(method.arena_sizes[1:]) for method in program.methods) < 2:
+        return f"pointers are {target.pointer_bits} bits, and there is {temp} temp allocator"
     arenas = "share their arenas" if target.share_arenas else "each have their own arenas"
-    return (
-        f"pointers are {target.pointer_bits} bits, there is {temp} temp allocator, "
-        f"and RAM is counted as if methods {arenas}"
-    )
+    return f"pointers are {target.pointer_bits} bits, there is {temp} temp allocator, and methods {arenas}"

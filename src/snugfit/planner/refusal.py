@@ -29,21 +29,21 @@ def refusal(search: Search, outcome: Outcome, tokens: int | None, weights: Weigh
     ram = ram_figure(smallest.program, options.target, weights, smallest.file.size, options.budget)
     figure = _FIGURES[ram.certainty_on(device)].format(reached)
     summary = f"the smallest RAM reached is {figure}{'' if device.is_cpu else f' on {device}'}"
-    holders = f"{_pools(smallest.ram, device)}, and {peak_holders(smallest, options.target)}"
+    details = [_pools(smallest.ram, device), peak_holders(smallest, options.target)]
     if outcome.uncapped_ram and outcome.uncapped_ram < smallest.ram.total:
-        holders += f"; with a larger --max-file-growth, cuts reach {outcome.uncapped_ram:,} bytes or less"
+        details.append(f"with a larger --max-file-growth, cuts reach {outcome.uncapped_ram:,} bytes or less")
     if options.context == LONGEST:
         summary = f"even with the shortest context, of {tokens:,} tokens, {summary}"
-    holders += _limits_to_lower(search)
-    if ram.unknown:
-        holders += f"; not counted: {'; '.join(item.what for item in ram.unknown)}"
+    details += (f"not counted: {item.description}" for item in ram.unknown)
+    details += filter(None, [_limits_to_lower(search)])
+    holders = f"{details[0]}, and {'; '.join(details[1:])}"
     if smallest.misfit:
         error = DoesNotFitError(f"it does not fit the target: {smallest.misfit}; {summary}: {holders}", reached)
-        error.summary = f"it does not fit the target's banks: {summary}"
+        error.summary, error.details = f"it does not fit the target's banks: {summary}", (smallest.misfit, *details)
     else:
         summary = f"it does not fit {options.budget:,} bytes: {summary}, {search.excess(smallest):,} too many"
         error = DoesNotFitError(f"{summary}; {holders}", reached)
-        error.summary = summary
+        error.summary, error.details = summary, tuple(details)
     error.ram = ram
     return error
 
@@ -52,13 +52,13 @@ def _limits_to_lower(search: Search) -> str:
     options, ram = search.options, measure_ram(search.program, search.options.target)
     if options.budget is not None and options.budget < ram.delegates.packed_weights:
         asked = options.context or options.max_shapes
-        return "; no limit makes weights smaller, so export with fewer or with quantized ones" if asked else ""
+        return "no limit makes weights smaller, so export with fewer or with quantized ones" if asked else ""
     remedies = ["a lower --max-shape" if options.max_shapes else "--max-shape"] if input_bounds(search.program) else []
     if options.context != LONGEST and (options.context or find_context(search.program).tokens):
         remedies.insert(0, "--context max")
     if not remedies:
-        return "; it needs more room, or a smaller model" if options.context else ""
-    return f"; if shorter inputs will do, try {' or '.join(remedies)}"
+        return "it needs more room, or a smaller model" if options.context else ""
+    return f"if shorter inputs will do, try {' or '.join(remedies)}"
 
 
 def _pools(ram: Ram, device: Device) -> str:

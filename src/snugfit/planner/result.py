@@ -11,6 +11,7 @@ from snugfit.files import PathLike, atomic_write
 from snugfit.footprint.duplicates import DuplicatedState
 from snugfit.footprint.figure import RamFigure
 from snugfit.footprint.limits import LimitChange
+from snugfit.footprint.methods import Certainty
 from snugfit.footprint.operators import LinkedOperator
 from snugfit.footprint.overlaps import Overlaps
 from snugfit.footprint.scratch_room import ScratchRoom
@@ -64,6 +65,7 @@ class BankFill:
     required: int
     available: int | None
     traffic: int  # bytes read and written in it by one pass over the instructions
+    certainty: Certainty = Certainty.EXACT  # of `required`
 
 
 @dataclass(frozen=True)
@@ -136,6 +138,8 @@ class PlanResult:
     scratch_room: ScratchRoom | None = None  # where the temp allocator lies, if in an arena
     ram: RamFigure = field(default_factory=RamFigure)  # `after.ram`, with its certainty and what it leaves out
     ram_before: RamFigure = field(default_factory=RamFigure)
+    saved_by: tuple[Saving, ...] = ()  # `savings` netted so that each is above zero
+    spent_on: tuple[Saving, ...] = ()  # what cost RAM, also above zero; the first less this is all that was saved
     _saver: Saver = field(default_factory=Saver, repr=False, compare=False)
 
     def to_bytes(self, suffix: str = "") -> bytes:

@@ -74,6 +74,7 @@ class Recipe:
 
 def lifted(program: Program, pinned: Sequence[PinnedTensor], options: Options, recipe: Recipe) -> Draft:
     draft = Draft(program, ConstantPool(program), DelegatePool(program), shared_state_bytes(program))
+    draft.shares_arenas = options.target.share_arenas
     kernels = kernel_library(program, options.target.kernels)
     for method in program.methods:
         opened: dict[int, OpenedCall] = {}

@@ -4,39 +4,42 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from snugfit.api.advice import why_no_plan_helps
+from snugfit.api.advice import is_only_unknown, why_no_plan_helps
 from snugfit.api.estimate import GPU_MEMORY, Estimate, Pool
 from snugfit.footprint.banks import BankUsage
 from snugfit.footprint.breakdown import PACKED_WEIGHTS, TRANSIENT, WORKSPACE, heap_parts
 from snugfit.footprint.devices import DeviceEstimate
 from snugfit.footprint.methods import ArenaEstimate, Certainty, MethodEstimate, least_certain
 from snugfit.report.advice import advice_text
-from snugfit.report.figure import bounded, certainty_word, uncounted_lines
+from snugfit.report.constant_methods import constant_methods_lines
+from snugfit.report.figure import bounded, certainty_word, fits_text, uncounted_lines
 from snugfit.report.firmware import operator_lines, overlap_lines, quantized_io_lines, scratch_room_lines
 from snugfit.report.layout import amount, counted, table
 from snugfit.report.limits import duplicated_state_lines
 from snugfit.report.text import plain
+from snugfit.report.verdict import misfit_lines
 from snugfit.sizes import format_size
 from snugfit.target import Xnnpack
 
 _Row = tuple[str, str, str, str, str]
 _COLUMNS = "<>><<"
 _HEAP_NOTES = {
-    PACKED_WEIGHTS: "a copy on the heap, and the floor for plan",
-    WORKSPACE: "intermediate tensors and scratch",
-    TRANSIENT: "more at the peak, while loading or while a workspace grows",
+    PACKED_WEIGHTS: "a heap copy; plan cannot shrink it",
+    WORKSPACE: "tensors inside delegates",
+    TRANSIENT: "briefly, while loading or growing",
 }
 
 
 def estimate_text(estimate: Estimate, plan_command: str | None = None) -> str:
     """`plan_command` writes the plan that a what-if is about."""
     sections = [(f"Method {plain(m.name)}", _method_rows(m)) for m in estimate.methods if not _is_trivial(m)]
-    if trivial := [size_row(m.name, m.method_allocator_bytes) for m in estimate.methods if _is_trivial(m)]:
-        sections.append(("Methods that need only the method allocator", trivial))
+    constant = [(m.name, m.method_allocator_bytes) for m in estimate.methods if _is_trivial(m)]
+    after_methods = len(sections)
     sections += [(f"Program on {device.device}", _device_rows(estimate, device)) for device in estimate.devices]
     sections.append(("Weights, " + _weights_home(estimate), _weight_rows(estimate)))
     rendered = iter(table((row for _, rows in sections for row in rows), _COLUMNS))  # one set of column widths
     blocks = [[title, *(next(rendered) for _ in rows)] for title, rows in sections]
+    blocks.insert(after_methods, constant_methods_lines(constant))
     blocks += [quantized_io_lines(estimate.quantized_io), overlap_lines(estimate.overlaps, estimate.cpu)]
     blocks += [scratch_room_lines(estimate.scratch_room), operator_lines(estimate.operators, estimate.cpu)]
     blocks += [
@@ -63,6 +66,10 @@ def _way_there(estimate: Estimate, plan_command: str | None) -> list[str]:
     return ["This was a what-if, and nothing was written. To prove and write that plan:", f"  {plain(plan_command)}"]
 
 
+def has_several_methods(estimate: Estimate) -> bool:
+    return sum(not _is_trivial(method) for method in estimate.methods) > 1
+
+
 def _is_trivial(method: MethodEstimate) -> bool:
     """Exports often carry many methods that only return a constant."""
     has_memory = any(arena.bytes for arena in method.arenas) or method.caller_tensors or method.loading_temp_bytes
@@ -84,7 +91,7 @@ def _arena_row(arena: ArenaEstimate) -> _Row:
         note = "its state is unknown"
     else:
         bound = "" if arena.state_certainty is Certainty.EXACT else "up to "
-        note = f"{bound}{amount(arena.state_bytes)} of it is state" if arena.state_bytes else ""
+        note = f"{bound}{arena.state_bytes:,} B of it is state" if arena.state_bytes else ""
     return size_row(f"arena {arena.mem_id}{where}", arena.bytes, note=note)
 
 
@@ -96,7 +103,7 @@ def _method_rows(method: MethodEstimate) -> list[_Row]:
     rows.append(size_row("method allocator", method.method_allocator_bytes, method.method_allocator_certainty, note))
     rows.append(size_row("temp allocator, running", method.scratch_bytes, method.scratch_certainty))
     if method.loading_temp_bytes:
-        note = "with less, the method allocator needs more"
+        note = "with less, the method allocator grows"
         rows.append(size_row("temp allocator, loading", method.loading_temp_bytes, note=note))
     rows += (
         size_row(f"caller's {tensor.name}", tensor.bytes, note=f"{tensor.type} on {tensor.device}")
@@ -179,7 +186,7 @@ def assumption_lines(estimate: Estimate) -> list[str]:
     return board_assumptions(
         estimate.pointer_bits,
         has_temp_allocator=estimate.has_temp_allocator,
-        share_arenas=estimate.share_arenas if len(estimate.methods) > 1 else None,
+        share_arenas=estimate.share_arenas if has_several_methods(estimate) else None,
         xnnpack=estimate.xnnpack,
     )
 
@@ -189,10 +196,10 @@ def board_assumptions(
 ) -> list[str]:
     """The last two are None where they make no difference."""
     temp = "a temp allocator" if has_temp_allocator else "no temp allocator"
-    arenas = "" if share_arenas is None else f", {'shared' if share_arenas else 'separate'} arenas"
+    arenas = "" if share_arenas is None else f", and {'shared' if share_arenas else 'separate'} arenas for the methods"
     lines = [
-        f"Assumes {pointer_bits}-bit pointers, {temp}{arenas}. "
-        "The stack, and the runtime's own code and data, are never counted."
+        f"Assumes {pointer_bits}-bit pointers, {temp}{arenas}.",
+        "The stack, and the runtime's own code and data, are never counted.",
     ]
     if build := xnnpack:
         shared = {"global": "one workspace", "method": "a workspace for each method"}
@@ -200,8 +207,8 @@ def board_assumptions(
             f"Assumes XNNPACK on {build.arch} with {counted(build.threads, 'thread')}, "
             f"{shared.get(build.workspace, 'a workspace for each delegate')} and "
             f"{'a' if build.weights_cache else 'no'} weights cache."
-            + (" For a phone, give --target android or --target ios." if build == Xnnpack() else "")
         )
+        lines += ["For a phone, give --target android or --target ios."] if build == Xnnpack() else []
     return lines
 
 
@@ -228,7 +235,13 @@ def pool_lines(pools: Sequence[Pool], banks: Sequence[BankUsage]) -> list[str]:
     if not pools:
         return []
     rows = [
-        (pool.name, pool.device, pool.required, "unlimited" if pool.available is None else pool.available, pool.excess)
+        (
+            pool.name,
+            pool.device,
+            bounded(f"{pool.required:,}", pool.certainty),
+            "unlimited" if pool.available is None else pool.available,
+            pool.excess,
+        )
         for pool in pools
     ]
     head, *lines = table([("Pool", "device", "required", "available", "excess"), *rows], "<<>>>", indent=0)
@@ -251,21 +264,11 @@ def _unchecked_gpus(estimate: Estimate) -> list[str]:
 def _verdict(estimate: Estimate) -> list[str]:
     if estimate.fits is None:
         return []
-    if estimate.fits and estimate.uncounted:
-        verdict = "What is counted fits, but leave room for what is listed above as not counted."
-        return [verdict, *_unchecked_gpus(estimate)]
     if estimate.fits:
-        return ["Fits, by an estimate of XNNPACK's memory; leave some room." if estimate.xnnpack else "Fits."]
-    lines = misfit_lines(estimate.pools, estimate.problems)
+        return [fits_text(estimate.ram), *_unchecked_gpus(estimate)]
+    lines = misfit_lines(estimate.pools, estimate.problems, estimate.strict_failures)
     if estimate.advice:
         return [*lines, "", advice_text(estimate.advice)]
+    if is_only_unknown(estimate):
+        return lines
     return [*lines, why_no_plan_helps(estimate) or "Without --no-advice, this shows the ways forward."]
-
-
-def misfit_lines(pools: Sequence[Pool], problems: Sequence[str]) -> list[str]:
-    reasons = [
-        f"{pool.name}{'' if pool.device.is_cpu else f' on {pool.device}'} is over by {amount(pool.excess)}"
-        for pool in pools
-        if pool.excess
-    ]
-    return ["Does not fit:", *(f"  {plain(reason)}" for reason in (*reasons, *problems))]

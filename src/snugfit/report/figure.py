@@ -4,12 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from snugfit.footprint.figure import RamFigure
 from snugfit.footprint.methods import Certainty
+from snugfit.footprint.strict import REMEDY
 from snugfit.footprint.uncounted import Uncounted
 from snugfit.report.layout import amount
 from snugfit.report.text import plain
 
 NOT_COUNTED = "Not counted in RAM"
+REFUSED = "Refused by --strict, as these are unknown"
 _WORDS = {Certainty.EXACT: "exact", Certainty.ESTIMATED: "estimated", Certainty.UNKNOWN: "rest unknown"}
 
 
@@ -27,9 +30,19 @@ def ram_amount(count: int, certainty: Certainty) -> str:
 
 
 def uncounted_text(item: Uncounted) -> str:
-    where = "" if item.device.is_cpu else f", on {item.device}"
-    return f"{plain(item.what)}{where}: {'unknown' if item.bytes is None else amount(item.bytes)}"
+    return f"{plain(item.description)}: {'unknown' if item.bytes is None else amount(item.bytes)}"
 
 
-def uncounted_lines(uncounted: Sequence[Uncounted]) -> list[str]:
-    return [NOT_COUNTED, *(f"  {uncounted_text(item)}" for item in uncounted)] if uncounted else []
+def uncounted_lines(uncounted: Sequence[Uncounted], title: str = NOT_COUNTED) -> list[str]:
+    return [title, *(f"  {uncounted_text(item)}" for item in uncounted)] if uncounted else []
+
+
+def strict_lines(unknown: Sequence[Uncounted]) -> list[str]:
+    return [REFUSED, *(f"  {plain(item.description)}" for item in unknown), REMEDY] if unknown else []
+
+
+def fits_text(ram: RamFigure) -> str:
+    """For a program that meets its limits."""
+    if ram.uncounted:
+        return "What is counted fits, but leave room for what is listed above as not counted."
+    return "Fits, by an estimate of XNNPACK's memory; leave some room." if ram.estimated_bytes else "Fits."

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from snugfit.api.inspect import Inspection, MethodInspection
-from snugfit.footprint.breakdown import heap_parts, not_counted, ram_parts
+from snugfit.footprint.breakdown import heap_parts, is_constant_method, not_counted, ram_parts
 from snugfit.footprint.causes import ArenaInspection, DelegateBoundary, DynamicBound, InputFate
 from snugfit.footprint.labels import delegate_label
 from snugfit.footprint.limits import Limits
+from snugfit.footprint.methods import Certainty
 from snugfit.footprint.timeline import PlannedTensor
 from snugfit.footprint.xnnpack.results import DelegateMemory
 from snugfit.report.advice import advice_blocks
+from snugfit.report.constant_methods import constant_methods_lines
+from snugfit.report.figure import fits_text, ram_amount, uncounted_lines
 from snugfit.report.firmware import overlap_lines, quantized_io_lines
 from snugfit.report.inside import delegate_table, peak_heading, peak_rows
 from snugfit.report.layout import amount, counted, table
@@ -19,23 +22,34 @@ from snugfit.report.text import plain
 
 def inspection_text(inspection: Inspection, top: int) -> str:
     """Lists stop after `top` entries."""
-    blocks = [[f"RAM {amount(inspection.ram_bytes)}; weights {amount(inspection.weight_bytes)}"]]
+    blocks = [
+        [f"RAM {ram_amount(inspection.ram_bytes, inspection.ram.certainty)}; weights {amount(inspection.weight_bytes)}"]
+    ]
     if inspection.delegate_bytes:
         heap, parts = heap_parts(inspection.delegate_parts), ram_parts(inspection._ram).items()
         blocks[0] += table([(name, size, "estimated" if name in heap else "") for name, size in parts if size], "<><")
-    program = inspection._program
+    program, constant = inspection._program, []
     for method, stored in zip(inspection.methods, program.methods, strict=True):
-        blocks += _method(method, [delegate_label(program, delegate) for delegate in stored.delegates], top)
-    blocks += [_limits(inspection.limits), duplicated_state_lines(inspection.duplicated_state)]
+        if is_constant_method(stored):
+            constant.append((method.name, method.method_allocator_bytes))
+        else:
+            blocks += _method(method, [delegate_label(program, delegate) for delegate in stored.delegates], top)
+    blocks.append(constant_methods_lines(constant))
+    blocks += [
+        _limits(inspection.limits, inspection.ram.certainty),
+        duplicated_state_lines(inspection.duplicated_state),
+    ]
     blocks += [quantized_io_lines(inspection.quantized_io), overlap_lines(inspection.overlaps, inspection._target.cpu)]
+    blocks.append(uncounted_lines(inspection.ram.uncounted))
     if inspection.fits is not None:
-        blocks.append(["It fits." if inspection.fits else "It does not fit; `snugfit estimate` says by how much."])
+        misfit = "Does not fit; `snugfit estimate` says by how much."
+        blocks.append([fits_text(inspection.ram) if inspection.fits else misfit])
     blocks += advice_blocks(inspection.advice) if inspection.advice else []
     return "\n\n".join("\n".join(block) for block in blocks if block)
 
 
-def _limits(limits: Limits) -> list[str]:
-    lines, rows = [f"  {fact}" for fact in limit_facts(limits)], cost_rows(limits)
+def _limits(limits: Limits, certainty: Certainty) -> list[str]:
+    lines, rows = [f"  {fact}" for fact in limit_facts(limits)], cost_rows(limits, certainty)
     # Options are there to be copied, so they stay out of the table, which would clip them.
     lines += (
         f"{figures}  {row[2]}"
@@ -63,7 +77,7 @@ def _method(method: MethodInspection, labels: list[str], top: int) -> list[list[
         _section("State, kept between calls", _tensors([(tensor, tensor.bytes) for tensor in state], top)),
         _section("Delegate boundaries", [line for entry in method.delegates for line in _boundary(entry)]),
         _section("Inside XNNPACK delegates, estimated", _inside(method.delegate_memory, labels, top)),
-        _section("Not counted", _uncounted(method)),
+        _section("Delegates that could not be read", _unread(method)),
         _section("Dynamic shapes, planned at their upper bounds", _first(list(map(_bound, method.dynamic)), top)),
         _section("Inputs", _first(list(map(_fate, method.inputs)), top)),
     ]
@@ -82,11 +96,11 @@ def _arena(arena: ArenaInspection, top: int) -> list[str]:
     if not arena.bound:
         return lines
     unused = arena.bytes - arena.bound
-    padding = f", {arena.padding_bytes} B of it a delegate's padding" if 0 < arena.padding_bytes <= unused else ""
-    gap = f"{amount(unused)} or {unused / arena.bound:.1%} above that{padding}" if unused else "exactly that"
+    padding = f" ({arena.padding_bytes} B is a delegate's padding)" if 0 < arena.padding_bytes <= unused else ""
+    gap = f"{unused:,} B or {unused / arena.bound:.1%} more{padding}" if unused else "exactly that"
     return [
         *lines,
-        f"    Bound: at most {amount(arena.bound)} are live at once; the arena is {gap}",
+        f"    At most {arena.bound:,} B are live at once; the arena is {gap}",
         f"    Peak: instruction {arena.peak_instruction}, {plain(arena.peak_label)}, where these are live:",
         *_tensors([(entry.tensor, entry.live_bytes) for entry in arena.live_at_peak], top),
     ]
@@ -96,7 +110,15 @@ def _tensors(entries: list[tuple[PlannedTensor, int]], top: int) -> list[str]:
     if not entries:
         return []
     rows = [
-        (size, t.name, t.type, t.offset, f"{t.first} to {t.last}", t.producer_label or "", (t.source or "")[-60:])
+        (
+            size,
+            t.name,
+            t.type,
+            t.offset,
+            f"{'start' if t.first < 0 else t.first} to {t.last}",
+            t.producer_label or "",
+            (t.source or "")[-60:],
+        )
         for t, size in entries[:top]
     ]
     lines = table([("bytes", "tensor", "type", "offset", "live", "written by", ""), *rows], "><<><<<", indent=6)
@@ -124,9 +146,8 @@ def _inside(delegates: tuple[DelegateMemory, ...], labels: list[str], top: int) 
     return lines
 
 
-def _uncounted(method: MethodInspection) -> list[str]:
-    whose = not_counted(method.uncounted, method.unread_delegates)
-    return [f"    the private memory of {plain(each)}" for each in whose]
+def _unread(method: MethodInspection) -> list[str]:
+    return [f"    {plain(each)}" for each in not_counted((), method.unread_delegates)]
 
 
 def _bound(entry: DynamicBound) -> str:

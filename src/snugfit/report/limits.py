@@ -6,6 +6,8 @@ from collections.abc import Sequence
 
 from snugfit.footprint.duplicates import DuplicatedState
 from snugfit.footprint.limits import DynamicInput, LimitCost, Limits, format_shape
+from snugfit.footprint.methods import Certainty
+from snugfit.report.figure import bounded
 from snugfit.report.layout import amount, counted
 from snugfit.report.text import plain
 from snugfit.sizes import format_size
@@ -28,9 +30,12 @@ def limit_facts(limits: Limits) -> list[str]:
     return list(map(plain, (*facts, *limits.notes)))
 
 
-def cost_rows(limits: Limits) -> list[tuple[int | str, ...]]:
+def cost_rows(limits: Limits, certainty: Certainty = Certainty.EXACT) -> list[tuple[int | str, ...]]:
     """The first is the heading."""
-    rows = [(cost.ram_bytes, format_size(cost.ram_bytes), plain(_options(cost))) for cost in limits.costs]
+    rows = [
+        (bounded(f"{cost.ram_bytes:,}", certainty), format_size(cost.ram_bytes), plain(_options(cost)))
+        for cost in limits.costs
+    ]
     return [("RAM", "", "after plan, with"), *rows] if rows else []
 
 

@@ -6,9 +6,12 @@ from collections.abc import Sequence
 
 from snugfit.footprint.breakdown import heap_parts
 from snugfit.footprint.limits import CONTEXT
+from snugfit.footprint.methods import Certainty, least_certain
 from snugfit.passes import DESCRIPTIONS
-from snugfit.planner.result import FastBank, PlanResult
+from snugfit.planner.ledger import CONSTRAINTS, JOINED, PACK, REPAIR
+from snugfit.planner.result import FastBank, PlanResult, Saving
 from snugfit.report.check import check_lines, rounding_cause
+from snugfit.report.figure import bounded, certainty_word, uncounted_lines
 from snugfit.report.firmware import operator_lines, overlap_lines, quantized_io_lines, scratch_room_lines
 from snugfit.report.layout import counted, table
 from snugfit.report.limits import duplicated_state_lines, narrowed_lines
@@ -23,6 +26,14 @@ _SAVED_BY = {
     "int8-io": "integers taken and given in place of floats",
     **DESCRIPTIONS,
 }
+_SPENT_ON = {
+    **_SAVED_BY,
+    "delegates": "XNNPACK delegates split up, so that their tensors can be planned",
+    PACK: "gaps and padding between tensors",
+    REPAIR: "the faults repaired, and gaps between tensors",
+    CONSTRAINTS: "the target's banks, pins and alignment",
+}
+_RATIO_FROM = 1.1  # a smaller change is given in bytes
 
 
 def plan_text(result: PlanResult, written_to: str | None, also_written: Sequence[object] = ()) -> str:
@@ -31,7 +42,7 @@ def plan_text(result: PlanResult, written_to: str | None, also_written: Sequence
         _floor(result),
         _section("Limits lowered", _listed(tuple(map(str, result.limits)))),
         _whole_context(result),
-        _section("Saved by", _savings(result)),
+        *_ledger(result),
         _section("Arenas", _arenas(result)),
         _section("Banks", [*_banks(result), *_fast_bank(result.fast_bank)]),
         _section("Cut", _cuts(result)),
@@ -45,6 +56,7 @@ def plan_text(result: PlanResult, written_to: str | None, also_written: Sequence
         operator_lines(result.operators, result.cpu),
         _section("Left alone", _listed((*result.left_alone, *_costs(result)))),
         duplicated_state_lines(result.duplicated_state),
+        uncounted_lines(result.ram.uncounted),
         _section("Assumed", _listed(result.assumptions)),
         [
             _verdict(result),
@@ -67,11 +79,10 @@ def _listed(items: tuple[str, ...]) -> list[str]:
 
 def _totals(result: PlanResult) -> list[str]:
     before, after = result.before, result.after
-    ratio = before.ram / after.ram if after.ram else 1
-    change = f"{ratio:.2f} times less" if ratio >= 1 else f"{1 / ratio:.2f} times more"
+    certainty = least_certain((result.ram_before.certainty, result.ram.certainty))
+    mark = "" if certainty is Certainty.EXACT else f"; {certainty_word(certainty)}"
     was, now = heap_parts(before.delegate_parts), heap_parts(after.delegate_parts)
     rows = [
-        ("RAM", before.ram, after.ram, f"{format_size(after.ram)}, {'unchanged' if ratio == 1 else change}"),
         ("  arenas", before.arenas, after.arenas, f"lower bound {result.arena_bound:,}"),
         ("  method allocator", before.method_allocator, after.method_allocator, ""),
         *([("  scratch", before.scratch, after.scratch, "")] if before.scratch else []),
@@ -80,16 +91,26 @@ def _totals(result: PlanResult) -> list[str]:
         ("file", before.file, after.file, ""),
         ("instructions", before.instructions, after.instructions, ""),
     ]
-    return table([("", "before", "after", ""), *((a, f"{b:,}", f"{c:,}", d) for a, b, c, d in rows)], "<>><", indent=0)
+    ram = (bounded(f"{each.bytes:,}", each.certainty) for each in (result.ram_before, result.ram))
+    total = ("RAM", *ram, f"{format_size(after.ram)}, {_change(before.ram, after.ram)}{mark}")
+    return table([("Bytes", "before", "after", ""), total, *rows], "<>><", indent=0)
+
+
+def _change(before: int, after: int) -> str:
+    if before == after:
+        return "unchanged"
+    (low, high), direction = sorted((before, after)), "less" if after < before else "more"
+    by = f"{high / low:,.2f} times" if low and high / low >= _RATIO_FROM else f"{high - low:,} B"
+    return f"{by} {direction}"
 
 
 def _floor(result: PlanResult) -> list[str]:
     ram, floor = result.after.ram, result.after.delegate_parts.packed_weights
     if not floor:
         return []
+    ratio = f": {ram / floor:,.2f} times the floor" if ram / floor >= _RATIO_FROM else ""
     return [
-        f"Packed weights are the floor, {format_size(floor)}. "
-        f"The plan needs {format_size(ram - floor)} more: {ram / floor:,.2f} times the floor."
+        f"Packed weights are the floor, {format_size(floor)}. The plan needs {format_size(ram - floor)} more{ratio}."
     ]
 
 
@@ -99,18 +120,26 @@ def _whole_context(result: PlanResult) -> list[str]:
     return [f"The context stays at {result.context_tokens:,} tokens, which is all that the original has."]
 
 
-def _savings(result: PlanResult) -> list[str]:
-    def instructions(count: int) -> str:
-        return f", {counted(abs(count), 'instruction')} {'fewer' if count > 0 else 'more'}" if count else ""
+def _ledger(result: PlanResult) -> list[list[str]]:
+    rows = [*(_row(each, _SAVED_BY) for each in result.saved_by), *(_row(each, _SPENT_ON) for each in result.spent_on)]
+    figures = table([row[:2] for row in rows], "<>")  # one set of column widths, and no words clipped
+    lines = [f"{line}  {row[2]}" for line, row in zip(figures, rows, strict=True)]
+    saved, spent = lines[: len(result.saved_by)], lines[len(result.saved_by) :]
+    return [_section("Saved by", saved), _section("Less what was spent on" if saved else "Spent on", spent)]
 
-    savings = (saving for saving in result.savings if saving.bytes or saving.instructions)
-    return table([(s.name, f"{s.bytes:,}", _SAVED_BY[s.name] + instructions(s.instructions)) for s in savings], "<><")
+
+def _row(saving: Saving, descriptions: dict[str, str]) -> tuple[str, int, str]:
+    words = [descriptions[name] for name in saving.name.split(JOINED)]
+    if count := saving.instructions:
+        words.append(f"{counted(abs(count), 'instruction')} {'fewer' if count > 0 else 'more'}")
+    return saving.name, saving.bytes, ", ".join(words)
 
 
 def _arenas(result: PlanResult) -> list[str]:
-    if len(result.arenas) < 2:
+    used = {arena.method for arena in result.arenas if arena.before or arena.after}
+    if len(arenas := [arena for arena in result.arenas if arena.method in used]) < 2:
         return []
-    rows = [(a.method, a.mem_id, a.bank or a.device, f"{a.before:,}", f"{a.after:,}") for a in result.arenas]
+    rows = [(a.method, a.mem_id, a.bank or a.device, f"{a.before:,}", f"{a.after:,}") for a in arenas]
     return table([("method", "mem_id", "on", "before", "after"), *rows], "<><>>")
 
 
@@ -119,7 +148,7 @@ def _banks(result: PlanResult) -> list[str]:
     rows = [
         (
             b.name,
-            f"{b.required:,}",
+            bounded(f"{b.required:,}", b.certainty),
             "unlimited" if b.available is None else f"{b.available:,}",
             f"{b.traffic / traffic:.0%}",
         )
@@ -155,10 +184,13 @@ def _cuts(result: PlanResult) -> list[str]:
     ]
     more = len(result.regions) - _REGIONS_SHOWN
     added = -sum(saving.instructions for saving in result.savings if saving.name == "cut")
+    again = (
+        "none" if not result.recomputed else f"{result.recomputed:.1%}" if result.recomputed >= 0.001 else "under 0.1%"
+    )
     return [
         *table(rows, "<<><"),
         *[f"  and {counted(more, 'more region')}; --map lists them all"] * (more > 0),
-        f"  {counted(added, 'instruction')} added, and {result.recomputed:.1%} of the work done again",
+        f"  {counted(added, 'instruction')} added, and {again} of the work done again",
     ]
 
 

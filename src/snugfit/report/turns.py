@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from snugfit.api.advice import is_only_unknown
 from snugfit.api.turns import SharedEstimate, SharedPool
 from snugfit.footprint import banks as b
-from snugfit.report.estimate import assumption_lines, misfit_lines, pool_lines, size_row
-from snugfit.report.figure import uncounted_lines
+from snugfit.report.estimate import board_assumptions, has_several_methods, pool_lines, size_row
+from snugfit.report.figure import bounded, fits_text, uncounted_lines
 from snugfit.report.firmware import operator_lines, overlap_lines, quantized_io_lines, scratch_room_lines
 from snugfit.report.layout import counted, table
 from snugfit.report.text import plain
+from snugfit.report.verdict import misfit_lines
 
 _OTHER_POOLS = {
     b.METHOD_ALLOCATOR: ("method allocator", "not shared: the sum"),
@@ -25,8 +27,14 @@ def turns_text(result: SharedEstimate) -> str:
         blocks.append(quantized_io_lines(turn.estimate.quantized_io, f"The interface of {turn.name}"))
         blocks.append(overlap_lines(turn.estimate.overlaps, first.cpu, f" of {turn.name}"))
         blocks.append(scratch_room_lines(turn.estimate.scratch_room, f" of {turn.name}"))
-    assumed = dict.fromkeys(line for turn in result.programs for line in assumption_lines(turn.estimate))
-    blocks += [operator_lines(result.operators, first.cpu), uncounted_lines(result.uncounted), list(assumed)]
+    estimates = [turn.estimate for turn in result.programs]
+    assumed = board_assumptions(
+        first.pointer_bits,
+        has_temp_allocator=first.has_temp_allocator,
+        share_arenas=first.share_arenas if any(map(has_several_methods, estimates)) else None,
+        xnnpack=next((each.xnnpack for each in estimates if each.xnnpack), None),
+    )
+    blocks += [operator_lines(result.operators, first.cpu), uncounted_lines(result.uncounted), assumed]
     blocks += [pool_lines(result.pools, result.banks), _verdict(result)]
     return "\n\n".join("\n".join(block) for block in blocks if block)
 
@@ -39,7 +47,12 @@ def _name(pool: SharedPool) -> str:
 
 def _each(result: SharedEstimate) -> list[str]:
     rows = [
-        (turn.name, *(pool.needs[number] for pool in result.shared), turn.estimate.ram_bytes, turn.estimate.file_bytes)
+        (
+            turn.name,
+            *(pool.needs[number] for pool in result.shared),
+            bounded(f"{turn.estimate.ram_bytes:,}", turn.estimate.ram.certainty),
+            turn.estimate.file_bytes,
+        )
         for number, turn in enumerate(result.programs)
     ]
     head = ("Alone", *map(_name, result.shared), "RAM", "file")
@@ -58,12 +71,12 @@ def _together(result: SharedEstimate) -> list[str]:
     certainty = result.ram.certainty
     rows = [size_row(_name(pool), pool.bytes, pool.certainty, _sharing(result, pool)) for pool in result.shared]
     rows.append(size_row("RAM", result.ram_bytes, certainty, "with all of them loaded"))
-    note = "with one loaded at a time, and the method allocator reset"
+    note = "with one loaded at a time"
     rows.append(size_row("RAM if reloaded for each turn", result.ram_bytes_reloading, certainty, note))
     return [
         f"{counted(len(result.programs), 'program')}, taking turns",
         *table(rows, "<>><<"),
-        "  Set a program's inputs just before its turn, and copy its outputs before the next one overwrites them.",
+        "  Set a program's inputs just before its turn, and copy its outputs before the next turn.",
     ]
 
 
@@ -83,17 +96,17 @@ def _private(result: SharedEstimate) -> list[str]:
 def _verdict(result: SharedEstimate) -> list[str]:
     if result.fits is None:
         return []
-    if result.fits and result.uncounted:
-        return ["What is counted fits, but leave room for what is listed above as not counted."]
     if result.fits:
-        is_estimate = any(turn.estimate.xnnpack for turn in result.programs)
-        return ["Fits, by an estimate of XNNPACK's memory; leave some room." if is_estimate else "Fits."]
-    failing = [turn for turn in result.programs if turn.estimate.fits is False]
+        return [fits_text(result.ram)]
+    lines = misfit_lines(result.pools, result.problems, result.strict_failures)
+    failing = [turn for turn in result.programs if turn.estimate.fits is False and not is_only_unknown(turn.estimate)]
     if failing:
         advice = f"Estimate {plain(failing[0].name)} alone, which does not fit either, to see what to try."
     elif any(pool.excess for pool in result.pools):
         largest = max(result.programs, key=lambda turn: turn.estimate.ram_bytes)
         advice = f"Each fits alone. Try snugfit plan with --smallest, first on {plain(largest.name)}, the largest."
+    elif len(result.problems) == len(result.strict_failures):
+        return lines
     else:
         advice = "Each fits alone. Plan them all for one target, or give them memory of their own."
-    return [*misfit_lines(result.pools, result.problems), advice]
+    return [*lines, advice]

@@ -1,0 +1,52 @@
+"""Savings as a reader wants them: what saved RAM and what cost some, each above zero."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from snugfit.footprint.ram import ARENA_ALIGNMENT
+from snugfit.planner.result import Saving
+from snugfit.target import Target
+
+JOINED = " + "
+PACK, REPAIR, CONSTRAINTS = "pack", "repair", "constraints"
+_FINISH_A_CUT = ("overlap", "alias", "in-place", "schedule")  # a cut may raise the peak until these have run
+_LOWER_ONLY_THE_PEAK = ("overlap", "in-place", "schedule", "cut", "rows", "alias", "state", "dead", "fold")
+
+
+def ledger(
+    savings: Sequence[Saving], target: Target, *, is_repaired: bool
+) -> tuple[tuple[Saving, ...], tuple[Saving, ...]]:
+    """What was saved, and what was spent. The first less the second is the sum of `savings`."""
+    rows = {saving.name: saving for saving in savings}
+    if PACK in rows and rows[PACK].bytes < 0:
+        if is_repaired or _constrains(target):
+            rows[PACK] = replace(rows[PACK], name=REPAIR if is_repaired else CONSTRAINTS)
+        else:
+            _take_back(rows)
+    _join_cut(rows)
+    saved = tuple(row for row in rows.values() if row.bytes > 0)
+    return saved, tuple(replace(row, bytes=-row.bytes) for row in rows.values() if row.bytes < 0)
+
+
+def _constrains(target: Target) -> bool:
+    is_fussy = any(bank.reserved or bank.alignment > ARENA_ALIGNMENT for bank in target.banks)
+    return is_fussy or bool(target.pins) or len(target.banks) > 1
+
+
+def _take_back(rows: dict[str, Saving]) -> None:
+    """A pass is credited with a lower peak. What the offsets could not reach of that was never saved."""
+    for name in _LOWER_ONLY_THE_PEAK:
+        if name in rows and (unreached := min(rows[name].bytes, -rows[PACK].bytes)) > 0:
+            rows[name] = replace(rows[name], bytes=rows[name].bytes - unreached)
+            rows[PACK] = replace(rows[PACK], bytes=rows[PACK].bytes + unreached)
+
+
+def _join_cut(rows: dict[str, Saving]) -> None:
+    for name in _FINISH_A_CUT:
+        if (cut := rows.get("cut")) and cut.bytes < 0 and name in rows and rows[name].bytes > 0:
+            other = rows.pop(name)
+            rows["cut"] = Saving(
+                cut.name + JOINED + name, cut.bytes + other.bytes, cut.instructions + other.instructions
+            )
