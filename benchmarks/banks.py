@@ -1,4 +1,4 @@
-"""Traffic in a fast bank: `python benchmarks/banks.py [NAME...]` prints the table in docs/targets.md.
+"""Traffic in a fast bank: `python benchmarks/banks.py [NAME...]` prints its share for three planners.
 
 The fast bank has a quarter, then half, of the stock arena; the slow one has no limit. Traffic is counted from each
 written file: the bytes of every planned tensor that an instruction reads or writes, and of inputs and outputs.

@@ -2,6 +2,9 @@
 
 FOLDER is what models.py wrote, and --tuned names what `models.py --tuned` wrote. With --run, each planned program
 also runs beside its original on the stock runtime, which needs executorch.
+
+"less" is times less RAM than stock. "error" is the largest difference from the original's outputs, over the largest of
+them. "time" is CPU time on the stock runtime over the original's, the best of as many rounds as fit in 2 s.
 """
 
 from __future__ import annotations

@@ -1,4 +1,4 @@
-"""Fit an ExecuTorch program into the memory its device has. docs/reference.md says what is stable."""
+"""Fit an ExecuTorch program into the memory its device has. docs/python.md says what is stable."""
 
 # Nothing is imported here, not even typing: the command cannot handle Ctrl-C until this file has loaded.
 TYPE_CHECKING = False

@@ -4,6 +4,7 @@ python   blocks run in order, in one namespace
 toml     blocks must load as targets; one that starts with `# NAME.toml` is saved under that name
 sh       lines that start with `snugfit` must exit with 0
 console  commands must print what follows them, where `...` stands for anything
+c++      blocks must compile for a Cortex-M55
 """
 
 import os
@@ -22,6 +23,7 @@ from tests.footprint.test_method_allocator import HEADER_FLAGS, require
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 BLOCK = re.compile(r"^```(\S*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
+MOST_WORDS = 17_500
 
 
 def command(line):
@@ -54,9 +56,9 @@ def run_toml(text, _):
 
 
 def run_cpp(text, _):
-    if "executorch/" in text:
-        Path("firmware.cpp").write_text(text)
-        subprocess.run([require("g++"), *HEADER_FLAGS, "-fsyntax-only", "firmware.cpp"], check=True)
+    Path("firmware.cpp").write_text(text)
+    compiler = [require("arm-none-eabi-g++"), "-mcpu=cortex-m55", "-mfloat-abi=hard"]
+    subprocess.run([*compiler, *HEADER_FLAGS, "-fsyntax-only", "firmware.cpp"], check=True)
 
 
 def run_csv(text, _):
@@ -92,3 +94,13 @@ def test_links_lead_somewhere(page):
 
 def test_the_readme_lists_every_page():
     assert all(f"(docs/{page.name})" in PAGES[0].read_text() for page in PAGES[1:])
+
+
+def test_the_manual_stays_short():
+    assert sum(len(page.read_text().split()) for page in PAGES) < MOST_WORDS
+
+
+def test_the_code_names_only_pages_that_exist():
+    folders = ("benchmarks", "examples", "fuzz", "src", "tests")
+    text = "".join(file.read_text() for folder in folders for file in (ROOT / folder).rglob("*.py"))
+    assert [page for page in set(re.findall(r"\bdocs/[\w-]+\.md", text)) if not (ROOT / page).exists()] == []

@@ -2,6 +2,10 @@
 
 Names are those of torch's schema, with `input` for its `self`. An argument with no kind is a tensor, and `?` allows
 None. What precedes the arrow is read and what follows it is written, unless its kind says otherwise.
+
+Of the tensor kinds, `shape` is read only for its shape, `modified` is written in part, `overwritten` is written whole,
+`scratch` means nothing outside the call, and `alias` is made to point at the first. `dim` is an axis of `input`, and
+`result_dim` one of the result. A call that does not fit its kinds is not aliased, folded or cut.
 """
 
 from __future__ import annotations

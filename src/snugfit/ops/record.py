@@ -1,4 +1,4 @@
-"""The record of one operator. docs/operators.md says how to write one.
+"""The record of one operator. docs/architecture.md says how to write one.
 
 A rule is a function whose parameters name what it needs: any of the operator's inputs, `result` for its first result,
 and what its field offers besides. It is only called with arguments that the record accepts, so it never has to guard

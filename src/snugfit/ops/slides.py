@@ -4,7 +4,12 @@
     result    [==============]           only reaches bytes that will not be read again
               <-D->
 
-docs/kernels.md has the method, and the versions of CMSIS-NN that it was tried with.
+Number the result's N pixels in memory order, and let first(p) be the lowest pixel of the operand that pixel p or any
+later one reads. Each path through CMSIS-NN has its own `step` and `ahead`, and over p = 0, step, 2 step, ...
+
+    D = max(0, max of min(p + ahead, N) * Cout - first(p) * Cin)
+
+docs/kernels.md has the trials, and the versions of CMSIS-NN that they used.
 """
 
 from __future__ import annotations

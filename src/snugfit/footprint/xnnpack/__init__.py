@@ -1,1 +1,1 @@
-"""What XNNPACK delegates take from the heap, worked out from their graphs. docs/xnnpack-memory.md has the method."""
+"""What XNNPACK delegates take from the heap, worked out from their graphs. docs/memory.md has the limits."""
