@@ -5,10 +5,10 @@ python benchmarks/solver.py FOLDER [--only NAME] [--no-peer]
 FOLDER holds A to K from benchmarks/challenging in github.com/google/minimalloc, and the others from
 github.com/cappadokes/idealloc. The peer needs `pip install omnimalloc==1.0.0`. Times are CPU seconds, without reading.
 
-Bound is the most bytes live at once. First answer is the time to fit 1,048,576 bytes for A to K, and to any plan for the
-others. Lowest has no capacity, and 3 s for A to K or 10 s for the others. omnimalloc gets the best of its allocators and
-search orders, and only that run's time counts. Shuffled, Reversed and Pinned are snugfit's lowest with the rows
-shuffled, time reversed, or 5% of the buffers pinned where a good plan had them.
+Bound is the most bytes live at once. First answer is the time to fit 1,048,576 bytes for A to K, and to any plan for
+the others. Lowest has no capacity, and 3 s for A to K or 10 s for the others. omnimalloc gets the best of its
+allocators and search orders, and only that run's time counts. Shuffled, Reversed and Pinned are snugfit's lowest with
+the rows shuffled, time reversed, or 5% of the buffers pinned where a good plan had them.
 """
 
 from __future__ import annotations

@@ -2,7 +2,8 @@
 
 Strides count elements and are never negative. Quantized dtypes are exported as their integers. A loaded program maps
 its host weights, uploads those of each device into one allocation, and copies inputs in. `load` checks a
-MemoryManager's buffers for count, size, device, 16-byte alignment and overlap. Resident size has been read only on Linux.
+MemoryManager's buffers for count, size, device, 16-byte alignment and overlap. Resident size has been read only on
+Linux.
 """
 
 from snugfit.runtime.allocator import Allocator
