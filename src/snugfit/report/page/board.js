@@ -86,8 +86,8 @@ class Board {
     const isOne = byId("one-scale").checked;
     for (const chart of this.charts) {
       const kin = this.charts.filter(({ family }) => isOne || family === chart.family);
-      const most = Math.max(...kin.map(({ arena }) => arena.size));
-      chart.extent = isOne || most <= MOST_SHRUNK * chart.arena.size ? most : chart.arena.size;
+      const most = Math.max(1, ...kin.map(({ arena }) => arena.size));
+      chart.extent = isOne || most <= MOST_SHRUNK * chart.arena.size ? most : Math.max(chart.arena.size, 1);
       chart.reset();
     }
     byId("one-scale").parentNode.hidden = this.charts.length < 2;

@@ -38,7 +38,7 @@ function stepNumber(schedule, at) {
 function describeStep(schedule, at) {
   if (at < 0 || at >= schedule.steps.length) return at < 0 ? "the entry" : "the exit";
   const origin = schedule.origins?.[at];
-  const was = origin ? ` (${origin} in the original)` : "";
+  const was = origin && origin !== `${at}` ? ` (${origin} in the original)` : "";
   return `${schedule.unit} ${stepNumber(schedule, at)}${was}, ${schedule.words[schedule.steps[at]]}`;
 }
 
