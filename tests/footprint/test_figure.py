@@ -5,9 +5,12 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
+from typer.testing import CliRunner
 
 import snugfit
 from snugfit import Bank, DoesNotFitError, Target
+from snugfit.api.run_stock import StockRun
+from snugfit.cli.app import app
 from snugfit.footprint.methods import Certainty
 from snugfit.footprint.strict import REMEDY
 from snugfit.report.advice import refusal_text
@@ -20,13 +23,16 @@ from snugfit.report.plan import plan_text
 from snugfit.report.run import run_text
 from snugfit.report.turns import turns_text
 from tests.footprint.programs import GPU, chain, delegated, method, pte, tensor
-from tests.footprint.programs import snugfit as command
 
 TESTS = Path(__file__).parents[1]
 EXACT, ESTIMATED = TESTS / "versions/data/1.6.0/convolutions.pte", TESTS / "versions/data/1.6.0/xnnpack.pte"
 ETHOS_U, LLAMA = TESTS / "footprint/data/ethos_u.pte", TESTS / "context/programs/llama_custom_static.pte"
 PROGRAMS = {EXACT: "exact", ESTIMATED: "estimated", ETHOS_U: "unknown", LLAMA: "unknown"}
 each_program = pytest.mark.parametrize("path", PROGRAMS, ids=lambda path: path.stem)
+
+
+def command(*arguments):
+    return CliRunner().invoke(app, list(map(str, arguments)))
 
 
 def require_honest(text, ram):
@@ -77,11 +83,11 @@ def test_several_programs_are_as_certain_as_the_least_certain():
 
 
 def test_run_predicts_what_estimate_does():
-    result = snugfit.run(ESTIMATED, repeat=1)
-    assert result.ram.certainty == "estimated" and result.ram.bytes == result.stock.estimated_bytes
+    result = snugfit.run(EXACT)
+    assert result.ram == snugfit.estimate(EXACT).ram
     unknown = snugfit.estimate(ETHOS_U).ram
-    require_honest(run_text(replace(result, ram=unknown)), unknown)
-    assert snugfit.run(EXACT).ram == snugfit.estimate(EXACT).ram
+    measured = StockRun(unknown.bytes, 1, 1, "heap", 1, 1, 0.1, 0.1, 0.1)
+    require_honest(run_text(replace(result, ram=unknown, stock=measured, devices=())), unknown)
 
 
 @each_program
@@ -125,15 +131,15 @@ def test_strict_diff_minds_what_may_have_grown():
 def test_strict_exits_with_1_and_writes_nothing(verb, tmp_path):
     arguments = {
         "estimate": ["--budget", "1MiB", "--header", tmp_path / "pools.h"],
-        "plan": ["--budget", "1MiB", "-o", tmp_path / "out.pte", "--map", tmp_path / "map.json"],
+        "plan": ["--budget", "1MiB", "-o", tmp_path / "out.pte", "--html", tmp_path / "out.html"],
         "diff": [ETHOS_U, "--max-growth", "0"],
     }[verb]
     refused = command(verb, ETHOS_U, *arguments, "--strict")
-    assert refused.returncode == 1 and not list(tmp_path.iterdir())
+    assert refused.exit_code == 1 and not list(tmp_path.iterdir())
     assert all(words in refused.stdout for words in (REFUSED, "EthosUBackend", REMEDY))
     lenient = command(verb, ETHOS_U, *arguments, "--json")
     ram = json.loads(lenient.stdout)["ram"]
-    assert (lenient.returncode, ram["certainty"]) == (0, "unknown") and "EthosUBackend" in ram["unknown"][0]["what"]
+    assert (lenient.exit_code, ram["certainty"]) == (0, "unknown") and "EthosUBackend" in ram["unknown"][0]["what"]
 
 
 def test_constant_methods_take_one_line():

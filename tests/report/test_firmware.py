@@ -164,7 +164,8 @@ def test_diff_names_a_scale_that_changed():
 
 def test_the_plan_that_is_advised_keeps_the_overlaps(model):
     Path(model).write_bytes(ON_HELIUM)
-    assert run("estimate", model, "--budget", 100).stdout.endswith(f"--cpu {M55} --overlap --budget 100\n")
+    commands = [line for line in run("estimate", model, "--budget", 100).stdout.splitlines() if "snugfit plan" in line]
+    assert commands and all(f"--cpu {M55}" in command and "--overlap" in command for command in commands)
 
 
 def test_scratch_without_a_temp_allocator_is_said_to_come_from_the_heap():

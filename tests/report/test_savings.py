@@ -62,7 +62,8 @@ def test_a_small_change_is_given_in_bytes():
 @pytest.mark.parametrize(
     ("savings", "is_repaired", "saved", "spent"),
     [
-        ({"cut": -30, "overlap": 100, "dead": 0}, False, {"cut + overlap": 70}, {}),
+        ({"cut": -30, "overlap": 100, "dead": 0}, False, {"overlap + cut": 70}, {}),
+        ({"alias": -40, "cut": 100, "fold": -70}, False, {"cut + alias": 60}, {"fold": 70}),
         ({"in-place": 100, "share": 8, "pack": -60}, False, {"in-place": 40, "share": 8}, {}),
         ({"in-place": 10, "share": 8, "pack": -16}, False, {"share": 8}, {"pack": 6}),
         ({"in-place": 100, "pack": -60}, True, {"in-place": 100}, {"repair": 60}),

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from snugfit.cli.terminal import has_colour
 from tests.footprint.programs import hostile, write
 
 fcntl, pty, termios = map(pytest.importorskip, ("fcntl", "pty", "termios"))
@@ -50,19 +51,24 @@ def test_colour_adds_nothing_but_colour():
 
 
 @pytest.mark.parametrize(
-    ("terminal", "variables", "has_colour"),
+    ("is_terminal", "variables", "expected"),
     [
-        ("stdout", {"NO_COLOR": "1"}, False),
-        ("stdout", {"NO_COLOR": ""}, True),
-        ("stdout", {"TERM": "dumb"}, False),
-        ("stdout", {"FORCE_COLOR": "0"}, False),
-        ("stderr", {}, False),
-        (None, {"FORCE_COLOR": "1", "TERM": "dumb"}, True),
-        (None, {"FORCE_COLOR": "1", "NO_COLOR": "1"}, False),
+        (True, {}, True),
+        (True, {"NO_COLOR": "1"}, False),
+        (True, {"NO_COLOR": ""}, True),
+        (True, {"TERM": "dumb"}, False),
+        (True, {"FORCE_COLOR": "0"}, False),
+        (False, {}, False),
+        (False, {"FORCE_COLOR": "1", "TERM": "dumb"}, True),
+        (False, {"FORCE_COLOR": "1", "NO_COLOR": "1"}, False),
     ],
 )
-def test_the_environment_has_its_say(terminal, variables, has_colour):
-    assert ("\x1b" in run("estimate", ETHOS_U, terminal=terminal, **variables)[0]) == has_colour
+def test_the_environment_has_its_say(is_terminal, variables, expected, monkeypatch):
+    for name, value in ({"NO_COLOR": "", "FORCE_COLOR": "", "TERM": "xterm"} | variables).items():
+        monkeypatch.setenv(name, value)
+    reader, writer = pty.openpty() if is_terminal else os.pipe()
+    with open(reader), open(writer, "w") as stream:
+        assert has_colour(stream) == expected
 
 
 def test_errors_and_warnings_follow_their_own_stream(tmp_path):

@@ -213,7 +213,8 @@ class _Adviser:
         refused = self._trials.outcome(options) if lowest.result.after.delegates else None
         if isinstance(refused, DoesNotFitError) and refused.smallest_ram and refused.smallest_ram < lowest.ram:
             deeper = replace(without_limits(options, smallest=False), budget=refused.smallest_ram)
-            lowest = self._trials.within_limits(deeper) or lowest
+            if reached := self._trials.within_limits(deeper):
+                lowest = reached._replace(fits=False)  # it fits only the budget that was made up for it
         self.notes += [f"Left alone: {line}." for line in lowest.result.left_alone if line.endswith("of the peak")]
         holders = find_holders(read_program(lowest.result._file), lowest.options.target)
         return Floor(lowest.ram, self._command.of(lowest.options), holders, self._excess(lowest), lowest.certainty)

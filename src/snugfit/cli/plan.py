@@ -174,7 +174,7 @@ def plan(
                 page.save(result)
     except (DoesNotFitError, ProofError) as error:
         _explain(error, json=json)
-        if page and isinstance(error, DoesNotFitError):
+        if page and isinstance(error, DoesNotFitError) and not error.strict_failures:
             page.save_refusal(error)
         raise
     for warning in result.warnings:

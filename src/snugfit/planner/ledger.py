@@ -11,8 +11,8 @@ from snugfit.target import Target
 
 JOINED = " + "
 PACK, REPAIR, CONSTRAINTS = "pack", "repair", "constraints"
-_FINISH_A_CUT = ("overlap", "alias", "in-place", "schedule")  # a cut may raise the peak until these have run
-_LOWER_ONLY_THE_PEAK = ("overlap", "in-place", "schedule", "cut", "rows", "alias", "state", "dead", "fold")
+# Each works on what the others left, and may raise the peak until one of them has run.
+_REWRITES = ("overlap", "cut", "in-place", "alias", "schedule", "rows", "state", "dead", "fold")
 
 
 def ledger(
@@ -25,7 +25,7 @@ def ledger(
             rows[PACK] = replace(rows[PACK], name=REPAIR if is_repaired else CONSTRAINTS)
         else:
             _take_back(rows)
-    _join_cut(rows)
+    _join(rows)
     saved = tuple(row for row in rows.values() if row.bytes > 0)
     return saved, tuple(replace(row, bytes=-row.bytes) for row in rows.values() if row.bytes < 0)
 
@@ -37,16 +37,17 @@ def _constrains(target: Target) -> bool:
 
 def _take_back(rows: dict[str, Saving]) -> None:
     """A pass is credited with a lower peak. What the offsets could not reach of that was never saved."""
-    for name in _LOWER_ONLY_THE_PEAK:
+    for name in _REWRITES:
         if name in rows and (unreached := min(rows[name].bytes, -rows[PACK].bytes)) > 0:
             rows[name] = replace(rows[name], bytes=rows[name].bytes - unreached)
             rows[PACK] = replace(rows[PACK], bytes=rows[PACK].bytes + unreached)
 
 
-def _join_cut(rows: dict[str, Saving]) -> None:
-    for name in _FINISH_A_CUT:
-        if (cut := rows.get("cut")) and cut.bytes < 0 and name in rows and rows[name].bytes > 0:
-            other = rows.pop(name)
-            rows["cut"] = Saving(
-                cut.name + JOINED + name, cut.bytes + other.bytes, cut.instructions + other.instructions
+def _join(rows: dict[str, Saving]) -> None:
+    """A rewrite that cost RAM shares a row with one that saved more."""
+    for name in (name for name in _REWRITES if name in rows and rows[name].bytes < 0):
+        if partner := next((each for each in _REWRITES if each in rows and rows[each].bytes > -rows[name].bytes), None):
+            cost, gain = rows.pop(name), rows[partner]
+            rows[partner] = Saving(
+                gain.name + JOINED + name, gain.bytes + cost.bytes, gain.instructions + cost.instructions
             )

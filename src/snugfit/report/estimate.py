@@ -26,6 +26,8 @@ _COLUMNS = "<>><<"
 _HEAP_NOTES = {
     PACKED_WEIGHTS: "a heap copy; plan cannot shrink it",
     WORKSPACE: "tensors inside delegates",
+    "XNNPACK indirection": "pointer tables for convolutions",
+    "XNNPACK overhead": "its graphs and operators",
     TRANSIENT: "briefly, while loading or growing",
 }
 
@@ -252,7 +254,7 @@ def pool_lines(pools: Sequence[Pool], banks: Sequence[BankUsage]) -> list[str]:
 
 def _unchecked_gpus(estimate: Estimate) -> list[str]:
     if any(pool.name == GPU_MEMORY for pool in estimate.pools[len(estimate.banks) :]):
-        return []
+        return [] if estimate.ram.unknown else ["The GPU's allowances are estimates, which --strict accepts."]
     return [
         f"On {gpu.device} that is only the arenas. It needs about {format_size(gpu.cuda.total_bytes)} in all, "
         "which --gpu-memory checks."

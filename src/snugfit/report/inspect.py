@@ -75,7 +75,10 @@ def _method(method: MethodInspection, labels: list[str], top: int) -> list[list[
         head,
         *(_arena(arena, top) for arena in method.arenas),
         _section("State, kept between calls", _tensors([(tensor, tensor.bytes) for tensor in state], top)),
-        _section("Delegate boundaries", [line for entry in method.delegates for line in _boundary(entry)]),
+        _section(
+            "Tensors that go into or out of delegates",
+            [line for entry in method.delegates for line in _boundary(entry)],
+        ),
         _section("Inside XNNPACK delegates, estimated", _inside(method.delegate_memory, labels, top)),
         _section("Delegates that could not be read", _unread(method)),
         _section("Dynamic shapes, planned at their upper bounds", _first(list(map(_bound, method.dynamic)), top)),
@@ -97,7 +100,8 @@ def _arena(arena: ArenaInspection, top: int) -> list[str]:
         return lines
     unused = arena.bytes - arena.bound
     padding = f" ({arena.padding_bytes} B is a delegate's padding)" if 0 < arena.padding_bytes <= unused else ""
-    gap = f"{unused:,} B or {unused / arena.bound:.1%} more{padding}" if unused else "exactly that"
+    share = f" or {unused / arena.bound:.1%}" if 1000 * unused >= arena.bound else ""
+    gap = f"{unused:,} B{share} more{padding}" if unused else "exactly that"
     return [
         *lines,
         f"    At most {arena.bound:,} B are live at once; the arena is {gap}",
@@ -129,10 +133,9 @@ def _tensors(entries: list[tuple[PlannedTensor, int]], top: int) -> list[str]:
 
 def _boundary(entry: DelegateBoundary) -> list[str]:
     return [
-        f"    {plain(entry.backend)}: {counted(entry.calls, 'call')}, with {counted(entry.tensors, 'planned tensor')} "
-        f"going in or out, of {amount(entry.bytes)}",
-        f"      {amount(entry.bytes_at_peak)} of them are live at a peak; instruction "
-        f"{entry.largest_call_instruction} alone needs {amount(entry.largest_call_bytes)}",
+        f"    {plain(entry.backend)}: {counted(entry.calls, 'call')} with {counted(entry.tensors, 'tensor')}, "
+        f"of which {amount(entry.bytes_at_peak)} are live at the peak",
+        f"    The largest call, instruction {entry.largest_call_instruction}, needs {amount(entry.largest_call_bytes)}",
     ]
 
 
@@ -151,9 +154,10 @@ def _unread(method: MethodInspection) -> list[str]:
 
 
 def _bound(entry: DynamicBound) -> str:
-    dims = f", by dim {' and '.join(map(str, entry.dims))}," if entry.dims else ""
-    cause = f"{entry.name} {entry.type}{dims}" if entry.type else "data, not an input's shape,"
-    return f"    {cause} sizes {counted(entry.tensors, 'tensor')}, with {amount(entry.bytes_at_peak)} at a peak"
+    dims = f"dim {' and '.join(map(str, entry.dims))} of " if entry.dims else ""
+    cause = f"{dims}{entry.name}" if entry.type else "data, not an input's shape,"
+    held = f"{amount(entry.bytes_at_peak)} at the peak"
+    return f"    {cause} sets the size of {counted(entry.tensors, 'tensor')}: {held}"
 
 
 def _fate(fate: InputFate) -> str:

@@ -28,7 +28,7 @@ def assumptions_of(new: Examined, comparison: Comparison, target: Target, *, aga
         yield f"Cortex-M kernels take a band's height from its result, and pad below it, as in {CORES_TRIED_WITH}"
     for name, places in comparison.state.items():
         if size := sum(place.stop - place.start for place in places):
-            yield f"{name}: {size:,} bytes are state, being named or read before they are written"
+            yield f"{name}: {size:,} bytes are state (named buffers, and whatever is read before it is written)"
     if shared := new.shared_bytes:
         yield f"arena 2 ({shared:,} bytes) is shared by the methods"
     calls = [call for trace in new.traces.values() for call in trace.calls if call]
@@ -64,7 +64,7 @@ def assumptions_of(new: Examined, comparison: Comparison, target: Target, *, aga
     ):
         yield "the caller gives each unplanned output memory that no input or other output uses"
     if not against:
-        yield "one file cannot show that its tensors do not overwrite each other; compare it with its original"
+        yield "one file cannot show that its tensors do not overwrite each other; compare it with --against"
         if any(pin.kind == "value" for pin in target.pins):
             yield "value: pins count in the original file, and were not checked"
 
