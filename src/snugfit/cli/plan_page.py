@@ -41,7 +41,7 @@ class PlanPage:
 
     def save_refusal(self, error: DoesNotFitError) -> None:
         original = self._subject(self._original, self._file.size, self._board)
-        reason = error.summary if error.advice and error.summary else str(error)
+        reason = "; ".join([str(error), *(() if error.advice else error.details)])
         save_report(self._path, refusal_page(original, reason, error.advice, title=self._title))
         contents = "the original's memory" + (" and the advice" if error.advice else "")
         print(f"Wrote only {plain(self._path)}, which shows {contents}.", file=sys.stderr)

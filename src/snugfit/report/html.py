@@ -14,11 +14,11 @@ from dataclasses import dataclass
 from importlib import resources
 from typing import TYPE_CHECKING, Any
 
-from snugfit.footprint.breakdown import allocators_and_delegates
+from snugfit.footprint.breakdown import allocators_and_delegates, is_constant_method
 from snugfit.footprint.figure import Needs
 from snugfit.footprint.holders import find_holders
 from snugfit.footprint.timeline import Timeline, trace_timeline
-from snugfit.formats.program import Method, Program
+from snugfit.formats.program import Program
 from snugfit.report.layout import amount
 from snugfit.report.limits import cost_rows, duplicated_state_lines, limit_facts
 from snugfit.report.page.advice import advice_data, holders_table
@@ -51,7 +51,7 @@ def inspection_page(inspection: Inspection, *, title: str) -> str:
     subject = Subject(inspection._program, inspection._target, inspection._needs, inspection._budget)
     side = _side("", subject, inspection._timelines)
     facts = [*limit_facts(inspection.limits), *map(str.strip, duplicated_state_lines(inspection.duplicated_state)[1:])]
-    limits = {"facts": facts, "costs": cost_rows(inspection.limits)}
+    limits = {"facts": facts, "costs": cost_rows(inspection.limits, inspection.ram.certainty)}
     return _page(title, subject, [side], _verdict("It", subject, side, inspection.fits), inspection.advice, limits)
 
 
@@ -111,7 +111,7 @@ def _side(
             "cuts": cuts_of(regions, timeline.method.name, in_original=is_original),
         }
         for timeline, (allocator, xnnpack) in zip(timelines, allocators_and_delegates(program, target), strict=True)
-        if not _is_constant(timeline.method)
+        if not is_constant_method(timeline.method)
     ]
     return {
         "label": label,
@@ -119,11 +119,6 @@ def _side(
         "holders": holders_table(find_holders(program, target, timelines), needs.ram.certainty),
         "methods": methods,
     }
-
-
-def _is_constant(method: Method) -> bool:
-    """A language model has dozens of methods that only state a number."""
-    return not (method.instruction_count or method.inputs or any(method.arena_sizes[at] for at in method.mem_ids))
 
 
 def _asset(name: str) -> str:
@@ -142,7 +137,7 @@ def _page(
     advice: Advice | None,
     limits: dict[str, Any],
 ) -> str:
-    constants = [plain(method.name) for method in subject.program.methods if _is_constant(method)]
+    constants = [plain(method.name) for method in subject.program.methods if is_constant_method(method)]
     advised = advice_data(advice) if advice else None
     data = {"sides": sides, "verdict": verdict, "advice": advised, "limits": limits, "constants": constants}
     style = _asset("style.css")

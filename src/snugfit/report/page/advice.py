@@ -9,7 +9,7 @@ from snugfit.advice.result import Advice, Floor, Way
 from snugfit.footprint.holders import Holder
 from snugfit.footprint.methods import Certainty
 from snugfit.report.advice import TITLES, floor_heading, outcome_of, ways_heading
-from snugfit.report.figure import bounded
+from snugfit.report.figure import bounded, certainty_word
 from snugfit.report.text import plain
 
 
@@ -19,7 +19,12 @@ def holders_table(holders: Sequence[Holder], certainty: Certainty) -> dict[str, 
     rows = [
         ("", "bytes", "share", "at the peak of"),
         *((plain(each.name), each.bytes, f"{each.bytes / total:.0%}", plain(each.where)) for each in holders),
-        ("RAM", bounded(f"{total:,}", certainty), "", ""),
+        (
+            "RAM",
+            bounded(f"{total:,}", certainty),
+            "" if certainty is Certainty.EXACT else certainty_word(certainty),
+            "",
+        ),
     ]
     if places[1:]:  # tensors of several methods may have one name
         return {"rows": rows, "peaks": []}

@@ -74,7 +74,7 @@ function smallTable(rows, figures = []) {
   rows.forEach((cells, index) => {
     const row = table.insertRow();
     cells.forEach((cell, column) => {
-      const isFigure = figures.includes(column) || typeof rows.at(-1)[column] === "number";
+      const isFigure = figures.includes(column) || /^(>= )?[\d,]+$/.test(rows.at(-1)[column]);
       const made = row.appendChild(element(index ? "td" : "th", isFigure ? "number" : ""));
       made.append(typeof cell === "number" ? numbers.format(cell) : cell);
     });
