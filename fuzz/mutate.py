@@ -94,9 +94,13 @@ def mutate_delegate(data, random):
 
 
 def mutate_c(data, random):
-    """Mostly near the ends, where the declarations are."""
-    near = random.randrange(min(len(data), 120) + 1)
-    at = random.choice((near, near, len(data) - near, len(data) - near, random.randrange(len(data) + 1)))
+    """Mostly around the numbers, where the declarations are, or between two of them."""
+    start, stop = max(data.find(b"0x"), 0), data.rfind(b",") + 1
+    before, after, anywhere = random.randint(0, start), random.randint(stop, len(data)), random.randint(0, len(data))
+    if random.random() < 0.2:
+        at = data.find(b",", anywhere) + 1
+        return data[:at] + random.choice((b"/* }, */", b"// {\n", b"\r\n", b"\t", b"\\\n", b"0")) + data[at:]
+    at = random.choice((before, before, after, after, anywhere))
     word = random.choice((*_C_WORDS, *[str(data.count(b",") + 1)] * 4))
     return data[:at] + word.encode() + data[at + random.choice((0, 0, 1, 4)) :]
 

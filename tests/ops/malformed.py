@@ -10,7 +10,7 @@ from snugfit.formats.program import Tensor
 from snugfit.ops.records import OPERATORS
 from tests.ops.samples import SAMPLES, completed, dtype_of, eager
 
-_NUMBERS = (0, 1, 1, 2, 3, -1, -2, 4, -5, 2**31, 2**63 - 1, -(2**63))
+_NUMBERS = (0, 1, 1, 2, 3, -1, -2, 4, -5, 2**31, 2**63 - 1, -(2**63), True, False)
 
 
 def described(arg):
@@ -30,6 +30,7 @@ def sample(name):
     order = (0, 2, 3, 1) if name.startswith("cortex_m::") and "_nhwc" not in name else (0, 1, 2, 3)
     image = Tensor(BY_NAME["int8"], (1, 4, 4, 4), order)
     plain = {"int": 1, "positive": 1, "bool": False, "number": 0.5, "ints": (0, 0), "positives": (1, 1)}
+    plain |= {"bools": (True, True, True)}
     plain |= {"weight": replace(image, sizes=(4, 1, 1, 4)), "scratch": Tensor(BY_NAME["uint8"], (9999,), (0,))}
     pairs = list(arguments.kinds.items())[: len(arguments.inputs) + 1]
     return [plain.get(kind.removesuffix("?"), plain.get(argument, image)) for argument, kind in pairs]

@@ -32,7 +32,7 @@ SCHEMA_TYPES = {
     "float": "number",
     "str": "str",
     "List[int]": "ints positives dims",
-    "List[bool]": "ints",
+    "List[bool]": "bools",
     "List[float]": "numbers",
 }
 

@@ -32,6 +32,14 @@ def _list_of(*types: type) -> Kind:
     return Kind((tuple, list), lambda items: all(isinstance(item, types) for item in items))
 
 
+def _is_whole(value: Any) -> bool:
+    """Python takes a bool for an int. The runtime does not, and nor does numpy as an axis or a size."""
+    return isinstance(value, int) and not isinstance(value, bool)
+
+
+_INTS = Kind((tuple, list), lambda items: all(map(_is_whole, items)))
+
+
 def _of_rank(rank: int) -> Kind:
     return Kind((Tensor,), lambda tensor: len(tensor.sizes) == rank)
 
@@ -52,12 +60,13 @@ KINDS = {
     "positive": Kind((int,), lambda value: value > 0),
     "number": Kind((int, float)),
     "str": Kind((str,)),
-    "ints": _list_of(int),
-    "positives": Kind((tuple, list), lambda items: all(isinstance(item, int) and item > 0 for item in items)),
+    "bools": _list_of(int),
+    "ints": _INTS,
+    "positives": Kind((tuple, list), lambda items: all(_is_whole(item) and item > 0 for item in items)),
     "numbers": _list_of(int, float),
-    "dim": Kind((int,)),  # an axis of `input`
-    "dims": _list_of(int),
-    "result_dim": Kind((int,)),  # an axis of the result
+    "dim": Kind((int,), _is_whole),  # an axis of `input`
+    "dims": _INTS,
+    "result_dim": Kind((int,), _is_whole),  # an axis of the result
 }
 
 

@@ -130,7 +130,7 @@ RECORDS = {
         shape=shapes.convolved,
     ),
     "convolution_backward.out": Operator(
-        f"grad_output, input, weight, bias_sizes: ints?, {_GEOMETRY}, output_mask: ints -> out0, out1, out2",
+        f"grad_output, input, weight, bias_sizes: ints?, {_GEOMETRY}, output_mask: bools -> out0, out1, out2",
         cuda_types=FLOATING,
         shape=shapes.convolution_gradients,
     ),
