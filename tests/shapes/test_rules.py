@@ -91,6 +91,8 @@ def _try(programs, count):
     calls = [
         (name, program, parts) for name, program, inputs in programs if program for parts in smaller(inputs, rng, count)
     ]
+    # For an empty batch of images, XNNPACK leaves the result's other sizes uninitialised.
+    calls = [(name, program, parts) for name, program, parts in calls if name not in xnn_cases.IMAGES or len(parts[0])]
     found = each_in_child(lambda call: wrong_sizes(*call[1:]), calls)
     ran = [(call[0], faults) for call, faults in zip(calls, found, strict=True) if faults not in (None, ABORTED)]
     return Counter(name for name, _ in ran), [f"{name}: {fault}" for name, faults in ran for fault in faults]
