@@ -20,6 +20,7 @@ from snugfit.formats.weights import read_weights
 from snugfit.formats.writer import encode_program
 from snugfit.formats.xnnpack.reader import read_graph
 from snugfit.formats.xnnpack.writer import encode_graph
+from snugfit.narrowing.context.survey import written_lengths
 from snugfit.report.diff import diff_text
 from snugfit.report.estimate import estimate_text
 from snugfit.report.header import c_header
@@ -56,13 +57,13 @@ def _drawn(choices, data):
 
 
 def _lower_limit(program):
-    """Options that halve the first axis of the first dynamic input, if there is one."""
+    """Options that halve the first axis of the first dynamic input, or else shorten a context."""
     for method in program.methods:
         for position, value in enumerate(method.values[index] for index in method.inputs):
             if isinstance(value, Tensor) and value.dynamism and value.sizes:
                 shape = "x".join(map(str, ((value.sizes[0] + 1) // 2, *value.sizes[1:])))
                 return {"max_shape": f"{method.name}:input:{position}={shape}"}
-    return {}
+    return {"context": 4} if written_lengths(program) else {}
 
 
 def _attempt(verb, *arguments, **options):

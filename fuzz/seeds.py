@@ -13,6 +13,7 @@ from snugfit.formats import program as p
 from snugfit.formats.blob import Span
 from snugfit.formats.bundle import Bundle, Case, CaseTensor, Suite, encode_bundle
 from snugfit.formats.reader import read_program
+from tests.context import decoder
 from tests.footprint.programs import vela_stream
 from tests.support.builder import Builder, Data, floats
 from tests.support.int8_layers import Network, convolution
@@ -188,7 +189,7 @@ def programs():
 
     built = [program_with_state(), program_with_external_weights(), _convolutions(), _feed_forward(), _two_methods()]
     built += [_transfers(), delegated("CudaBackend", b"", specs=(("target_device", b"cuda:0"),))]
-    built += [_quantized(), snugfit.plan(_quantized(), int8_io=True).to_bytes(), *_cortex_m_programs()]
+    built += [decoder.build(), _quantized(), snugfit.plan(_quantized(), int8_io=True).to_bytes(), *_cortex_m_programs()]
     built += [program for program in _xnnpack_programs()[::-3] if len(program) < 2**14]
     drawn = [random_program(seed, calls=0)[0] for seed in range(40)]
     return [*built, *drawn, *(path.read_bytes() for path in _fixtures())]

@@ -1,5 +1,6 @@
 """Damaged input gives a result or a named error. These are the checks that fuzz/ runs, from fixed seeds."""
 
+from dataclasses import replace
 from random import Random
 
 import pytest
@@ -7,6 +8,9 @@ import pytest
 from fuzz import checks, seeds
 from fuzz.mutate import mutate_bundle, mutate_bytes, mutate_c, mutate_delegate, mutate_program
 from snugfit.formats.program import KernelCall, Null
+from snugfit.formats.reader import read_program
+from snugfit.narrowing.context import find_context
+from tests.context import decoder
 from tests.support.builder import Builder
 from tests.support.programs import with_instructions
 from tests.support.random_programs import seeds as numbers
@@ -59,3 +63,21 @@ def test_calls_of_the_wrong_form(damage):
 
 def test_a_call_without_arguments_is_refused():
     assert not checks.check_program(with_instructions(seeds.program_with_state(), [KernelCall(0, ())]))
+
+
+def test_a_context_is_refused_or_found_whatever_a_call_is_given():
+    sound = decoder.build()
+    [method] = read_program(sound).methods
+    calls, found = method.chains[0].instructions, set()
+    for at, call in enumerate(calls):
+        for position in range(len(call.args) - 1):
+            for others in ((), *((index,) for index in range(len(method.values)))):
+                changed = replace(call, args=(*call.args[:position], *others, *call.args[position + 1 :]))
+                chains = (replace(method.chains[0], instructions=(*calls[:at], changed, *calls[at + 1 :])),)
+                found.add(find_context(replace(read_program(sound), methods=(replace(method, chains=chains),))).tokens)
+    assert {None, decoder.LENGTH} <= found
+
+
+def test_a_selection_of_too_few_operands_has_no_context():
+    program = decoder.build(also=lambda b, _: b.op("where.self_out", b.inputs[0], b.inputs[0]))
+    assert "does not take" in find_context(read_program(program)).reason

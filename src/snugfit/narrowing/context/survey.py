@@ -11,7 +11,7 @@ from snugfit.formats.methods import SHARED_MEM_ID, flat_instructions
 from snugfit.narrowing.context.result import Cache
 from snugfit.verifier.context.axes import Axis, Role, axes_of, same_bytes
 from snugfit.verifier.context.positions import Interval, Position, Positions
-from snugfit.verifier.context.steps import Refused, Step, Steps
+from snugfit.verifier.context.steps import Refused, Step, Steps, refusing_wrong_forms
 from snugfit.verifier.shared_state import shared_state_bytes
 
 Dim = tuple[int, int, int]  # a method, a value and an axis
@@ -78,6 +78,7 @@ class Survey:
             waiting += fresh
         return found
 
+    @refusing_wrong_forms()
     def _follow(self, at: int) -> None:
         steps = self.methods[at]
         positions = Positions(steps)

@@ -12,7 +12,7 @@ from enum import Enum, auto
 from typing import Any
 
 from snugfit.formats.program import Tensor
-from snugfit.verifier.context.steps import VIEW, Ref, Step, refs
+from snugfit.verifier.context.steps import VIEW, WRONG_FORM, Ref, Step, refs
 
 Tensors = Mapping[int, Tensor]
 Dim = tuple[int, int]  # a value, and one of its axes
@@ -50,9 +50,11 @@ def axes_of(step: Step, tensors: Tensors) -> list[Axis]:
     if rule is None or (step.name != "sym_size" and (len(step.results) != 1 or step.results[0] not in tensors)):
         return []
     try:
-        return list(rule(step, tensors))
-    except (AttributeError, LookupError, TypeError, ValueError, ZeroDivisionError):  # an overload of another form
+        axes = list(rule(step, tensors))
+        exist = all(type(at) is int and 0 <= at < len(tensors[value].sizes) for axis in axes for value, at in axis.dims)
+    except WRONG_FORM:  # or an overload of another form
         return []
+    return axes if exist else []
 
 
 def same_bytes(first: int, second: int, tensors: Tensors) -> Iterator[tuple[Dim, Dim]]:

@@ -9,7 +9,17 @@ from snugfit.verifier.context import masks
 from snugfit.verifier.context.axes import Axis, Dim, Role, attention_options, axes_of, same_bytes
 from snugfit.verifier.context.masks import UNKNOWN, Entries
 from snugfit.verifier.context.positions import Positions, Sum
-from snugfit.verifier.context.steps import RETURN, VIEW, Ref, Refused, Step, Steps, is_row_major, refs
+from snugfit.verifier.context.steps import (
+    RETURN,
+    VIEW,
+    Ref,
+    Refused,
+    Step,
+    Steps,
+    is_row_major,
+    refs,
+    refusing_wrong_forms,
+)
 
 _UNMASKED = "nothing shows that its mask hides the positions past the new end"
 
@@ -25,6 +35,7 @@ class MethodProof:
         self.reaches: set[Sum] = set()
         self.rounding: set[str] = set()
 
+    @refusing_wrong_forms()
     def run(self) -> None:
         if len(self._old.steps) != len(self._new.steps):
             raise Refused("a delegate does not suit the shorter tensors")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -33,6 +34,18 @@ _ARITHMETIC = {
 
 class Refused(UnsupportedError):
     """Why a context cannot be shortened."""
+
+
+WRONG_FORM = (AttributeError, LookupError, TypeError, ValueError, ZeroDivisionError)  # from a rule, for such a call
+
+
+@contextlib.contextmanager
+def refusing_wrong_forms() -> Iterator[None]:
+    """The rules go by an operator's name, and a file can give it any arguments."""
+    try:
+        yield
+    except WRONG_FORM as error:
+        raise Refused("a call has arguments that its operator does not take") from error
 
 
 @dataclass(frozen=True)
@@ -76,6 +89,7 @@ def refs(args: Iterable[Any]) -> Iterator[int]:
 class Steps:
     """Values within delegates have negative numbers."""
 
+    @refusing_wrong_forms()
     def __init__(self, program: p.Program, method: p.Method) -> None:
         self.program, self.method = program, method
         self.tensors = {index: v for index, v in enumerate(method.values) if isinstance(v, p.Tensor)}
