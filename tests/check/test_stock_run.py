@@ -81,6 +81,7 @@ def test_outputs_are_the_first_calls_and_other_methods_are_not_counted():
     ran = snugfit.run(program, method="counter", inputs=[np.ones(4, "float32")], stock=True)
     assert ran.outputs[0].tolist() == [1] * 4
     assert max(ran.stock.peak_bytes, ran.stock.estimated_bytes) < 50_000
+    assert ran.ram.bytes == ran.stock.estimated_bytes
 
 
 @pytest.mark.parametrize(

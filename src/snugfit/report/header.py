@@ -58,7 +58,7 @@ def _several(header: Header, result: SharedEstimate) -> None:
     pools = {pool.kind: pool for pool in result.shared if pool.kind != b.ARENA}
     on_host = [pool for pool in result.shared if pool.device == CPU]
     methods = [method for turn in result.programs for method in turn.estimate.methods]
-    ram, certainty = sum(pool.bytes for pool in on_host), least_certain(pool.certainty for pool in on_host)
+    ram, certainty = sum(pool.bytes for pool in on_host), result.ram.certainty
     header.define(
         "",
         {
