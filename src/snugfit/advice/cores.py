@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 from snugfit.errors import MissingExtraError
 from snugfit.formats.methods import plain_value
 from snugfit.formats.program import Program
@@ -17,18 +19,19 @@ def needs_core(program: Program) -> bool:
 
 
 def exported_for(program: Program) -> str | None:
+    """The exporter gives a few calls more scratch than their kernel asks for, so not every size need match."""
     try:
-        return next((cpu for cpu in _ONE_OF_EACH_KIND if _has_scratch_of(program, cpu)), None)
+        spare = {cpu: list(_spare_scratch(program, cpu)) for cpu in _ONE_OF_EACH_KIND}
     except (MissingExtraError, RuntimeError, TypeError, ValueError):  # CMSIS-NN refuses a malformed call
         return None
+    suited = (cpu for cpu, sizes in spare.items() if min(sizes, default=0) >= 0)
+    return max(suited, key=lambda cpu: spare[cpu].count(0), default=None)
 
 
-def _has_scratch_of(program: Program, cpu: str) -> bool:
+def _spare_scratch(program: Program, cpu: str) -> Iterator[int]:
     sizers = scratch_sizers(cpu)
     for method in program.methods:
         for call in resolve_calls(program, method):
             if call and call.name in sizers:
                 args = [plain_value(method.values, arg) for arg in call.args[:-1]]
-                if sizers[call.name](args) != args[-2].nbytes:
-                    return False
-    return True
+                yield args[-2].nbytes - sizers[call.name](args)
