@@ -8,6 +8,7 @@ import pytest
 from typer.testing import CliRunner
 
 import snugfit
+from snugfit.advice.cores import exported_for
 from snugfit.cli.app import app
 from snugfit.footprint.holders import find_holders
 from snugfit.formats.reader import read_program
@@ -15,9 +16,11 @@ from tests.footprint.programs import HOSTILE, hostile, not_understood, pte
 from tests.footprint.programs import snugfit as command
 from tests.planner.test_limits import LLAMA, layers
 from tests.report.test_xnnpack import widening
+from tests.support import int8_layers
 from tests.support.builder import Builder, Data, floats
 from tests.support.int8_layers import Network, convolution
 from tests.support.random_programs import random_program
+from tests.targets.test_scratch_in_arena import narrowed, npu, top
 
 
 @pytest.fixture
@@ -137,6 +140,47 @@ def test_commands_work_with_banks_too(saved, size, fits):
     assert "--ignore-bank-sizes" in advice.ways[0].command and " -o " not in advice.ways[0].command
 
 
+def test_what_banks_hold_besides_ram_counts_toward_the_excess(saved):
+    model, board = saved(one_perceptron()), 'weights = "a"\n[[bank]]\nname = "a"\nsize = {}\n'
+    floor = snugfit.estimate(model, target=saved(board.format(4096).encode(), "b.toml"), advice=True).advice.floor
+    assert floor.excess >= floor.ram_bytes + snugfit.inspect(model).weight_bytes - 4096
+
+
+def test_a_bank_that_no_plan_suits_is_named(saved):
+    board = saved(b'[[bank]]\nname = "large"\nsize = "1MiB"\n[[bank]]\nname = "tiny"\nsize = 64\n', "b.toml")
+    advice = snugfit.estimate(saved(one_perceptron()), target=board, advice=True).advice
+    assert advice.floor and "Even at the floor, tiny is too small" in advice.notes[-1]
+
+
+def test_banks_keep_their_sizes_where_only_the_budget_is_missed(saved):
+    board = '[[bank]]\nname = "a"\nsize = "256KiB"\nreserved = [[64, "256KiB"]]\n[[bank]]\nname = "b"\nsize = "1MiB"\n'
+    model, board = saved(one_perceptron()), saved(board.encode(), "b.toml")
+    advice = snugfit.estimate(model, target=board, budget="128KiB", advice=True).advice
+    assert followed(advice) == [("plan", False), ("cuts", True)]
+    assert advice.ways[0].ram_bytes == snugfit.plan(model, target=board).after.ram
+
+
+def test_a_way_that_a_restriction_forbids_comes_after_lifting_it(saved):
+    with pytest.raises(snugfit.DoesNotFitError) as caught:
+        snugfit.plan(saved(int8_program()), cpu="cortex-m55", budget=12_000, offsets_only=True, advice=True)
+    assert followed(caught.value.advice)[-1] == ("int8-io", True)
+
+
+def test_a_core_is_recognized_although_a_call_has_scratch_to_spare(monkeypatch):
+    needed = int8_layers.scratch_bytes
+    extra = iter([64])
+    monkeypatch.setattr(int8_layers, "scratch_bytes", lambda *args: needed(*args) + next(extra, 0))
+    assert exported_for(read_program(int8_program("cortex-m55"))) == "cortex-m55"
+
+
+def test_an_npus_scratch_is_offered_a_place_in_the_arena(saved):
+    b = Builder()
+    model = saved(b.build(top(b, npu(b, narrowed(b), 8192, 16))))
+    budget = snugfit.plan(model, scratch_in_arena=True, smallest=True).after.ram
+    advice = snugfit.estimate(model, budget=budget, advice=True).advice
+    assert ("scratch-in-arena", True) in followed(advice)
+
+
 def test_below_the_packed_weights_only_an_export_helps(saved):
     model = saved(widening(256))
     packed = snugfit.estimate(model).devices[0].delegate_parts.packed_weights
@@ -175,7 +219,8 @@ def test_each_verb_prints_it_in_short_lines(tmp_path, verb):
     assert done.returncode == (verb != "inspect")
     assert all(words in done.stdout for words in ("What holds the RAM", "Ways forward", "The floor is"))
     assert max(len(line) for line in (done.stdout + done.stderr).splitlines() if "snugfit plan" not in line) <= 120
-    assert json.loads(command(verb, model, "--budget", "4KiB", "--json").stdout)["advice"]["floor"]["ram_bytes"] > 4096
+    as_json = CliRunner().invoke(app, [verb, str(model), "--budget", "4KiB", "--json"]).stdout
+    assert json.loads(as_json)["advice"]["floor"]["ram_bytes"] > 4096
 
 
 def test_names_from_the_file_stay_text(tmp_path):

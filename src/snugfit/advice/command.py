@@ -45,6 +45,7 @@ class Command:
         yield "--ignore-bank-sizes", ignores_sizes
         yield "--cpu", target.cpu != self.target.cpu and target.cpu
         yield "--share-arenas", target.share_arenas and not self.target.share_arenas
+        yield "--scratch-in-arena", target.scratch_in_arena and not self.target.scratch_in_arena
         yield from (("--budget", options.budget), ("--smallest", options.smallest), ("--device", options.device))
         yield from (("--io-on-device", options.io_on_device), ("--keep-inputs", options.keep_inputs))
         yield from (("--offsets-only", options.offsets_only), ("--no-new-operators", not options.new_operators))

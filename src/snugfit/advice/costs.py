@@ -25,6 +25,8 @@ def cost_of(name: str, reached: Reached, before: Options) -> str:
         return "your code then quantizes the inputs and dequantizes the outputs"
     if name == "share-arenas":
         return "your code then gives all methods the same arenas, and runs one at a time"
+    if name == "scratch-in-arena":
+        return "your code then makes the temp allocator a range of an arena, which --header gives"
     if name == "max-shape":
         shapes = dict.fromkeys(format_shape(bound.shape) for bound in options.max_shapes)
         return f"inputs beyond {' and '.join(shapes)} are then refused"

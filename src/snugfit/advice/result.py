@@ -11,7 +11,8 @@ from snugfit.footprint.methods import Certainty
 
 @dataclass(frozen=True)
 class Way:
-    """`name` is plan, cuts, restrictions, overlap, int8-io, share-arenas, max-shape, context, file-growth or export.
+    """`name` is plan, cuts, restrictions, overlap, int8-io, share-arenas, scratch-in-arena, max-shape, context,
+    file-growth or export.
 
     A way that is not enough by itself stays in the commands of those after it.
     """

@@ -44,6 +44,14 @@ def limit_of(options: Options) -> int | None:
     return min((limit for limit in (options.budget, in_banks) if limit is not None), default=None)
 
 
+def is_surely_over(unlimited: Reached, options: Options) -> bool:
+    """A budget is for each device. An arena that outgrows its bank spans reserved ranges that one within it may not."""
+    limit = limit_of(options)
+    reserved = sum(stop - start for bank in options.target.banks for start, stop in bank.reserved)
+    is_on_host = all(arena.device.is_cpu for arena in unlimited.result.arenas)
+    return limit is not None and is_on_host and unlimited.ram - reserved > limit
+
+
 def has_limit(options: Options) -> bool:
     return options.budget is not None or any(bank.size is not None for bank in options.target.banks)
 
@@ -80,8 +88,12 @@ class Trials:
         return Reached(options, found, True) if isinstance(found, PlanResult) else None
 
     def unlimited(self, options: Options, *, smallest: bool) -> Reached | None:
-        """For options that are not known to fit."""
+        """For options that are not known to fit. Banks keep their sizes if only the budget is in the way."""
         roomy = without_limits(options, smallest=smallest)
+        if options.budget is not None and roomy.target != options.target:
+            found = self.outcome(in_banks := replace(roomy, target=options.target))
+            if isinstance(found, PlanResult) and (smallest or not found.regions):
+                return Reached(in_banks, found, False)
         found = self.outcome(roomy)
         return Reached(roomy, found, False if has_limit(options) else None) if isinstance(found, PlanResult) else None
 
@@ -92,8 +104,8 @@ class Trials:
 
 
 def _may_fit(least: Reached, options: Options) -> bool:
-    """A limit makes `plan` cut delegates further than `--smallest` does, and a budget is for each device."""
+    """A limit makes `plan` cut delegates further than `--smallest` does."""
     limit, after = limit_of(options), least.result.after
-    if limit is None or least.ram <= limit or any(not arena.device.is_cpu for arena in least.result.arenas):
+    if limit is None or not is_surely_over(least, options):
         return True
     return bool(after.delegates) and after.delegate_parts.packed_weights < limit

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from bisect import bisect_left
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 
 from snugfit.advice.bounds import ever_lower_bounds
@@ -11,12 +12,14 @@ from snugfit.advice.command import Command
 from snugfit.advice.cores import exported_for, needs_core
 from snugfit.advice.costs import cost_of, restrictions_of
 from snugfit.advice.result import Advice, Floor, Way
-from snugfit.advice.trials import Reached, Subject, Trials, has_limit, limit_of, without_limits
-from snugfit.errors import DoesNotFitError, SnugfitError
+from snugfit.advice.trials import Reached, Subject, Trials, has_limit, is_surely_over, limit_of, without_limits
+from snugfit.errors import DoesNotFitError, InputError, SnugfitError
+from snugfit.footprint.banks import bank_usage
 from snugfit.footprint.figure import ram_figure
 from snugfit.footprint.holders import find_holders
 from snugfit.footprint.limits import LONGEST
 from snugfit.footprint.ram import measure_ram
+from snugfit.footprint.scratch_room import obstacle
 from snugfit.formats.reader import read_program
 from snugfit.narrowing.context import find_context
 from snugfit.narrowing.int8_io import convert_io
@@ -27,6 +30,7 @@ from snugfit.sizes import align_up
 _MODERATE_HALVINGS = 4  # of a bound, where no bound is enough by itself
 _MODERATE_CONTEXT = 4  # times shorter, likewise
 _AMPLE_GROWTH = 1 << 20  # or ten times the file
+_OF_THE_TARGET = ("share_arenas", "scratch_in_arena")
 _MOST_UNASKED = 3000  # instructions that are cut just to show what cuts reach
 
 
@@ -87,23 +91,26 @@ class _Adviser:
     def _has_fit(self) -> bool:
         return any(way.fits for way in self.ways)
 
-    def _list(self, name: str, reached: Reached) -> None:
-        cost, command = cost_of(name, reached, self._given), self._command.of(reached.options)
+    def _list(self, name: str, reached: Reached, caveat: str = "") -> None:
+        cost, command = caveat + cost_of(name, reached, self._given), self._command.of(reached.options)
         self.ways.append(Way(name, cost, reached.ram, reached.fits, command, self._excess(reached), reached.certainty))
 
     def _excess(self, reached: Reached) -> int:
-        """A budget is for each device."""
-        budget, limit = self._given.budget, limit_of(self._given)
-        if limit is None or reached.fits:
+        """A budget is for each device. Banks also hold what RAM leaves out: weights, and reserved ranges."""
+        if limit_of(self._given) is None or reached.fits:
             return 0
-        ram = measure_ram(read_program(reached.result._file), reached.options.target)
-        return max((max(ram.by_device().values()) if limit == budget else ram.total) - limit, 0)
+        program, target = read_program(reached.result._file), reached.options.target
+        over = [0]
+        if self._given.budget is not None:
+            over.append(max(measure_ram(program, target).by_device().values()) - self._given.budget)
+        if (room := limit_of(replace(self._given, budget=None))) is not None:
+            over.append(sum(bank.required for bank in bank_usage(program, target, self._subject.weights)) - room)
+        return max(over)
 
     def _plan_or_cuts(self, plain: Reached) -> bool:
         """Is there nothing more to look for?"""
-        trials, limit = self._trials, limit_of(self._given)
-        is_on_host = all(arena.device.is_cpu for arena in plain.result.arenas)
-        fitting = None if limit is not None and is_on_host and plain.ram > limit else trials.within_limits(self._given)
+        trials = self._trials
+        fitting = None if is_surely_over(plain, self._given) else trials.within_limits(self._given)
         if fitting and not (fitting.result.regions and not self._given.fill_fast_bank):
             self._list("plan", fitting)
             return True
@@ -133,17 +140,22 @@ class _Adviser:
     def _offer(self, name: str, options: Options, reached: Reached | None) -> None:
         """Even one that saves nothing by itself, since it may once a later one has lowered the peak."""
         if reached and (reached.fits or reached.ram <= self._least.ram):
-            self._list(name, reached)
+            is_idle = not reached.fits and reached.ram == self._least.ram
+            if is_idle and name == "scratch-in-arena":  # a lower peak leaves it only less room
+                return
+            self._list(name, reached, "saves nothing by itself; " * is_idle)
             if not reached.fits:
                 self._so_far, self._least = options, reached
 
     def _try(self, name: str, **changes: object) -> None:
         """With the earlier ways, unless it fits without them."""
         self._trials.doing = name
-        options, alone = (_changed(each, changes) for each in (self._so_far, self._given))
+        options = _changed(self._so_far, changes)
         reached = self._trials.best(options)
-        if reached and reached.fits and alone != options and (simpler := self._trials.best(alone)) and simpler.fits:
-            reached = simpler
+        if reached and reached.fits:
+            with suppress(InputError):  # it cannot go with a restriction that an earlier way lifted
+                simpler = self._trials.best(_changed(self._given, changes))
+                reached = simpler if simpler and simpler.fits else reached
         self._offer(name, options, reached)
 
     def _without_narrowing(self) -> None:
@@ -155,7 +167,11 @@ class _Adviser:
         if not (given.int8_io or self._so_far.offsets_only) and _has_conversions(self._subject):
             self._try("int8-io", int8_io=True)
         if not given.target.share_arenas and sum(any(method.arena_sizes[1:]) for method in program.methods) > 1:
-            self._try("share-arenas", target=replace(given.target, share_arenas=True))
+            self._try("share-arenas", share_arenas=True)
+        board = given.target
+        has_scratch = board.has_temp_allocator and not board.scratch_in_arena and measure_ram(program, board).scratch
+        if has_scratch and not obstacle(program, board):
+            self._try("scratch-in-arena", scratch_in_arena=True)
 
     def _lower_bounds(self) -> None:
         self._trials.doing = "max-shape"
@@ -215,6 +231,12 @@ class _Adviser:
             deeper = replace(without_limits(options, smallest=False), budget=refused.smallest_ram)
             if reached := self._trials.within_limits(deeper):
                 lowest = reached._replace(fits=False)  # it fits only the budget that was made up for it
+        floor = self._floor_at(lowest)
+        if not floor.excess and isinstance(refused := self._trials.outcome(options), DoesNotFitError):
+            self.notes.append(f"Even at the floor, {(refused.details or [refused])[0]}.")
+        return floor
+
+    def _floor_at(self, lowest: Reached) -> Floor:
         self.notes += [f"Left alone: {line}." for line in lowest.result.left_alone if line.endswith("of the peak")]
         holders = find_holders(read_program(lowest.result._file), lowest.options.target)
         return Floor(lowest.ram, self._command.of(lowest.options), holders, self._excess(lowest), lowest.certainty)
@@ -224,7 +246,8 @@ class _Adviser:
         if extra := sum(state.extra_bytes for state in least.result.duplicated_state):
             cost = "one copy of the state, by MemoryPlanningPass(share_mutable_buffers=True), and the options so far"
             excess = max(self._excess(least) - extra, 0)
-            fits = None if least.fits is None else not excess
+            in_banks = any(bank.size is not None for bank in self._given.target.banks)  # only a plan shows that it fits
+            fits = None if least.fits is None or (in_banks and not excess) else not excess
             yield Way("export", cost, least.ram - extra, fits, None, excess, least.certainty)
         if floor and floor.excess:
             largest = floor.holders[0]
@@ -235,6 +258,7 @@ class _Adviser:
 
 _REMEDIES = {  # by what holds the most
     "XNNPACK packed weights": "quantize the weights, or have fewer",
+    "XNNPACK overhead": "fewer delegates, or none for so small a model",
     "method allocator": "fewer operators, or delegate them",
     "delegate data in RAM": "a memory mode that leaves the weights in flash",
     "input": "a smaller input, or an int8 one",
@@ -245,7 +269,9 @@ _REMEDIES = {  # by what holds the most
 
 
 def _changed(options: Options, changes: dict[str, object]) -> Options:
-    return replace(options, **changes)  # type: ignore[arg-type]
+    of_target = {name: value for name, value in changes.items() if name in _OF_THE_TARGET}
+    of_options = {name: value for name, value in changes.items() if name not in of_target}
+    return replace(options, target=replace(options.target, **of_target), **of_options)  # type: ignore[arg-type]
 
 
 def _has_conversions(subject: Subject) -> bool:

@@ -19,6 +19,7 @@ TITLES = {
     "overlap": "Let results overlap operands",
     "int8-io": "Take and give integers",
     "share-arenas": "Share arenas",
+    "scratch-in-arena": "Put the scratch in an arena",
     "max-shape": "Lower the input's bound",
     "context": "Shorten the context",
     "file-growth": "Let the file grow",
