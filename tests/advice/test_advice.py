@@ -124,6 +124,12 @@ def test_a_larger_file_is_offered_where_the_cap_rules_out_cuts(saved):
     assert followed(snugfit.estimate(model, budget="128KiB", advice=True).advice)[-1] == ("file-growth", True)
 
 
+def test_no_growth_of_the_file_gets_below_the_floor():
+    model = Path(__file__).parents[2] / "examples" / "classifier.pte"
+    floor = snugfit.estimate(model, budget=1, advice=True).advice.floor
+    assert floor.ram_bytes <= snugfit.plan(model, smallest=True, max_file_growth="1GiB").after.ram
+
+
 def test_plan_offers_to_lift_what_the_user_forbade(saved):
     with pytest.raises(snugfit.DoesNotFitError) as caught:
         snugfit.plan(saved(one_perceptron()), "out.pte", budget="128KiB", offsets_only=True, advice=True)

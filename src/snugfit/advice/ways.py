@@ -208,13 +208,16 @@ class _Adviser:
         return bool(longest)
 
     def _larger_file(self) -> None:
-        """Twice the size, or else far more."""
+        """Twice the size, or else far more. A plan does not know of every cut that its cap ruled out."""
         size = align_up(self._subject.file_bytes, 1024)
         self._trials.doing, ample = "file-growth", max(10 * size, _AMPLE_GROWTH)
-        if not self._least.result.file_cap_cost or ample <= self._so_far.file_growth:
+        if ample <= self._so_far.file_growth or (self._has_fit and not self._least.result.file_cap_cost):
+            return
+        largest = self._trials.best(replace(self._so_far, file_growth=ample))
+        if not largest or not (largest.fits or largest.ram < self._least.ram):
             return
         doubled = size > self._so_far.file_growth and self._trials.best(replace(self._so_far, file_growth=size))
-        is_enough = doubled and (doubled.fits or not doubled.result.file_cap_cost)
+        is_enough = doubled and (doubled.fits or (not largest.fits and doubled.ram <= largest.ram))
         self._try("file-growth", file_growth=size if is_enough else ample)
 
     def _floor(self) -> Floor | None:
