@@ -201,6 +201,12 @@ def test_inspect_shows_the_ways_without_a_limit(saved):
     assert fitting.fits and not fitting.advice.ways and fitting.advice.holders
 
 
+def test_inspect_still_shows_the_tensors_when_a_pin_matches_none():
+    target = snugfit.Target(banks=(snugfit.Bank("a", 1),), pins=(snugfit.Pin("output:9", bank="a"),))
+    found = snugfit.inspect(one_perceptron(), target=target, advice=True)
+    assert found.methods and found.fits is None and "matches nothing" in found.advice.notes[0]
+
+
 @pytest.mark.parametrize("share_arenas", [False, True])
 def test_the_holders_of_any_program_add_up_and_are_few(share_arenas):
     target = snugfit.Target(share_arenas=share_arenas)

@@ -13,6 +13,7 @@ from snugfit.api.collector import collecting_rarely
 from snugfit.api.estimate import estimate
 from snugfit.api.overlaps import find_overlaps
 from snugfit.api.source import ProgramSource, open_and_read
+from snugfit.errors import SnugfitError
 from snugfit.footprint import causes
 from snugfit.footprint.breakdown import allocators_and_delegates, uncounted_backends
 from snugfit.footprint.causes import ArenaInspection, DelegateBoundary, DynamicBound, InputFate
@@ -111,8 +112,13 @@ def inspect(
     ram, figure = measure_ram(parsed, board), in_all.ram
     fits, advised = None, None
     if advice or limit is not None:
-        needed = estimate(program, target=target, budget=limit, data=data, query_gpu=False, **overrides)
-        fits, obstacle = needed.fits, why_no_plan_helps(needed)
+        try:
+            needed = estimate(program, target=target, budget=limit, data=data, query_gpu=False, **overrides)
+            fits, obstacle = needed.fits, why_no_plan_helps(needed)
+        except SnugfitError as error:  # such as a pin that matches nothing, whose right name inspect is there to show
+            if limit is not None:
+                raise
+            obstacle = f"No plan can be made: {error}"
         notes = (obstacle,) if obstacle else ()
         advised = Advice(ram.total, find_holders(parsed, board), (), limit, notes=notes, ram=figure)
         if advice and not fits and not obstacle:
