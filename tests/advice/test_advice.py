@@ -2,6 +2,9 @@
 
 import json
 import shlex
+import struct
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -12,7 +15,7 @@ from snugfit.advice.cores import exported_for
 from snugfit.cli.app import app
 from snugfit.footprint.holders import find_holders
 from snugfit.formats.reader import read_program
-from tests.footprint.programs import HOSTILE, hostile, not_understood, pte
+from tests.footprint.programs import HOSTILE, hostile, not_understood, pte, vela_stream
 from tests.footprint.programs import snugfit as command
 from tests.planner.test_limits import LLAMA, layers
 from tests.report.test_xnnpack import widening
@@ -20,7 +23,6 @@ from tests.support import int8_layers
 from tests.support.builder import Builder, Data, floats
 from tests.support.int8_layers import Network, convolution
 from tests.support.random_programs import random_program
-from tests.targets.test_scratch_in_arena import narrowed, npu, top
 
 
 @pytest.fixture
@@ -179,9 +181,20 @@ def test_a_core_is_recognized_although_a_call_has_scratch_to_spare(monkeypatch):
     assert exported_for(read_program(int8_program("cortex-m55"))) == "cortex-m55"
 
 
+@pytest.mark.parametrize("cpu", [None, "cortex-m55"])
+def test_no_floor_is_claimed_where_cuts_need_an_extra_that_is_missing(saved, cpu):
+    without = "import sys; sys.modules.update(executorch=None, cmsis_nn=None); import snugfit.__main__"
+    words = ["estimate", saved(int8_program()), "--budget", "4KiB", "--json", *["--cpu", cpu] * bool(cpu)]
+    advice = json.loads(subprocess.run([sys.executable, "-c", without, *words], capture_output=True).stdout)["advice"]
+    assert not advice["floor"] and "extra" in advice["notes"][-1]
+    assert [way["name"] for way in advice["ways"]][-1] == "int8-io"
+
+
 def test_an_npus_scratch_is_offered_a_place_in_the_arena(saved):
     b = Builder()
-    model = saved(b.build(top(b, npu(b, narrowed(b), 8192, 16))))
+    sums = b.op("sum.IntList_out", b.input([256, 16]), [0], False, None, out=[16])
+    stream = vela_stream(cmd_data=b"COP1", scratch_size=struct.pack("<I", 8192))
+    model = saved(b.build(*b.delegate("EthosUBackend", [sums], [[16]], blob=stream)))
     budget = snugfit.plan(model, scratch_in_arena=True, smallest=True).after.ram
     advice = snugfit.estimate(model, budget=budget, advice=True).advice
     assert ("scratch-in-arena", True) in followed(advice)

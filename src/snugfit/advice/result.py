@@ -43,6 +43,6 @@ class Advice:
     holders: tuple[Holder, ...]  # they add up to that
     ways: tuple[Way, ...]  # from the least to give up
     limit_bytes: int | None = None  # the budget, or the banks' sizes together if that is less
-    floor: Floor | None = None  # None unless no plan fits
+    floor: Floor | None = None  # None if a plan fits, or if a note says that some could not be tried
     notes: tuple[str, ...] = ()
     ram: RamFigure = field(default_factory=RamFigure)  # of the program as it is

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from snugfit.errors import DoesNotFitError, SnugfitError
+from snugfit.errors import DoesNotFitError, MissingExtraError, SnugfitError
 from snugfit.footprint.methods import Certainty
 from snugfit.footprint.weights import Weights
 from snugfit.formats.program import Program
@@ -83,6 +83,10 @@ class Trials:
                 self._outcomes[options] = error
         return self._outcomes[options]
 
+    @property
+    def missing_extra(self) -> MissingExtraError | None:
+        return next((each for each in self._outcomes.values() if isinstance(each, MissingExtraError)), None)
+
     def within_limits(self, options: Options) -> Reached | None:
         found = self.outcome(options) if has_limit(options) else None
         return Reached(options, found, True) if isinstance(found, PlanResult) else None
@@ -100,6 +104,8 @@ class Trials:
     def best(self, options: Options) -> Reached | None:
         """The plan that fits with the fewest cuts, or else the smallest. None if the options are refused."""
         least = self.unlimited(options, smallest=True)
+        if not least and self.missing_extra:  # only cuts need it
+            least = self.unlimited(options, smallest=False)
         return (self.within_limits(options) or least) if least and _may_fit(least, options) else least
 
 

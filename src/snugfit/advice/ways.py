@@ -83,7 +83,10 @@ class _Adviser:
             self._lower_bounds()
             self._shorter_context()
             self._larger_file()
-        floor = None if self._has_fit or not has_limit(self._given) else self._floor()
+        if missing := self._trials.missing_extra:
+            self.notes.append(f"Cuts were not tried, as {missing}")
+        has_tried_all = not missing and bool(self._given.target.cpu or not needs_core(self._program))
+        floor = self._floor() if has_tried_all and has_limit(self._given) and not self._has_fit else None
         self.ways += self._at_export(floor)
         return floor
 
