@@ -15,6 +15,7 @@ from snugfit.formats.bundle import Bundle, Case, CaseTensor, Suite, encode_bundl
 from snugfit.formats.reader import read_program
 from tests.context import decoder
 from tests.footprint.programs import vela_stream
+from tests.formats.test_older_weights import older
 from tests.support.builder import Builder, Data, floats
 from tests.support.int8_layers import Network, convolution
 from tests.support.xnn_builder import DTYPES, XnnBuilder
@@ -240,7 +241,10 @@ def c_arrays():
 
 
 def weights():
-    return [path.read_bytes() for path in sorted((_TESTS / "versions").rglob("*.ptd"))]
+    """The last is of the older layout, and has what `program_with_external_weights` asks for."""
+    tensors = [("weight", 6, (2, 2), (0, 1), 0, 0), ("state", 6, (2, 2), (0, 1), 0, 16)]
+    released = [path.read_bytes() for path in sorted((_TESTS / "versions").rglob("*.ptd"))]
+    return [*released, older(tensors, [("blob", 1)])]
 
 
 def delegates():
