@@ -5,6 +5,7 @@ from random import Random
 
 import pytest
 
+import snugfit
 from fuzz import checks, seeds
 from fuzz.mutate import mutate_bundle, mutate_bytes, mutate_c, mutate_delegate, mutate_program
 from snugfit.formats.program import KernelCall, Null
@@ -59,6 +60,14 @@ def test_calls_of_the_wrong_form(damage):
     x = b.input([2, 4])
     damage(b, x)
     assert checks.check_program(b.build(b.op("neg.out", x)))
+
+
+@pytest.mark.parametrize("kinds", ["nnn", "ntt", "tnn"])
+def test_a_transfer_of_numbers_is_kept(kinds):
+    b = Builder()
+    x = b.input([4])
+    b.emit("et_copy::_d2h_copy.out", *({"n": 1, "t": b.like(x)}[kind] for kind in kinds))
+    assert b"_d2h_copy" in snugfit.plan(b.build(b.op("neg.out", x))).to_bytes()
 
 
 def test_a_call_without_arguments_is_refused():

@@ -41,7 +41,9 @@ def drop_repeated_transfers(graph: Graph) -> int:
         if node.kind is Kind.MARK and node.name == "block":
             always_made = dict(copies) if always_made is None else always_made
             copies = dict(always_made)
-        if node.name not in s.TRANSFERS or node.kept or not all(is_steady(o.view) for o in node.operands):
+        if node.name not in s.TRANSFERS or node.kept or len(node.operands) != 2:
+            continue
+        if not all(is_steady(operand.view) for operand in node.operands):
             continue
         source, copy = (operand.view for operand in node.operands)
         if copy.storage.home is not Home.ARENA or copy.nbytes != copy.storage.size:
