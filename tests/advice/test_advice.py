@@ -217,7 +217,7 @@ def test_inspect_shows_the_ways_without_a_limit(saved):
 def test_inspect_still_shows_the_tensors_when_a_pin_matches_none():
     target = snugfit.Target(banks=(snugfit.Bank("a", 1),), pins=(snugfit.Pin("output:9", bank="a"),))
     found = snugfit.inspect(one_perceptron(), target=target, advice=True)
-    assert found.methods and found.fits is None and "matches nothing" in found.advice.notes[0]
+    assert found.methods and found.fits is False and "matches nothing" in found.advice.notes[0]
 
 
 @pytest.mark.parametrize("share_arenas", [False, True])

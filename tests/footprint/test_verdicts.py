@@ -75,3 +75,11 @@ def test_initialised_shared_state_is_warned_of(state):
     assert str(hazards[0]) in snugfit.estimate(program).warnings
     assert not find_hazards(read_program(with_state("first", "second", **state)))
     assert not find_hazards(read_program(with_state("only", initial=floats(4), **state)))
+
+
+def test_a_pin_for_another_program_is_a_warning_and_the_others_still_count():
+    pins = (Pin("state:other", bank="ram"), Pin("input:0", bank="ram", offset=256))
+    targets = (Target((Bank("ram", 4096),), pins[:count]) for count in (1, 2))
+    fitting, failing = (snugfit.estimate(pte(chain(64, 64)), target=target) for target in targets)
+    assert (fitting.fits, failing.fits) == (True, False)
+    assert "matches nothing" in fitting.warnings[0]

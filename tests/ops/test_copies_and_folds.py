@@ -3,6 +3,7 @@
 import pytest
 import torch
 
+from snugfit.dtypes import BY_NAME
 from snugfit.formats import program as p
 from snugfit.ops import copies
 from snugfit.ops.records import OPERATORS
@@ -107,8 +108,24 @@ def test_an_assignment_to_a_temporary_is_removed():
     assert operators_of(plan_and_compare(b.build(shielded(b, temporary)), [(ROWS,)])) == ["neg", "flip"]
 
 
+@pytest.mark.parametrize(
+    ("before", "after", "order", "dtype", "is_copy"),
+    [
+        ((0, 0, 0, 0), (0, 0, 0, 0), (0, 2, 3, 1), "int8", True),
+        ((0, 1, 0, 0), (0, -1, 0, 0), (0, 2, 3, 1), "int8", False),
+        ((0, 0, 0, 0), (0, 0, 0, 0), (0, 1, 2, 3), "int8", False),
+        ((0, 0, 0, 0), (0, 0, 0, 0), (0, 2, 3, 1), "int16", False),
+        ((0, 0), (0, 0), (0, 2, 3, 1), "int8", False),
+    ],
+)
+def test_a_cortex_m_pad_is_a_copy_only_if_its_kernel_moves_nothing(before, after, order, dtype, is_copy):
+    """The wheel has no kernel for it. docs/kernels.md has the trial on emulated cores."""
+    source, result = (p.Tensor(BY_NAME[dtype], (1, 2, 3, 4), each) for each in ((0, 2, 3, 1), order))
+    assert bool(copies.as_copy("cortex_m::pad.out", [source, before, after, 0, result])) == is_copy
+
+
 def test_every_copy_rule_is_covered():
-    covered = {f"aten::{name}" for name, _ in WHOLE_RUNS} | {*DIM_ORDER_COPIES, "aten::copy_"}
+    covered = {f"aten::{name}" for name, _ in WHOLE_RUNS} | {*DIM_ORDER_COPIES, "aten::copy_", "cortex_m::pad.out"}
     assert covered == set(filter(copies.may_copy, SIGNATURES))
 
 

@@ -13,8 +13,8 @@ GROUPS = 8
 
 def test_whatever_may_be_cut_aliased_or_run_in_place_is_swept():
     rewritten = {name for name, r in RECORDS.items() if (r.cut and not r.needs_core) or r.copy or r.in_place}
-    # The first has no result of its own, and the wheel has no kernel for the second.
-    assert rewritten - set(OPERATORS) == {"aten::copy_", "cortex_m::quantized_activation.out"}
+    # The first has no result of its own, and the wheel has no kernels for the others.
+    assert rewritten - set(OPERATORS) == {"aten::copy_", "cortex_m::pad.out", "cortex_m::quantized_activation.out"}
 
 
 @pytest.mark.parametrize("group", range(GROUPS))

@@ -76,6 +76,10 @@ def test_a_wrong_xnnpack_key_is_named(line, message):
         load_target(f"[xnnpack]\n{line}".encode())
 
 
+def test_the_frozen_key_for_scratch_is_read():
+    assert load_target(FROZEN.with_name("every_key_0_2_firmware.toml")) == Target(scratch_in_arena=True)
+
+
 def test_frozen_files_use_every_key():
     frozen = "".join(path.read_text() for path in FROZEN.parent.glob("every_key_*.toml"))
     written = set(re.findall(r"^\[*(\w+)", frozen, re.MULTILINE))

@@ -29,6 +29,7 @@ from snugfit.formats.program import Program
 from snugfit.formats.quantized_io import QuantizedTensor, quantized_io
 from snugfit.formats.reader import Source
 from snugfit.formats.weights import find_weights
+from snugfit.ops.pins import find_pinned
 from snugfit.ops.sharing import shared_state_bytes
 from snugfit.target import Target, Xnnpack
 from snugfit.verifier.findings import Finding
@@ -157,7 +158,9 @@ def estimate_one(
     overlaps = find_overlaps(parsed, board.cpu)
     if overlaps and not overlaps.cores and not verified:
         warnings.append("results overlap their operands in a way that is not known to be safe on any core")
-    rejections, doubts = _verified(parsed, board, weights, overlaps) if verified else ((), ())
+    pinning, unmatched = _with_matching_pins(parsed, board)
+    rejections, doubts = _verified(parsed, pinning, weights, overlaps) if verified else ((), ())
+    warnings += unmatched
     problems += _reasons(rejections, banks_say_why=any(bank.problem for bank in banks))
     warnings += (str(finding) for finding in doubts if finding.kind != "unchecked")
     gpus = {pool.device for pool in pools[len(banks) :] if pool.name == GPU_MEMORY and limit is None}
@@ -223,6 +226,18 @@ def limited_pools(
         for device, size in by_device.items():
             pools.append(Pool("budget", device, size, budget, max(0, size - budget), ram.certainty_on(device)))
     return pools
+
+
+def _with_matching_pins(program: Program, board: Target) -> tuple[Target, list[str]]:
+    """And a warning for each of the others. One target may serve several programs, and no size depends on its pins."""
+    pins, warnings = [], []
+    for pin in board.pins:
+        try:
+            find_pinned(program, () if pin.kind == "value" else (pin,))  # those count in the original
+            pins.append(pin)
+        except InputError as error:
+            warnings.append(f"{error}; it was not checked, and plan and verify refuse it")
+    return replace(board, pins=tuple(pins)), warnings
 
 
 def _verified(

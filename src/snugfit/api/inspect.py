@@ -115,7 +115,7 @@ def inspect(
         try:
             needed = estimate(program, target=target, budget=limit, data=data, query_gpu=False, **overrides)
             fits, obstacle = needed.fits, why_no_plan_helps(needed)
-        except SnugfitError as error:  # such as a pin that matches nothing, whose right name inspect is there to show
+        except SnugfitError as error:  # the checks may refuse a file whose tensors can still be shown
             if limit is not None:
                 raise
             obstacle = f"No plan can be made: {error}"
