@@ -17,7 +17,7 @@ from snugfit.narrowing.context.data import with_shorter_data
 from snugfit.narrowing.context.resize import resized
 from snugfit.narrowing.context.survey import Survey
 from snugfit.verifier.context.proof import prove_shortening
-from snugfit.verifier.context.steps import Refused
+from snugfit.verifier.context.steps import Refused, Steps
 from tests.context.decoder import LENGTH, WIDTH, build, causal, decoder
 from tests.support.builder import Builder, Data
 from tests.support.stock import run_stock
@@ -153,3 +153,26 @@ def test_a_guard_that_lets_one_more_position_through_is_not_equal():
     values[end], values[table] = p.Int(TOKENS + 1), replace(values[table], sizes=(TOKENS + 1,))
     wrong = replace(short, methods=(replace(method, values=tuple(values)),))
     assert not snugfit.verify(encode_program(wrong).read(), against=program).ok
+
+
+def _split(b, source, dim, shape):
+    return b.op_many("split_with_sizes_copy.out", source, [shape[dim]] * 2, dim, outs=[shape] * 2, as_list=True)
+
+
+def test_the_parts_of_a_split_are_not_taken_for_state():
+    def fused(b, _):
+        both = b.op("full.out", [2, WIDTH], 3.0, out=[2, WIDTH], dtype="float32")
+        return b.op("add.out", *_split(b, both, 0, [1, WIDTH]), 1)
+
+    program = build(also=fused)
+    parsed = read_program(program)
+    steps = Steps(parsed, parsed.methods[0])
+    assert [steps.tensors[value].name for value in steps.state] == ["cache"]
+    calls = [call(0), call(1), call(4)]
+    torch.testing.assert_close(run_stock(shorten(program), calls), run_stock(program, calls))
+
+
+def test_a_split_along_the_context_is_refused():
+    program = build(also=lambda b, cache: _split(b, cache, 0, [LENGTH // 2, WIDTH])[1])
+    with pytest.raises(UnsupportedError, match="context axis"):
+        shorten(program)

@@ -21,6 +21,7 @@ from snugfit.verifier.xnnpack.unfolding import understood_graph
 VIEW, RETURN, DELEGATE = "et_view", "return", "a delegate that cannot be read"
 _STOCK = ("aten", "executorch_prim", "dim_order_ops", "quantized_decomposed", "llama")
 _MODIFIED = {"update_cache": (1,), "update_cache_with_indices": (1,), "sdpa_with_kv_cache": (3, 4)}
+_SPLITS = ("aten::split_copy", "aten::split_with_sizes_copy", "aten::unbind_copy")  # their `out` is one list
 _FLOATS = {"fp32": "float32", "fp16": "float16"}
 _ARITHMETIC = {
     "Multiply": "mul",
@@ -132,6 +133,8 @@ class Steps:
         given = list(call.args[:-1])
         if "out" in operator.overload and len(given) > len(results) and tuple(given[-len(results) :]) == results:
             del given[-len(results) :]
+        elif operator.name in _SPLITS and len(given) > 1 and members(values, given[-1]) == results:
+            del given[-1]
         args = tuple(map(self._resolved, given))
         if space not in _STOCK:
             return Step(at, operator.name, args, results, modified=tuple(refs(args)))
