@@ -162,7 +162,7 @@ def estimate_one(
     rejections, doubts = _verified(parsed, pinning, weights, overlaps) if verified else ((), ())
     warnings += unmatched
     problems += _reasons(rejections, banks_say_why=any(bank.problem for bank in banks))
-    warnings += (str(finding) for finding in doubts if finding.kind != "unchecked")
+    warnings += doubts
     gpus = {pool.device for pool in pools[len(banks) :] if pool.name == GPU_MEMORY and limit is None}
     refused = unknown_within(ram, limited_devices(board, limit) | gpus) if strict else ()
     fails = bool(problems or refused or rejections or any(pool.excess for pool in pools))
@@ -242,15 +242,19 @@ def _with_matching_pins(program: Program, board: Target) -> tuple[Target, list[s
 
 def _verified(
     program: Program, board: Target, weights: Weights, overlaps: Overlaps | None
-) -> tuple[tuple[Finding, ...], tuple[Finding, ...]]:
+) -> tuple[tuple[Finding, ...], tuple[str, ...]]:
     """Errors, and warnings. The verifier is imported late, as a bare estimate has no use for it."""
+    from snugfit.audit.scratch import ENOUGH_SCRATCH
     from snugfit.audit.verify import verify_program
     from snugfit.verifier.examine import examine
 
     # With no cpu, overlaps are judged on a kind of core that they suit. The header holds the firmware to that.
     cpu = board.cpu or (CPUS_OF[overlaps.cores[0]][0] if overlaps and overlaps.cores else None)
     verification = verify_program(examine(program, replace(board, cpu=cpu)), None, board, weights)
-    return verification.errors, verification.warnings
+    doubts = [str(finding) for finding in verification.warnings if finding.kind != "unchecked"]
+    if board.cpu:  # an estimate lists no assumptions, and would seem to have checked this one
+        doubts += (f"it is only assumed that {a}" for a in verification.assumptions if a.startswith(ENOUGH_SCRATCH))
+    return verification.errors, tuple(doubts)
 
 
 def _reasons(rejections: Sequence[Finding], *, banks_say_why: bool) -> list[str]:

@@ -11,6 +11,8 @@ from snugfit.ops.table import Sizer, scratch_sizers
 from snugfit.verifier.findings import Finding
 from snugfit.verifier.trace import Trace
 
+ENOUGH_SCRATCH = "Cortex-M operators have the scratch that the core needs"
+
 
 def check_scratch(traces: Sequence[Trace], cpu: str | None) -> tuple[list[Finding], list[str]]:
     """What is too small, and what had to be assumed."""
@@ -18,11 +20,11 @@ def check_scratch(traces: Sequence[Trace], cpu: str | None) -> tuple[list[Findin
     if not names:
         return [], []
     if not cpu:
-        return [], ["Cortex-M operators have the scratch that the core needs; name the target's cpu to check that"]
+        return [], [f"{ENOUGH_SCRATCH}; name the target's cpu to check that"]
     try:
         sizers = scratch_sizers(cpu)
     except MissingExtraError as error:
-        return [], [f"Cortex-M operators have the scratch that the core needs, since {error}"]
+        return [], [f"{ENOUGH_SCRATCH}, since {error}"]
     findings = [finding for trace in traces for finding in _too_small(trace, sizers, cpu)]
     return findings, [f"{name} has the scratch that the core needs" for name in sorted(names - sizers.keys())]
 
