@@ -105,7 +105,7 @@ def _method_rows(method: MethodEstimate) -> list[_Row]:
     rows.append(size_row("method allocator", method.method_allocator_bytes, method.method_allocator_certainty, note))
     rows.append(size_row("temp allocator, running", method.scratch_bytes, method.scratch_certainty))
     if method.loading_temp_bytes:
-        note = "with less, the method allocator grows"
+        note = "with less, the method allocator needs more"
         rows.append(size_row("temp allocator, loading", method.loading_temp_bytes, note=note))
     rows += (
         size_row(f"caller's {tensor.name}", tensor.bytes, note=f"{tensor.type} on {tensor.device}")

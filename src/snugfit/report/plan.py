@@ -51,7 +51,7 @@ def plan_text(result: PlanResult, written_to: str | None, also_written: Sequence
         scratch_room_lines(result.scratch_room),
         _section("Repaired", _listed(result.repairs)),
         _section(
-            "New operators, which the firmware must link", _listed((*result.new_operators, *result.new_element_types))
+            "New operators, which your build must link", _listed((*result.new_operators, *result.new_element_types))
         ),
         operator_lines(result.operators, result.cpu),
         _section("Left alone", _listed((*result.left_alone, *_costs(result)))),
