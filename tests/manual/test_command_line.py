@@ -42,6 +42,13 @@ def test_a_budget_that_cannot_be_met_exits_with_1_and_writes_no_program(tmp_path
     assert json.dumps(json.loads(done.stdout)["advice"]["floor"]["command"]) in (tmp_path / "a.html").read_text()
 
 
+@pytest.mark.parametrize("words", [["plan"], ["inspect", "--no-plans"]])
+def test_a_report_names_the_page_that_it_wrote(tmp_path, words):
+    done = command(*words, EXAMPLE, "--html", tmp_path / "page.html")
+    assert done.stdout.endswith(f"Wrote {tmp_path / 'page.html'}.\n")
+    assert "Nothing was written" not in done.stdout
+
+
 def test_the_page_of_a_cut_plan_shows_its_regions(tmp_path):
     done = command("plan", EXAMPLE, "--budget", "400K", "--html", tmp_path / "page.html", "--json")
     regions = json.loads(done.stdout)["regions"]

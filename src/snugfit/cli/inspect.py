@@ -46,6 +46,7 @@ def inspect(
     from snugfit.report.html import inspection_page
     from snugfit.report.inspect import inspection_text
     from snugfit.report.save import save_report
+    from snugfit.report.text import plain
 
     board = overrides(pointer_bits, cpu, no_temp_allocator=no_temp_allocator, scratch_in_arena=scratch_in_arena)
     with showing_progress("inspecting") as progress:
@@ -59,3 +60,5 @@ def inspect(
         print_json(result)
     else:
         show(inspection_text(result, top))
+        if html:
+            show(f"\nWrote {plain(html)}.")

@@ -182,7 +182,7 @@ def plan(
     if json:
         print_json(result)
     else:
-        show(plan_text(result, str(output) if output else None, for_firmware))
+        show(plan_text(result, str(output) if output else None, [*for_firmware, html] if html else for_firmware))
 
 
 def _explain(error: DoesNotFitError | ProofError, *, json: bool) -> None:

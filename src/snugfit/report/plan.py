@@ -62,7 +62,7 @@ def plan_text(result: PlanResult, written_to: str | None, also_written: Sequence
             _verdict(result),
             *narrowed_lines(result.narrowed),
             *check_lines(result.check),
-            f"Wrote {plain(written_to)}." if written_to else "Nothing was written; give -o OUT.pte.",
+            f"Wrote {plain(written_to)}." if written_to else "No program was written; give -o OUT.pte.",
             *(f"Wrote {plain(path)}." for path in also_written),
         ],
     ]
