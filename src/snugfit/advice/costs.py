@@ -2,11 +2,23 @@
 
 from __future__ import annotations
 
+from snugfit.advice.result import Floor
 from snugfit.advice.trials import Reached
 from snugfit.footprint.limits import CONTEXT, format_shape
 from snugfit.ops.facts import core_kind
 from snugfit.planner.options import Options
 from snugfit.sizes import format_size
+
+_REMEDIES = {  # by what holds the most
+    "XNNPACK packed weights": "quantize the weights, or have fewer",
+    "XNNPACK overhead": "fewer delegates, or none for so small a model",
+    "method allocator": "fewer operators, or delegate them",
+    "delegate data in RAM": "a memory mode that leaves the weights in flash",
+    "input": "a smaller input, or an int8 one",
+    "output": "a smaller output",
+    "activation": "a smaller input, narrower layers, or int8",
+    "state": "a smaller or a quantized cache",
+}
 
 
 def cost_of(name: str, reached: Reached, before: Options) -> str:
@@ -34,6 +46,12 @@ def cost_of(name: str, reached: Reached, before: Options) -> str:
         was = next((f" and not {limit.before[0]:,}" for limit in result.limits if limit.name == CONTEXT), "")
         return f"the context is then {result.context_tokens:,} tokens{was}"
     return f"the file grows from {format_size(result.before.file)} to {format_size(result.after.file)}"
+
+
+def cost_of_export(floor: Floor) -> str:
+    largest = floor.holders[0]
+    remedy = _REMEDIES.get(largest.name) or _REMEDIES.get(largest.kind, "fewer or narrower layers")
+    return f"a model that needs {floor.excess:,} bytes less: {remedy}"
 
 
 def restrictions_of(options: Options) -> list[str]:

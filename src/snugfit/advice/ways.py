@@ -10,7 +10,7 @@ from dataclasses import replace
 from snugfit.advice.bounds import ever_lower_bounds
 from snugfit.advice.command import Command
 from snugfit.advice.cores import exported_for, needs_core
-from snugfit.advice.costs import cost_of, restrictions_of
+from snugfit.advice.costs import cost_of, cost_of_export, restrictions_of
 from snugfit.advice.result import Advice, Floor, Way
 from snugfit.advice.trials import Reached, Subject, Trials, has_limit, is_surely_over, limit_of, without_limits
 from snugfit.errors import DoesNotFitError, InputError, SnugfitError
@@ -256,22 +256,7 @@ class _Adviser:
             fits = None if least.fits is None or (in_banks and not excess) else not excess
             yield Way("export", cost, least.ram - extra, fits, None, excess, least.certainty)
         if floor and floor.excess:
-            largest = floor.holders[0]
-            remedy = _REMEDIES.get(largest.name) or _REMEDIES.get(largest.kind, "fewer or narrower layers")
-            cost = f"a model that needs {floor.excess:,} bytes less: {remedy}"
-            yield Way("export", cost, None, None, None, 0, least.certainty)
-
-
-_REMEDIES = {  # by what holds the most
-    "XNNPACK packed weights": "quantize the weights, or have fewer",
-    "XNNPACK overhead": "fewer delegates, or none for so small a model",
-    "method allocator": "fewer operators, or delegate them",
-    "delegate data in RAM": "a memory mode that leaves the weights in flash",
-    "input": "a smaller input, or an int8 one",
-    "output": "a smaller output",
-    "activation": "a smaller input, narrower layers, or int8",
-    "state": "a smaller or a quantized cache",
-}
+            yield Way("export", cost_of_export(floor), None, None, None, 0, least.certainty)
 
 
 def _changed(options: Options, changes: dict[str, object]) -> Options:

@@ -3,12 +3,22 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from typing import TypedDict
 
 from snugfit.errors import InputError, suggest
 from snugfit.target import Target
 from snugfit.target_file import TargetSource, read_target
 
 _CORES = tuple(f"cortex-m{n}" for n in ("0", "0plus", "3", "4", "7", "23", "33", "35p", "52", "55", "85"))
+
+
+class Overrides(TypedDict):
+    """The keywords by which every verb overrides its target."""
+
+    pointer_bits: int | None
+    cpu: str | None
+    temp_allocator: bool | None
+    scratch_in_arena: bool | None
 
 
 def board_of(

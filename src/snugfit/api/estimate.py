@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any, overload
 
 from snugfit.api.advice import Adviser, is_only_unknown, why_no_plan_helps
-from snugfit.api.board import board_of
+from snugfit.api.board import Overrides, board_of
 from snugfit.api.collector import collecting_rarely
 from snugfit.api.estimate_one import GPU_MEMORY, Estimate, Pool, estimate_one
 from snugfit.api.limits import MaxShapes
@@ -68,12 +68,9 @@ def estimate(
 
     A list or tuple of programs gives a SharedEstimate: they all stay loaded, and take turns in the same arenas.
     """
-    overrides: dict[str, Any] = {
-        "pointer_bits": pointer_bits,
-        "cpu": cpu,
-        "temp_allocator": temp_allocator,
-        "scratch_in_arena": scratch_in_arena,
-    }
+    overrides = Overrides(
+        pointer_bits=pointer_bits, cpu=cpu, temp_allocator=temp_allocator, scratch_in_arena=scratch_in_arena
+    )
     board = board_of(target, share_arenas=share_arenas, **overrides)
     limit, card = (None if size is None else parse_size(size) for size in (budget, gpu_memory))
     one = partial(

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 from snugfit.advice.result import Advice
 from snugfit.api.advice import Adviser, why_no_plan_helps
-from snugfit.api.board import board_of
+from snugfit.api.board import Overrides, board_of
 from snugfit.api.collector import collecting_rarely
 from snugfit.api.estimate import estimate
 from snugfit.api.overlaps import find_overlaps
@@ -96,12 +95,9 @@ def inspect(
     With `plans`, a program that has dynamic inputs or a context is planned at a few lower limits, which takes seconds.
     With `advice`, it is also planned in several ways to see what each reaches, unless it fits `budget` and the banks.
     """
-    overrides: dict[str, Any] = {
-        "pointer_bits": pointer_bits,
-        "cpu": cpu,
-        "temp_allocator": temp_allocator,
-        "scratch_in_arena": scratch_in_arena,
-    }
+    overrides = Overrides(
+        pointer_bits=pointer_bits, cpu=cpu, temp_allocator=temp_allocator, scratch_in_arena=scratch_in_arena
+    )
     board, limit = board_of(target, **overrides), None if budget is None else parse_size(budget)
     file, parsed = open_and_read(program)
     weights = find_weights(program, data)

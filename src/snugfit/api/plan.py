@@ -7,10 +7,9 @@ import json
 import os
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from typing import Any
 
 from snugfit.api.advice import Adviser
-from snugfit.api.board import board_of
+from snugfit.api.board import Overrides, board_of
 from snugfit.api.check import Inputs, Subject, data_sources, input_files, read_calls, require_check_for, run_check
 from snugfit.api.collector import collecting_rarely
 from snugfit.api.limits import MaxShapes, parse_context, parse_max_shapes
@@ -100,12 +99,9 @@ def plan(
         for item in ([skip] if isinstance(skip, str) else skip)
         for name in item.split(",")
     )
-    overrides: dict[str, Any] = {
-        "pointer_bits": pointer_bits,
-        "cpu": cpu,
-        "temp_allocator": temp_allocator,
-        "scratch_in_arena": scratch_in_arena,
-    }
+    overrides = Overrides(
+        pointer_bits=pointer_bits, cpu=cpu, temp_allocator=temp_allocator, scratch_in_arena=scratch_in_arena
+    )
     board = board_of(target, share_arenas=share_arenas, **overrides)
     options = Options(
         target=board if bank_sizes else board._without_bank_sizes(),

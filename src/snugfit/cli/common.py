@@ -7,12 +7,15 @@ import enum
 import json
 import os
 from pathlib import Path
-from typing import Annotated, Any, TypedDict
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from snugfit.cli.terminal import YELLOW, complain
 from snugfit.device import Device
+
+if TYPE_CHECKING:
+    from snugfit.api.board import Overrides
 
 _PHONES = ("android", "ios")
 
@@ -76,23 +79,16 @@ ContextOption = Annotated[
 ]
 
 
-class Overrides(TypedDict):
-    pointer_bits: int | None
-    cpu: str | None
-    temp_allocator: bool | None
-    scratch_in_arena: bool | None
-
-
 def overrides(
     pointer_bits: int | None, cpu: str | None, *, no_temp_allocator: bool, scratch_in_arena: bool
 ) -> Overrides:
     """The options that override the target, as the verbs' keywords."""
-    return Overrides(
-        pointer_bits=pointer_bits,
-        cpu=cpu,
-        temp_allocator=False if no_temp_allocator else None,
-        scratch_in_arena=scratch_in_arena or None,
-    )
+    return {
+        "pointer_bits": pointer_bits,
+        "cpu": cpu,
+        "temp_allocator": False if no_temp_allocator else None,
+        "scratch_in_arena": scratch_in_arena or None,
+    }
 
 
 def _jsonable(item: Any) -> Any:
