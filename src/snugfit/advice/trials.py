@@ -27,6 +27,11 @@ class Reached(NamedTuple):
         return self.result.after.ram
 
     @property
+    def may_go_further(self) -> bool:
+        """Can `--smallest` have stopped for the time that more calls would take?"""
+        return bool(self.result.after.delegates or self.options.target.cpu)
+
+    @property
     def certainty(self) -> Certainty:
         return self.result.ram.certainty
 
@@ -110,8 +115,8 @@ class Trials:
 
 
 def _may_fit(least: Reached, options: Options) -> bool:
-    """A limit makes `plan` cut delegates further than `--smallest` does."""
+    """A limit makes `plan` cut delegates and Cortex-M operators further than `--smallest` does."""
     limit, after = limit_of(options), least.result.after
     if limit is None or not is_surely_over(least, options):
         return True
-    return bool(after.delegates) and after.delegate_parts.packed_weights < limit
+    return least.may_go_further and after.delegate_parts.packed_weights < limit

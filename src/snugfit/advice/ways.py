@@ -232,7 +232,7 @@ class _Adviser:
                 self._list("max-shape", lowest)
             return None
         lowest = min(filter(None, (lowest, self._least)), key=lambda reached: reached.ram)
-        refused = self._trials.outcome(options) if lowest.result.after.delegates else None
+        refused = self._trials.outcome(options) if lowest.may_go_further else None
         if isinstance(refused, DoesNotFitError) and refused.smallest_ram and refused.smallest_ram < lowest.ram:
             deeper = replace(without_limits(options, smallest=False), budget=refused.smallest_ram)
             if reached := self._trials.within_limits(deeper):

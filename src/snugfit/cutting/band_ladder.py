@@ -7,27 +7,26 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from snugfit.cutting.band_options import BandOption, find_band_options, growing, time_of
+from snugfit.cutting.band_options import BandOption, find_band_options, growing
 from snugfit.cutting.bands import Bands
 from snugfit.cutting.ladder import WORK_PRICE, Rung
 from snugfit.cutting.loads import Loads
 from snugfit.cutting.pricing import Prices
 from snugfit.cutting.regions import Regions
+from snugfit.cutting.timing import MAX_ADDED_TIME, is_for_cortex_m, time_of
 from snugfit.cutting.walk import End
-from snugfit.ops.records import record_of
 
 _MOST_GOALS = 400
-_MAX_ADDED_TIME = 0.065
 _MOST_RISES = 3
 _MOST_BANDS_IN_A_RISE = 4
 
 
 def band_ladder(regions: Regions, loads: Loads, prices: Prices) -> list[Rung]:
     """From the fewest cuts on, without the uncut graph. Only Cortex-M kernels can pad on one side."""
-    if not any(record_of(node.name).needs_core for node in regions.graph.nodes):
+    if not is_for_cortex_m(regions.graph):
         return []
     found, duration = find_band_options(regions, loads, prices), time_of(regions)
-    options = [option for option in found if option.added_time <= _MAX_ADDED_TIME * duration]
+    options = [option for option in found if option.added_time <= MAX_ADDED_TIME * duration]
     rungs = list({rung.choices: rung for rung in _rungs(loads.during, options, duration)}.values())
     best = min([Rung((), max(loads.during), 0), *rungs], key=lambda rung: rung.bytes)
     return [*rungs, *_with_a_rise(best, regions, loads, prices)]
@@ -62,7 +61,7 @@ def _rungs(loads: Sequence[int], options: list[BandOption], duration: int) -> It
             else:
                 chosen.insert(0, option := options[taken[time, way, goal]])
                 peak, way, time = max(peak, option.peak), int(option.bands.backwards), option.bands.first - 1
-        if sum(option.added_time for option in chosen) <= _MAX_ADDED_TIME * duration:
+        if sum(option.added_time for option in chosen) <= MAX_ADDED_TIME * duration:
             yield Rung(tuple(option.bands for option in chosen), peak, sum(option.price for option in chosen))
 
 

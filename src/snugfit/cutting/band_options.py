@@ -16,6 +16,7 @@ from snugfit.cutting.bands import Bands, Rows, Spans, may_be_in_bands, row_bytes
 from snugfit.cutting.loads import Loads, arena_bytes
 from snugfit.cutting.pricing import Prices
 from snugfit.cutting.regions import Follower, Member, Regions
+from snugfit.cutting.timing import call_time, row_time
 from snugfit.cutting.walk import End, Walk
 from snugfit.ir.model import Storage
 
@@ -25,9 +26,6 @@ _MOST_MEMBERS = 10
 _MOST_EDGES = 72
 _MOST_BANDS = 32
 _OWN_ENTRIES = 0.8  # of the value table, for each tensor between two members; some are shared with another band
-# Time is counted in multiplications of a dense convolution. These are from instructions executed on a Cortex-M55.
-_ELEMENT_TIME = 32
-_CALL_TIME = 4000
 
 
 class BandOption(NamedTuple):
@@ -35,16 +33,6 @@ class BandOption(NamedTuple):
     peak: float
     price: float  # method-allocator bytes
     added_time: float
-
-
-def _row_time(member: Member) -> int:
-    return member.period // member.rows * (member.cut.work * member.cut.slowness + _ELEMENT_TIME)
-
-
-def time_of(regions: Regions) -> int:
-    """Of the nodes that could be cut, which is no more than that of the whole."""
-    times = ([member.rows * _row_time(member) for member in regions.members(at)] for at in range(len(regions.results)))
-    return max(sum(max(each, default=0) + _CALL_TIME for each in times), 1)
 
 
 def find_band_options(regions: Regions, loads: Loads, prices: Prices) -> Iterator[BandOption]:
@@ -104,9 +92,9 @@ class BandedRegion:
         calls = sum(prices.call(len(member.node.args), tensors=0) for member in members)
         halos = ((spans.stops[each.result.storage] - spans.starts[each.result.storage]) for each in members)
         repeated = sum(
-            max(int(rows[inner].sum()), 0) * _row_time(each) for rows, each in zip(halos, members, strict=True)
+            max(int(rows[inner].sum()), 0) * row_time(each) for rows, each in zip(halos, members, strict=True)
         )
-        added_time = repeated + _CALL_TIME * len(inner) * len(members)
+        added_time = repeated + len(inner) * sum(map(call_time, members))
         return BandOption(bands, peak, (calls + tensors) * len(inner) + tensors, added_time)
 
     def _peaks(self, backwards: bool) -> Floats:

@@ -20,6 +20,7 @@ from snugfit.cutting.pricing import Prices
 from snugfit.cutting.regions import Regions
 from snugfit.cutting.splits import splits_to_slices
 from snugfit.cutting.streaming import Choice
+from snugfit.cutting.timing import is_for_cortex_m, time_of
 from snugfit.cutting.workspace import ladder_with_workspace
 from snugfit.ir.model import Graph, Node
 
@@ -33,6 +34,10 @@ class Cuts(NamedTuple):
     nodes: list[Node]
     choices: tuple[Choice | Bands, ...]
 
+    @property
+    def has_bands(self) -> bool:
+        return any(isinstance(choice, Bands) for choice in self.choices)
+
 
 @dataclass(frozen=True)
 class Menu:
@@ -40,6 +45,7 @@ class Menu:
     nodes: list[Node]  # the graph's, or others that do the same and can be cut further
     rungs: list[Rung]
     on_demand: Cuts | None = None
+    duration: int | None = None  # of Cortex-M code, as timing.py counts it
 
     @property
     def least_bytes(self) -> float:
@@ -77,4 +83,5 @@ def survey(graph: Graph, permissions: Permissions, pointer_bits: int) -> Menu:
         if prepare(variant):
             best = min(best, menu_of(Regions(variant, permissions.rules)), key=lambda menu: menu.least_bytes)
     lazy = on_demand(regions, peak)
-    return replace(best, work=first.work, on_demand=Cuts(graph.nodes, lazy) if lazy else None)
+    duration = time_of(regions) if is_for_cortex_m(graph) else None
+    return replace(best, work=first.work, on_demand=Cuts(graph.nodes, lazy) if lazy else None, duration=duration)

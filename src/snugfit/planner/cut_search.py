@@ -15,6 +15,7 @@ from typing import NamedTuple
 
 from snugfit.cutting.pricing import Prices
 from snugfit.cutting.survey import Cuts, survey
+from snugfit.cutting.timing import MAX_ADDED_TIME, added_time
 from snugfit.ir.liveness import peak
 from snugfit.planner.candidate import Candidate, with_fewer_entries
 from snugfit.planner.search import Search
@@ -139,6 +140,8 @@ class _Cutter:
             self._levels.append(_Level(cuts, together, sum(rung.price for rung in rungs.values())))
         self._most_price = math.inf  # that the cap on the file is expected to allow, or that is worth the time
         self._built = 0  # instructions
+        self._durations = {name: menu.duration for name, menu in menus.items() if menu.duration}
+        self._most_price_with_copies = math.inf  # bands have none, and are held to their time as they are chosen
         if search.options.smallest and any(graph.opened for graph in search.ready_to_cut.graphs):
             self._most_price = min(self._levels, key=self._with_time, default=_Level({}, 0, 0)).price
 
@@ -204,11 +207,25 @@ class _Cutter:
             if not self._is_within_file_cap(candidate):
                 self._most_price = min(level.price * self._share_that_fits_the_file(candidate), level.price - 1)
                 continue
+            if (slowness := self._slowness(candidate)) > 1:
+                self._most_price_with_copies = min(level.price / slowness**0.5, level.price - 1)
+                continue
             like = candidate if tried else self._refined(candidate, best)
             tried.append(_Trial(level, self._peak_of(like), _beyond_cuts(like)))
             best = self._smaller(best, like)
             self._search.report("cutting", best=best)
             yield like
+
+    def _slowness(self, candidate: Candidate) -> float:
+        """The time that its cuts add on a Cortex-M, over the most that `--smallest` spends. A budget may spend any."""
+        draft, cuts = candidate.draft, candidate.recipe.cuts or {}
+        timed = (g for g in draft.graphs if g.name in self._durations and g.name in cuts and not cuts[g.name].has_bands)
+        shares = (added_time(g, draft.regions.get(g.name, ())) / self._durations[g.name] for g in timed)
+        return max(shares, default=0) / MAX_ADDED_TIME if self._search.options.smallest else 0
+
+    def _is_affordable(self, level: _Level) -> bool:
+        has_copies = not all(cuts.has_bands for cuts in level.cuts.values())
+        return level.price <= self._most_price and not (has_copies and level.price > self._most_price_with_copies)
 
     def _next_level(self, tried: list[_Trial], best: Candidate) -> _Level | None:
         """One unlike those tried; failing that, any other, while building has been cheap."""
@@ -218,7 +235,7 @@ class _Cutter:
         is_cheap = self._built < (_SOME_BUILT if packs_badly else _FEW_BUILT)
         for alike, may_look in ((_ALIKE, has_time or (packs_badly and is_cheap)), (0, is_cheap)):
             untried = (level for level in self._levels if not any(trial.is_like(level, alike) for trial in tried))
-            allowed = [level for level in untried if may_look and level.price <= self._most_price]
+            allowed = [level for level in untried if may_look and self._is_affordable(level)]
             level = min(allowed, key=lambda level: _expected(level, tried, overhead), default=None)
             if level and (best.misfit or _HOPE * _expected(level, tried, overhead) <= best.ram.total):
                 return level

@@ -9,7 +9,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from snugfit.cutting.bands import Bands
 from snugfit.cutting.few_rows import compute_only_rows_read
 from snugfit.cutting.permissions import Permissions
 from snugfit.cutting.streaming import cut_regions
@@ -143,8 +142,7 @@ def merged(draft: Draft, recipe: Recipe) -> Draft:
     if recipe.cuts is not None:
         draft.run("cut", separate_storages)
     # Bands were sized for the order that they have.
-    choices = (choice for cuts in (recipe.cuts or {}).values() for choice in cuts.choices)
-    if not any(isinstance(choice, Bands) for choice in choices) and _reorder(draft, recipe):
+    if not any(cuts.has_bands for cuts in (recipe.cuts or {}).values()) and _reorder(draft, recipe):
         _remove_copies(draft, recipe)
     draft.run("pack", share_branch_results)
     if recipe.runs("in-place"):
