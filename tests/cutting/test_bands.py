@@ -112,3 +112,16 @@ def test_any_bands_give_the_same_integers(seed):
     cut, regions = in_random_bands(bottlenecks(), seed)
     assert regions
     assert_same(cut, bottlenecks())
+
+
+def test_smallest_does_not_spend_the_time_that_a_budget_may():
+    """Rows of 1,500 bytes are not aligned, so bands need joins, and each has only three pixels for a kernel of four."""
+    net = Network(M55.cpu)
+    x = net.apply(convolution(64, 250, kernel=(1, 1)), net.input(10, 6, 64))
+    x = net.apply(convolution(250, 250, stride=(2, 2), kind="depthwise_conv2d"), x)
+    program = net.builder.build(net.apply(convolution(250, 64, kernel=(1, 1)), x).ref)
+    smallest = snugfit.plan(program, target=M55, smallest=True)
+    forced = snugfit.plan(program, target=M55, budget=smallest.after.ram - 1)
+    assert forced.after.instructions > smallest.after.instructions
+    floor = snugfit.estimate(program, target=M55, budget=1, advice=True).advice.floor
+    assert floor.ram_bytes <= forced.after.ram
