@@ -6,6 +6,8 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator
 from typing import Generic, TypeVar
 
+from snugfit.sizes import align_up
+
 T = TypeVar("T")
 
 
@@ -104,3 +106,13 @@ def merged(ranges: Iterable[tuple[int, int]], *, touching: bool = True) -> list[
         elif start < stop:
             union.append((start, stop))
     return union
+
+
+def first_gap(taken: Iterable[tuple[int, int]], size: int, alignment: int) -> int:
+    """The lowest aligned offset at which `size` bytes are clear of `taken`."""
+    offset = 0
+    for start, stop in sorted(taken):
+        if offset + size <= start:
+            break
+        offset = max(offset, align_up(stop, alignment))
+    return offset

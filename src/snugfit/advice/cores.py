@@ -8,10 +8,9 @@ from snugfit.errors import MissingExtraError
 from snugfit.formats.methods import plain_value
 from snugfit.formats.program import Program
 from snugfit.ops.calls import resolve_calls
+from snugfit.ops.facts import ONE_OF_EACH_KIND
 from snugfit.ops.records import record_of
 from snugfit.ops.table import scratch_sizers
-
-_ONE_OF_EACH_KIND = ("cortex-m55", "cortex-m4")  # the exporter's default first
 
 
 def needs_core(program: Program) -> bool:
@@ -21,7 +20,7 @@ def needs_core(program: Program) -> bool:
 def exported_for(program: Program) -> str | None:
     """The exporter gives a few calls more scratch than their kernel asks for, so not every size need match."""
     try:
-        spare = {cpu: list(_spare_scratch(program, cpu)) for cpu in _ONE_OF_EACH_KIND}
+        spare = {cpu: list(_spare_scratch(program, cpu)) for cpu in ONE_OF_EACH_KIND}
     except (MissingExtraError, RuntimeError, TypeError, ValueError):  # CMSIS-NN refuses a malformed call
         return None
     suited = (cpu for cpu, sizes in spare.items() if min(sizes, default=0) >= 0)

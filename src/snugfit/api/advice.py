@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Any
 from snugfit.api.board import board_of
 from snugfit.api.estimate_one import GPU_MEMORY, Estimate
 from snugfit.api.limits import MaxShapes, parse_context, parse_max_shapes
-from snugfit.api.overlaps import CPUS_OF
 from snugfit.api.source import ProgramSource, open_wrapped
 from snugfit.errors import DoesNotFitError
 from snugfit.files import PathLike
@@ -19,6 +18,7 @@ from snugfit.footprint.cuda import PAGE_BYTES
 from snugfit.footprint.limits import input_bounds
 from snugfit.formats.reader import Source
 from snugfit.formats.weights import find_weights
+from snugfit.ops.facts import CPUS_OF
 from snugfit.target import Target
 from snugfit.target_file import NamedTarget, TargetSource
 from snugfit.verifier.findings import EXPORTER_FAULTS

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import TypedDict
 
 from snugfit.errors import InputError, suggest
+from snugfit.ops.facts import cpu_name
 from snugfit.target import Target
 from snugfit.target_file import TargetSource, read_target
 
@@ -49,7 +50,7 @@ def board_of(
 
 def _core(cpu: str) -> str:
     """A target file's cpu is checked only where it matters, but this one also sets the pointers' width."""
-    name = "cortex-" + str(cpu).lower().replace("_", "-").removeprefix("cortex").strip("- ").replace("+", "plus")
+    name = cpu_name(str(cpu))
     if name not in _CORES:
         raise InputError(f"unknown cpu {cpu!r}{suggest(name, _CORES)}")
     return name

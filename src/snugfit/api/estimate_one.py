@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 
 from snugfit.advice.result import Advice
 from snugfit.api.limits import MaxShapes, context_of, parse_context, parse_max_shapes
-from snugfit.api.overlaps import CPUS_OF, find_overlaps
+from snugfit.api.overlaps import find_overlaps
 from snugfit.api.source import ProgramSource, open_and_read
 from snugfit.device import Device
 from snugfit.errors import InputError, SnugfitError
@@ -29,6 +29,7 @@ from snugfit.formats.program import Program
 from snugfit.formats.quantized_io import QuantizedTensor, quantized_io
 from snugfit.formats.reader import Source
 from snugfit.formats.weights import find_weights
+from snugfit.ops.facts import CPUS_OF
 from snugfit.ops.pins import find_pinned
 from snugfit.ops.sharing import shared_state_bytes
 from snugfit.target import Target, Xnnpack

@@ -115,11 +115,12 @@ def inspect(
             if limit is not None:
                 raise
             obstacle = f"No plan can be made: {error}"
-        notes = (obstacle,) if obstacle else ()
-        advised = Advice(ram.total, find_holders(parsed, board), (), limit, notes=notes, ram=figure)
         if advice and not fits and not obstacle:
             adviser = Adviser(program, target, data, **overrides)
             advised = adviser.advise(adviser.options_for(needed, board, limit, progress=progress))
+        else:
+            notes = (obstacle,) if obstacle else ()
+            advised = Advice(ram.total, find_holders(parsed, board, timelines), (), limit, notes=notes, ram=figure)
     return Inspection(
         ram_bytes=ram.total,
         weight_bytes=weight_bytes(parsed, weights),

@@ -4,13 +4,8 @@ from __future__ import annotations
 
 from snugfit.footprint.overlaps import Overlaps
 from snugfit.formats.program import Program
-from snugfit.ops.facts import DSP, HELIUM, core_kind
+from snugfit.ops.facts import CORES_TRIED_WITH, CPUS_OF, core_kind
 from snugfit.target import Target
-
-CPUS_OF = {
-    HELIUM: ("cortex-m55", "cortex-m52", "cortex-m85"),
-    DSP: ("cortex-m4", "cortex-m7", "cortex-m33", "cortex-m35p"),
-}
 
 
 def find_overlaps(program: Program, cpu: str | None) -> Overlaps | None:
@@ -18,7 +13,6 @@ def find_overlaps(program: Program, cpu: str | None) -> Overlaps | None:
     if not any(op.name.startswith("cortex_m::") for method in program.methods for op in method.operators):
         return None
     from snugfit.audit.overlaps import count_overlaps  # late, as it loads the verifier
-    from snugfit.ops.facts import CORES_TRIED_WITH
 
     if not (calls := count_overlaps(program)):
         return None

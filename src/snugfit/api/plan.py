@@ -140,7 +140,7 @@ def plan(
     if options.target != board:
         result = dataclasses.replace(result, warnings=(*result.warnings, "the banks' sizes were ignored"))
     planned = read_program(result._file)
-    result = rewrapped(_with_firmware_facts(result, original, planned, options), original, wrapping, output)
+    result = rewrapped(_with_firmware_facts(result, original, planned, options), original, planned, wrapping, output)
     if check:
         calls = read_calls(inputs, original, planned) if result.limits else calls
         outcome = run_check(

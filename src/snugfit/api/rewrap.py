@@ -10,18 +10,18 @@ from snugfit.files import PathLike
 from snugfit.footprint.limits import CONTEXT
 from snugfit.formats.program import Program
 from snugfit.formats.quantized_io import newly_quantized
-from snugfit.formats.reader import read_program
 from snugfit.formats.wrapping import Wrapping
 from snugfit.narrowing.bundle_cases import fitted_suites
 from snugfit.planner.result import PlanResult
 from snugfit.planner.saving import Saver, suffix_of
 
 
-def rewrapped(result: PlanResult, original: Program, wrapping: Wrapping, output: PathLike | None) -> PlanResult:
+def rewrapped(
+    result: PlanResult, original: Program, planned: Program, wrapping: Wrapping, output: PathLike | None
+) -> PlanResult:
     """Raise if `output` names a kind of file that cannot be written."""
     saver, of_cases = Saver(wrapping), []
     if bundle := wrapping.bundle:
-        planned = read_program(result._file)
         context = next((change.after[0] for change in result.limits if change.name == CONTEXT), None)
         try:
             suites = fitted_suites(bundle.suites, original, planned, context)

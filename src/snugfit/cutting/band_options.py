@@ -10,17 +10,15 @@ from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from snugfit.cutting.bands import Bands, Rows, Spans, may_be_in_bands, row_bytes
+from snugfit.cutting.ladder import Floats
 from snugfit.cutting.loads import Loads, arena_bytes
 from snugfit.cutting.pricing import Prices
 from snugfit.cutting.regions import Follower, Member, Regions
 from snugfit.cutting.timing import call_time, row_time
 from snugfit.cutting.walk import End, Walk
 from snugfit.ir.model import Storage
-
-Floats = NDArray[np.float64]
 
 _MOST_MEMBERS = 10
 _MOST_EDGES = 72

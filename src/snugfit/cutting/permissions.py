@@ -27,6 +27,11 @@ class Permissions:
     xnnpack: Xnnpack = field(default_factory=Xnnpack)
     overlaps_on: str | None = None  # the kind of core for which results will slide over their operands
 
+    @property
+    def uncopied(self) -> frozenset[DType]:
+        """The types that may not be sliced, or not be joined."""
+        return frozenset(dtype for name, dtype in self.forbidden if name in (SLICE, JOIN))
+
     def allows(self, nodes: Iterable[Node]) -> bool:
         return not any((node.name, node.operands[0].view.tensor.dtype) in self.forbidden for node in nodes)
 

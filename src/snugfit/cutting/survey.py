@@ -15,7 +15,7 @@ from snugfit.cutting.on_demand import on_demand
 from snugfit.cutting.operand_order import last_operands_first
 from snugfit.cutting.options import find_options
 from snugfit.cutting.permissions import Permissions, why_not_cut
-from snugfit.cutting.pieces import JOIN, SLICE
+from snugfit.cutting.pieces import SLICE
 from snugfit.cutting.pricing import Prices
 from snugfit.cutting.regions import Regions
 from snugfit.cutting.splits import splits_to_slices
@@ -54,22 +54,22 @@ class Menu:
 
 def survey(graph: Graph, permissions: Permissions, pointer_bits: int) -> Menu:
     """The graph is left as it is."""
+    may_cut = not why_not_cut(graph)
 
     def menu_of(regions: Regions) -> Menu:
         loads = Loads(
             regions, in_place=permissions.in_place, xnnpack=permissions.xnnpack, overlaps_on=permissions.overlaps_on
         )
         work, prices = work_of(regions), Prices(pointer_bits)
-        uncopied = frozenset(dtype for name, dtype in permissions.forbidden if name in (SLICE, JOIN))
-        options = [] if why_not_cut(graph) else list(find_options(regions, loads, prices, uncopied))
+        options = list(find_options(regions, loads, prices, permissions.uncopied)) if may_cut else []
         rungs = ladder_with_workspace(loads, options, work)
-        if banded := [] if why_not_cut(graph) else band_ladder(regions, loads, prices):
+        if may_cut and (banded := band_ladder(regions, loads, prices)):
             rungs[1:] = sorted([*banded, *rungs[1:]], key=lambda rung: rung.price)
         return Menu(work, regions.graph.nodes, rungs)
 
     regions = Regions(graph, permissions.rules)
     best = first = menu_of(regions)
-    if why_not_cut(graph):
+    if not may_cut:
         return first
     peak = first.rungs[0].peak
     unsliced = frozenset(dtype for name, dtype in permissions.forbidden if name == SLICE)

@@ -24,7 +24,7 @@ from snugfit.formats.methods import SHARED_MEM_ID
 from snugfit.formats.program import Program, Tensor
 from snugfit.ops.pins import find_pinned
 from snugfit.ops.sharing import shared_state_bytes
-from snugfit.ranges import merged
+from snugfit.ranges import first_gap, merged
 from snugfit.sizes import align_up
 from snugfit.target import Bank, Target
 
@@ -169,15 +169,6 @@ def _usage(bank: Bank, target: Target, ram: Ram, buffers: list[ArenaBuffer], loa
         resident,
         heap,
     )
-
-
-def first_gap(taken: list[tuple[int, int]], size: int, alignment: int) -> int:
-    offset = 0
-    for start, stop in sorted(taken):
-        if offset + size <= start:
-            break
-        offset = max(offset, align_up(stop, alignment))
-    return offset
 
 
 def _trespass(bank: Bank, first: ArenaBuffer) -> str | None:

@@ -29,7 +29,6 @@ class Ram:
     resident: int = 0  # delegate data that must lie in RAM
     delegates: DelegateParts = field(default_factory=DelegateParts)  # of XNNPACK, estimated
     scratch_room: ScratchRoom | None = None
-    no_scratch_room: str | None = None  # why, if the target asks for one
 
     @property
     def in_arenas(self) -> int:
@@ -61,7 +60,7 @@ class ArenaBuffer:
 def measure_ram(program: Program, target: Target) -> Ram:
     """With all methods loaded. Their arenas add up, except those that they share."""
     allocators = method_allocators(program, target)
-    room, why_not = find_scratch_room(program, target)
+    room = find_scratch_room(program, target).room
     return Ram(
         arena_totals(program, target),
         allocator_total(allocators),
@@ -69,7 +68,6 @@ def measure_ram(program: Program, target: Target) -> Ram:
         resident_bytes(program),
         delegate_parts(program, target),
         scratch_room=room,
-        no_scratch_room=why_not,
     )
 
 

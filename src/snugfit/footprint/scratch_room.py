@@ -9,7 +9,6 @@ a method takes from the temp allocator too, and does so after state has been giv
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -24,7 +23,7 @@ from snugfit.footprint.scratch import (
     scratch_bytes,
 )
 from snugfit.formats.constants import ConstantPool
-from snugfit.formats.methods import SHARED_MEM_ID, arena_size
+from snugfit.formats.methods import ORDINARY_MEM_ID, SHARED_MEM_ID, arena_size
 from snugfit.formats.program import Method, Program
 from snugfit.formats.xnnpack.graph import BACKEND as XNNPACK
 from snugfit.ir.lift import lift
@@ -33,13 +32,10 @@ from snugfit.ir.model import Graph, Kind, Node
 from snugfit.ops.records import record_of
 from snugfit.ops.remembered import Remembered
 from snugfit.ops.sharing import shared_state_bytes
-from snugfit.ranges import merged
-from snugfit.sizes import align_up
+from snugfit.ranges import first_gap, merged
 from snugfit.target import KNOWN_LIBRARIES, Target
 
 Ranges = list[tuple[int, int]]
-
-_ORDINARY_MEM_ID = 1
 
 
 @dataclass(frozen=True)
@@ -73,7 +69,7 @@ def find_scratch_room(program: Program, target: Target) -> RoomSearch:
 def scratch_mem_id(target: Target) -> int:
     """No other arena will do, since an NPU may not reach it."""
     bank = target.host_bank(target.temp_allocator)
-    return bank.mem_id if bank else _ORDINARY_MEM_ID
+    return bank.mem_id if bank else ORDINARY_MEM_ID
 
 
 def temp_allocator_bytes(program: Program, target: Target) -> int:
@@ -137,18 +133,10 @@ def _room_in(program: Program, methods: list[Method], size: int, target: Target)
     busy = [*(bank.reserved if bank else ()), *(span for each in used for span in each.busy)]
     inputs = [span for each in used for span in each.inputs]
     for over_inputs, taken in ((False, busy + inputs), (True, busy)):
-        offset = _lowest_gap(taken, size, max(bank.alignment if bank else 1, SCRATCH_ALIGNMENT))
+        offset = first_gap(merged(taken), size, max(bank.alignment if bank else 1, SCRATCH_ALIGNMENT))
         if offset + size <= arena_size(methods[0], mem_id):
             return ScratchRoom(mem_id, offset, size, tuple(method.name for method in methods), over_inputs)
     return None
-
-
-def _lowest_gap(taken: Iterable[tuple[int, int]], size: int, alignment: int) -> int:
-    offset = 0
-    for start, stop in merged(taken):
-        if start < offset + size:
-            offset = max(offset, align_up(stop, alignment))
-    return offset
 
 
 def _in_use(program: Program, method: Method, target: Target) -> _InUse:

@@ -18,7 +18,7 @@ from snugfit.footprint.method_allocator import ALLOCATOR_ALIGNMENT
 from snugfit.footprint.methods import ArenaEstimate, MethodEstimate
 from snugfit.footprint.ram import ARENA_ALIGNMENT
 from snugfit.footprint.scratch import SCRATCH_ALIGNMENT
-from snugfit.ranges import merged
+from snugfit.ranges import first_gap, merged
 from snugfit.sizes import align_up
 from snugfit.target import Bank
 
@@ -84,7 +84,7 @@ def private_starts(
     for places in programs:
         start = 0
         if any(place.private for place in places):
-            start = b.first_gap([(0, end), *reserved], extent(places), alignment) if end else 0
+            start = first_gap([(0, end), *reserved], extent(places), alignment) if end else 0
             end = start + extent(places)
         starts.append(start)
     return starts
@@ -108,7 +108,7 @@ def shared_bank(bank: Bank, usages: Sequence[b.BankUsage], arenas_end: int) -> b
     for kind, size in sizes.items():
         if size:
             taken = [*reserved, *((slot.offset, slot.offset + slot.size) for slot in slots)]
-            slots.append(b.Slot(kind, b.first_gap(taken, size, ALIGNMENTS[kind]), size))
+            slots.append(b.Slot(kind, first_gap(taken, size, ALIGNMENTS[kind]), size))
             packed_end = align_up(packed_end, ALIGNMENTS[kind]) + size
     reserved_bytes = sum(stop - start for start, stop in reserved)
     required, end = packed_end + reserved_bytes, max((slot.offset + slot.size for slot in slots), default=0)

@@ -7,6 +7,7 @@ from typing import Any
 
 from snugfit.formats import program as p
 
+ORDINARY_MEM_ID = 1  # where the exporter puts tensors unless told otherwise
 SHARED_MEM_ID = 2  # where the exporter puts state that methods share
 _LISTS = (p.IntList, p.TensorList, p.OptionalTensorList)
 

@@ -4,6 +4,7 @@ import importlib
 from typing import Any
 
 from snugfit.errors import InputError, MissingExtraError, suggest
+from snugfit.ops.facts import cpu_name
 
 
 class Cmsis:
@@ -13,7 +14,7 @@ class Cmsis:
         except ImportError as error:
             raise MissingExtraError("sizing the scratch of Cortex-M operators", "executorch") from error
         cores = {f"cortex-{name.lower()}": core for name, core in self._library.CortexM.__members__.items()}
-        name = "cortex-" + cpu.lower().replace("_", "-").removeprefix("cortex").strip("- ").replace("+", "plus")
+        name = cpu_name(cpu)
         if name not in cores:
             raise InputError(f"unknown cpu {cpu!r}{suggest(name, cores)}")
         self._mode = (self._library.resolve_backend(cores[name]), self._library.DataType.A8W8)

@@ -40,7 +40,12 @@ _CORES_WITHOUT_HELIUM = ("0", "0plus", "0+", "3", "4", "7", "23", "33", "35p")
 # The kinds of core whose paths through CMSIS-NN have been tried.
 HELIUM, DSP = "Helium", "DSP"
 CORES_TRIED_WITH = "ExecuTorch cff6f4d and CMSIS-NN dbf45db"
-_CORE_KINDS = {**dict.fromkeys(("m52", "m55", "m85"), HELIUM), **dict.fromkeys(("m4", "m7", "m33", "m35p"), DSP)}
+CPUS_OF = {
+    HELIUM: ("cortex-m55", "cortex-m52", "cortex-m85"),
+    DSP: ("cortex-m4", "cortex-m7", "cortex-m33", "cortex-m35p"),
+}
+ONE_OF_EACH_KIND = tuple(cpus[0] for cpus in CPUS_OF.values())  # the exporter's default first
+_CORE_KINDS = {cpu: kind for kind, cpus in CPUS_OF.items() for cpu in cpus}
 
 
 @dataclass(frozen=True)
@@ -86,8 +91,13 @@ class Signature:
     rounds: Callable[[Sequence[Any], Kernels], bool] | None = None
 
 
+def cpu_name(cpu: str) -> str:
+    """`M55` and `Cortex_M55` are both `cortex-m55`."""
+    return "cortex-" + cpu.lower().replace("_", "-").removeprefix("cortex").strip("- ").replace("+", "plus")
+
+
 def core_kind(cpu: str | None) -> str | None:
-    return _CORE_KINDS.get((cpu or "").lower().replace("_", "-").removeprefix("cortex").strip("- "))
+    return _CORE_KINDS.get(cpu_name(cpu or ""))
 
 
 def is_cadence(operator: str) -> bool:

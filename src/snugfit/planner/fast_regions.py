@@ -16,7 +16,6 @@ import numpy as np
 from snugfit.cutting.loads import Loads, arena_bytes, work_of
 from snugfit.cutting.options import Option, find_options
 from snugfit.cutting.permissions import Permissions, why_not_cut
-from snugfit.cutting.pieces import JOIN, SLICE
 from snugfit.cutting.pricing import Prices
 from snugfit.cutting.regions import Regions
 from snugfit.cutting.streaming import Choice
@@ -54,8 +53,8 @@ class FastRegions:
         self._slow = np.array(traffic, float) * misses
         self.work = work_of(regions)
         self._traffic_per_work = sum(traffic) / self.work
-        uncopied = frozenset(dtype for name, dtype in permissions.forbidden if name in (SLICE, JOIN))
-        self._options = [] if why_not_cut(graph) else list(find_options(regions, self._loads, self._prices, uncopied))
+        options = () if why_not_cut(graph) else find_options(regions, self._loads, self._prices, permissions.uncopied)
+        self._options = list(options)
         self._inside: dict[tuple[int, int], float] = {}
 
     def select(self, fill: float, call_bytes: float) -> Selection:

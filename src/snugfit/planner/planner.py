@@ -104,7 +104,7 @@ class Planner:
         if outcome.best is not attempt.untouched:
             outcome = replace(outcome, best=self._in_the_time_left(search, outcome.best))
         if not search.fits(outcome.best):
-            raise refusal(search, outcome, attempt.tokens, self._weights)
+            raise refusal(search, outcome, attempt.tokens)
         for candidate in attempt.ever_more_cautious(outcome.best):
             if self._options.fill_fast_bank:
                 fast_bank: FastBank | None = Filler(search, candidate).describe(candidate)

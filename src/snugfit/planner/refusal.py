@@ -9,7 +9,6 @@ from snugfit.footprint.figure import ram_figure
 from snugfit.footprint.limits import LONGEST, input_bounds
 from snugfit.footprint.methods import Certainty
 from snugfit.footprint.ram import Ram, measure_ram
-from snugfit.footprint.weights import Weights
 from snugfit.narrowing.context import find_context
 from snugfit.planner.cut_search import Outcome
 from snugfit.planner.explain import peak_holders
@@ -22,11 +21,11 @@ _FIGURES = {
 }
 
 
-def refusal(search: Search, outcome: Outcome, tokens: int | None, weights: Weights) -> DoesNotFitError:
+def refusal(search: Search, outcome: Outcome, tokens: int | None) -> DoesNotFitError:
     """`tokens` is the context that was planned for, if one was asked for."""
     smallest, options = outcome.best, search.options
     device, reached = max(smallest.ram.by_device().items(), key=lambda entry: entry[1])
-    ram = ram_figure(smallest.program, options.target, weights, smallest.file.size, options.budget)
+    ram = ram_figure(smallest.program, options.target, search.weights, smallest.file.size, options.budget)
     figure = _FIGURES[ram.certainty_on(device)].format(reached)
     summary = f"the smallest RAM reached is {figure}{'' if device.is_cpu else f' on {device}'}"
     details = [_pools(smallest.ram, device), peak_holders(smallest, options.target)]

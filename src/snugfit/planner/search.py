@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from snugfit.cutting.permissions import Permissions, permissions_for
 from snugfit.footprint.weights import Weights
-from snugfit.formats.methods import arena_size
+from snugfit.formats.methods import ORDINARY_MEM_ID, arena_size
 from snugfit.formats.program import Program
 from snugfit.ops.facts import core_kind
 from snugfit.ops.pins import PinnedTensor
@@ -23,7 +23,6 @@ from snugfit.progress import Progress
 from snugfit.sizes import MAX_SIZE
 
 _FILE_BYTES_PER_RAM_BYTE = 50  # a fold that costs more flash than this for the RAM it saves is not worth it
-_ORDINARY_MEM_ID = 1
 _NEAR_BOUND = 1.002
 _SLACK = 256  # bytes of alignment and padding, which the peak leaves out
 
@@ -142,7 +141,7 @@ class Search:
             arena_size(new, mem_id) > arena_size(old, mem_id) + candidate.scratch_in(new.name, mem_id)
             for old, new in zip(self.program.methods, candidate.program.methods, strict=True)
             for mem_id in new.mem_ids
-            if not (new.name in opened and mem_id == _ORDINARY_MEM_ID)  # it takes over from XNNPACK's workspace
+            if not (new.name in opened and mem_id == ORDINARY_MEM_ID)  # it takes over from XNNPACK's workspace
         )
 
     def rank(self, candidate: Candidate) -> _Rank:

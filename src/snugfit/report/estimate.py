@@ -203,14 +203,14 @@ def board_assumptions(
         f"Assumes {pointer_bits}-bit pointers, {temp}{arenas}.",
         "The stack, and the runtime's own code and data, are never counted.",
     ]
-    if build := xnnpack:
+    if xnnpack:
         shared = {"global": "one workspace", "method": "a workspace for each method"}
         lines.append(
-            f"Assumes XNNPACK on {build.arch} with {counted(build.threads, 'thread')}, "
-            f"{shared.get(build.workspace, 'a workspace for each delegate')} and "
-            f"{'a' if build.weights_cache else 'no'} weights cache."
+            f"Assumes XNNPACK on {xnnpack.arch} with {counted(xnnpack.threads, 'thread')}, "
+            f"{shared.get(xnnpack.workspace, 'a workspace for each delegate')} and "
+            f"{'a' if xnnpack.weights_cache else 'no'} weights cache."
         )
-        lines += ["For a phone, give --target android or --target ios."] if build == Xnnpack() else []
+        lines += ["For a phone, give --target android or --target ios."] if xnnpack == Xnnpack() else []
     return lines
 
 

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from snugfit.api.overlaps import CPUS_OF
 from snugfit.footprint.limits import format_shape
 from snugfit.footprint.operators import LinkedOperator
 from snugfit.footprint.overlaps import Overlaps
 from snugfit.footprint.scratch_room import ScratchRoom
 from snugfit.formats.quantized_io import QuantizedTensor
+from snugfit.ops.facts import CPUS_OF
 from snugfit.report.layout import amount, counted, table
 from snugfit.report.text import plain
 

@@ -6,7 +6,6 @@ from collections.abc import Mapping, Sequence
 from pathlib import PurePath
 
 from snugfit.api.estimate import Estimate, SharedEstimate
-from snugfit.api.overlaps import CPUS_OF
 from snugfit.api.turns import Turn
 from snugfit.device import CPU
 from snugfit.errors import InputError
@@ -18,7 +17,7 @@ from snugfit.footprint.scratch import SCRATCH_ALIGNMENT
 from snugfit.footprint.scratch_room import ScratchRoom
 from snugfit.footprint.turns import ArenaPlace, places_alone
 from snugfit.formats.quantized_io import QuantizedTensor
-from snugfit.ops.facts import DSP, HELIUM
+from snugfit.ops.facts import CPUS_OF, DSP, HELIUM
 from snugfit.report.c_text import Header, flag, number, numbers, real, signed, stem, string
 
 _BOUNDS = "Where IS_EXACT is 0, the figure is only a lower bound, or an estimate if IS_ESTIMATE is 1."

@@ -65,7 +65,7 @@ class Conflicts:
             for read, _, _, position in (each for each in used if each[2] in s.READS):
                 low, high = self._meeting(read, written)
                 if position in slides and result is node.results[0]:
-                    low, high = self._allow(read, written, slides[position], low), high
+                    low = self._allow(read, written, slides[position], low)
                 self._note(self.forbidden, read, written, (low, high))
 
     def _allow(self, read: _Bytes, written: _Bytes, slide: Slide, low: int) -> int:

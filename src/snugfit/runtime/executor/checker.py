@@ -202,7 +202,7 @@ class Checker:
             return False
         args = [plain_value(self._frame.method.values, index) for index in call.args[: written.position + 1]]
         distance = read.operand.storage.address - written.operand.storage.address
-        return any(is_safe(call.name, args, read.position, distance, cpu) for cpu in ("cortex-m55", "cortex-m4"))
+        return any(is_safe(call.name, args, read.position, distance, cpu) for cpu in s.ONE_OF_EACH_KIND)
 
     def _violation(self, what: str) -> PlanViolationError:
         at_exit = self._position == len(self._frame.instructions)
